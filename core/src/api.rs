@@ -1,0 +1,206 @@
+//! What travels over the spool. These shapes are a public contract: fields may be added, never changed.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Permission, Variables};
+use crate::snapshot::FileChange;
+use crate::task::{Dispatcher, Question, Reason, Spend, State, Step, StepState, Usage};
+use crate::{Error, TaskId, TaskRef};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ErrorBody {
+    pub error: Error,
+}
+
+/// A new task, or with `handoff` a new iteration, which inherits what is left unset.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Submission {
+    pub prompt: String,
+    pub title: Option<String>,
+    pub dir: Option<PathBuf>,
+    pub managed: bool,
+    pub isolate: bool,
+    pub executor: Option<String>,
+    pub r#loop: bool,
+    pub manager: Option<String>,
+    pub worker: Option<String>,
+    pub reviewer: Option<String>,
+    pub escalate: Option<String>,
+    pub permission: Option<Permission>,
+    pub checks: Vec<String>,
+    pub check_network: bool,
+    pub steps: Vec<Step>,
+    pub key: Option<String>,
+    pub after: Option<TaskRef>,
+    pub parent: Option<TaskId>,
+    pub hold: bool,
+    pub dispatcher: Dispatcher,
+    pub images: Vec<PathBuf>,
+    pub input_files: Vec<PathBuf>,
+    pub env: Variables,
+}
+
+/// The body of every route that acts on an existing task. Each reads the fields that it needs.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Instruction {
+    /// Sends secrets again, in case the Runner has restarted.
+    pub env: Variables,
+    pub answer: Option<String>,
+    pub input: Option<String>,
+    pub executor: Option<String>,
+    pub dry_run: bool,
+    pub paths: Vec<String>,
+    pub discard_unapplied: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TaskView {
+    pub id: TaskId,
+    pub title: String,
+    pub state: State,
+    pub executor: String,
+    pub dir: PathBuf,
+    pub summary: Option<String>,
+    pub reason: Option<Reason>,
+    pub hint: Option<String>,
+    pub waiting_on: Option<Wait>,
+    pub question: Option<Question>,
+    pub steps: Vec<StepView>,
+    pub activity: Option<String>,
+    pub completion: Option<Completion>,
+    pub checks: Vec<CheckView>,
+    pub files: Vec<FileChange>,
+    pub files_changed: usize,
+    /// Tests that existed before the task, and that it edited or deleted.
+    pub tests_changed: Vec<String>,
+    /// Files whose content a rework or an undo took away. `task restore` brings it back.
+    pub reverted: Vec<String>,
+    pub undone: bool,
+    pub copy: Option<PathBuf>,
+    pub unapplied: bool,
+    pub permission: Permission,
+    pub warnings: Vec<String>,
+    pub usage: Usage,
+    pub spend: Vec<Spend>,
+    pub previous: Option<TaskId>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub seconds: f64,
+    pub revision: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Wait {
+    Dispatch,
+    Queue {
+        behind: Option<TaskId>,
+    },
+    Task {
+        id: TaskId,
+    },
+    Timer {
+        until: Timestamp,
+    },
+    Question {
+        id: String,
+    },
+    /// The journal cannot be written. The task goes on when it can.
+    Storage {
+        message: String,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StepView {
+    pub id: i64,
+    pub description: String,
+    pub state: StepState,
+    /// In the loop, whose work on it was accepted.
+    pub executor: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Completion {
+    /// We ran the checks, and they passed.
+    Verified,
+    /// There were no checks, so there is only the executor's word.
+    Declared,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CheckView {
+    pub command: String,
+    pub passed: Option<bool>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunnerView {
+    pub running: bool,
+    pub pid: Option<u32>,
+    pub version: Option<String>,
+    pub journal_format: Option<usize>,
+    pub home: PathBuf,
+    pub spool: PathBuf,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StopRunner {
+    pub cancel: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DiffView {
+    pub id: TaskId,
+    pub files: Vec<FileChange>,
+    pub patch: String,
+}
+
+/// What an undo, redo, restore or apply did, or would do.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PatchView {
+    pub id: TaskId,
+    pub dry_run: bool,
+    pub files: Vec<FileChange>,
+    /// Too large to store, or changed by somebody else while we were writing.
+    pub left_alone: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReportView {
+    pub task: TaskView,
+    pub path: PathBuf,
+    pub markdown: String,
+}
+
+/// The tasks that a delete or a clean dealt with.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Removal {
+    pub tasks: Vec<TaskId>,
+    pub dry_run: bool,
+}
+
+/// A stretch of a task's log, and where the next one starts.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LogPage {
+    pub records: Vec<LogRecord>,
+    pub entry: u32,
+    pub offset: u64,
+    /// Whether asking again at once would give more.
+    pub more: bool,
+    pub active: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum LogRecord {
+    Entry(Box<crate::journal::Entry>),
+    Output { run: u32, output: String },
+}

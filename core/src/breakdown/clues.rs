@@ -1,0 +1,111 @@
+//! What a piece of prose says about files: the paths it names, and the terms worth searching for.
+
+use crate::regex;
+
+/// Endings that make a word a file name even though no such file exists yet.
+const EXTENSIONS: &str = "bash c cc cfg clj cmake conf cpp cs css csv dart env erl ex exs go gradle graphql h hpp hs htm html \
+    ini java jl js json jsonl jsx kt lua md mjs cjs ml php pl properties proto py r rb rs rst scala scss sh sql svelte svg \
+    swift tcl tex tf toml ts tsv tsx txt vue xml yaml yml zig zsh";
+const BARE_NAMES: [&str; 6] = ["Makefile", "Dockerfile", "LICENSE", "Gemfile", ".gitignore", ".editorconfig"];
+const PRODUCT_NAMES: [&str; 6] = ["Node.js", "Next.js", "Vue.js", "React.js", "Express.js", "Three.js"];
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Mention<'a> {
+    pub word: &'a str,
+    pub intent: Intent,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    /// The text opens with `path:`, as a plan's items do.
+    Subject,
+    /// The object of "create", "write" and the like.
+    Create,
+    /// After a "do not".
+    Spare,
+    Refer,
+}
+
+pub fn looks_like_file(word: &str) -> bool {
+    let name = word.rsplit('/').next().unwrap_or(word);
+    let known = |(stem, ending): (&str, &str)| !stem.is_empty() && EXTENSIONS.split_whitespace().any(|e| e == ending);
+    BARE_NAMES.contains(&name) || name.rsplit_once('.').is_some_and(known) && !PRODUCT_NAMES.contains(&word)
+}
+
+/// The words of `text` that `is_file` accepts, with what the sentence seems to want of each.
+pub fn mentions(text: &str, is_file: impl Fn(&str) -> bool) -> Vec<Mention<'_>> {
+    let mut found: Vec<Mention> = Vec::new();
+    let mut last_end = 0;
+    for token in regex!(r"[\w.@+:/-]*\w").find_iter(text) {
+        let word = token.as_str().trim_start_matches("./");
+        // `path:12` names the path.
+        let word = word.split(':').next().unwrap_or(word);
+        if word.is_empty() || text[token.end()..].starts_with('(') || !is_file(word) {
+            continue;
+        }
+        let before = &text[..token.start()];
+        let window = &before[before.floor_char_boundary(before.len().saturating_sub(200))..];
+        let clause = regex!(r"[.;!?]\s|\n").split(window).last().unwrap_or_default();
+        let listed = regex!(r"^[`'\x22]?,? (and )?[`'\x22]?$").is_match(&text[last_end..token.start()]);
+        let intent = match found.last() {
+            Some(previous) if listed && previous.intent != Intent::Subject => previous.intent,
+            _ if regex!(r"^[`*\s]*$").is_match(before) && regex!(r"^[`*]*:").is_match(&text[token.end()..]) => Intent::Subject,
+            _ if regex!(r"(?i)\b(do not|don't|never|without) \w+( \w+){0,2} [`'\x22]?$").is_match(clause) => Intent::Spare,
+            _ if regex!(r"(?i)(^|\b(and|then|also|please) )\s*(create|write|add|make|generate)( (an?|the|new|file|script|module|called|named|\w+ (file|script|module)))* [`'\x22]?$")
+                .is_match(clause) => Intent::Create,
+            _ => Intent::Refer,
+        };
+        last_end = token.end();
+        found.push(Mention { word, intent });
+    }
+    found
+}
+
+/// Quoted text, and words that are spelled like identifiers.
+pub fn literals(text: &str) -> Vec<&str> {
+    let quoted = regex!(r#"`([^`\n]{3,120})`|"([^"\n]{3,120})"|“([^”\n]{3,120})”|\B'([^'\n]{3,120})'\B"#);
+    let quoted = quoted.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
+    let identifiers = regex!(r"\b\w*[A-Za-z0-9]_\w+\b|\b\w*[a-z][A-Z]\w*\b").find_iter(text);
+    quoted.chain(identifiers).map(|found| found.as_str()).collect()
+}
+
+/// The names that a source file defines, in most languages' spelling.
+pub fn definitions(source: &str) -> impl Iterator<Item = &str> {
+    let pattern = regex!(
+        r"(?m)\b(?:def|fn|func|function|class|struct|enum|trait|interface|type|sub|proc)[ \t]+(\w{3,})|^(?:export )?(?:const|let|var) (\w{3,})|^(\w{3,}) ?\(\) ?\{"
+    );
+    pattern.captures_iter(source).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Intent::*;
+    use super::*;
+
+    fn read(text: &str) -> Vec<(&str, Intent)> {
+        mentions(text, looks_like_file).into_iter().map(|mention| (mention.word, mention.intent)).collect()
+    }
+
+    #[test]
+    fn only_the_object_of_a_creating_verb_is_to_be_created() {
+        assert_eq!(
+            read("Create a file called `a.py` and src/b.rs, which writes out.csv. Do not create c.md."),
+            [("a.py", Create), ("src/b.rs", Create), ("out.csv", Refer), ("c.md", Spare)]
+        );
+        assert_eq!(read("app.go: reads ./data.json"), [("app.go", Subject), ("data.json", Refer)]);
+        assert_eq!(read("Add a flag to cli.py:12"), [("cli.py", Refer)]);
+    }
+
+    #[test]
+    fn other_dotted_words_are_not_files() {
+        assert_eq!(read("Use os.path, e.g. in Node.js 1.5; call res.json() or https://example.org/a.html"), []);
+    }
+
+    #[test]
+    fn quotes_and_identifiers_are_search_terms() {
+        assert_eq!(
+            literals("It's `two words` or 'this', don't use max_size or maxSize"),
+            ["two words", "this", "max_size", "maxSize"]
+        );
+    }
+}

@@ -1,0 +1,188 @@
+//! Everything that the loop says to a model.
+//!
+//! Every role shares the system line and opens with the request, so a server's prefix cache serves them all.
+
+use super::Survey;
+use super::grammar::Moves;
+use super::protocol::REPLACE_WITH;
+use super::state::{Item, Rejection, Standing};
+use super::survey::ShownFile;
+use crate::task::{Role, Task};
+use crate::{TaskId, text};
+
+pub const SYSTEM: &str = "You are a careful software engineer. Reply only in the form that is asked for.";
+
+const CHECKLIST_FORM: &str = "one item a line, each naming the file that it changes:\n- path: what to do in that file";
+
+pub fn agent_preamble(task: TaskId, role: Role, writes: bool) -> String {
+    let duty = if writes {
+        "Make the changes yourself, in the current folder."
+    } else {
+        "You may read files, but change none."
+    };
+    format!("You are the {role} on task {task}. {duty}")
+}
+
+fn request(task: &Task) -> String {
+    format!("Request:\n{}\n\n", task.spec.request())
+}
+
+/// Says nothing when the item is the whole request.
+fn item_line(task: &Task, item: &Item, lead: &str) -> String {
+    if item.description == task.spec.prompt.trim() {
+        String::new()
+    } else {
+        format!("{lead}\n{}\n\n", item.description)
+    }
+}
+
+pub fn files<'a>(files: impl IntoIterator<Item = &'a ShownFile>) -> String {
+    let show = |file: &ShownFile| {
+        format!(
+            "{}{}:\n{}\n\n",
+            file.path,
+            if file.whole.is_some() { "" } else { ", in part" },
+            text::fenced(&file.text)
+        )
+    };
+    files.into_iter().map(show).collect()
+}
+
+fn listing(survey: &Survey) -> String {
+    match survey.total - survey.listing.len() {
+        _ if survey.total == 0 => "The project is empty.\n\n".into(),
+        0 => format!("The project's files: {}\n\n", survey.listing.join(", ")),
+        more => format!("The project's files: {}, and {more} more\n\n", survey.listing.join(", ")),
+    }
+}
+
+fn checklist(task: &Task) -> String {
+    let items = &task.breakdown.items;
+    // A long plan would crowd out everything else, so only the part around the present is shown.
+    let first_unratified = items.iter().position(|item| item.standing != Standing::Ratified).unwrap_or(items.len());
+    let start = first_unratified.saturating_sub(8);
+    let line = |item: &Item| {
+        let mark = match item.standing {
+            Standing::Open => ' ',
+            Standing::Provisional => '-',
+            Standing::Ratified => 'x',
+        };
+        let files = if item.files.is_empty() {
+            String::new()
+        } else {
+            format!(" (changed {})", text::one_line(&item.files.join(", "), 200))
+        };
+        format!("[{mark}] T{}: {}{files}\n", item.id, text::one_line(&item.description, 200))
+    };
+    let lines: String = items.iter().skip(start).take(30).map(line).collect();
+    let hidden = items.len() - lines.lines().count();
+    let more = if hidden > 0 { format!("({hidden} more items are not shown)\n") } else { String::new() };
+    format!("The plan ([x] ratified, [-] finished and reviewed, [ ] open):\n{lines}{more}\n")
+}
+
+pub fn plan(task: &Task, survey: &Survey) -> String {
+    format!(
+        "{}{}Break the request into as few items as will do it, in the order that they must be done. \
+         Add no items for testing or verifying. Reply with {CHECKLIST_FORM}",
+        request(task),
+        listing(survey),
+    )
+}
+
+pub fn unreadable_checklist() -> String {
+    format!("That is not a checklist. Reply with {CHECKLIST_FORM}")
+}
+
+pub fn assignment(task: &Task, item: &Item, survey: Option<&Survey>) -> String {
+    let mut text = request(task);
+    if let Some(survey) = survey {
+        if survey.targets.is_empty() && survey.create.is_empty() {
+            text += &listing(survey);
+        }
+        text += &files(&survey.shown);
+    }
+    text += &item_line(task, item, "Do only this part of the request now:");
+    if let Some(rejection) = &item.last_rejection {
+        text += &format!("An earlier attempt was discarded. The reason: {}\n\n", rejection.reason);
+    }
+    text
+}
+
+pub const AGENT_WORK: &str = "When you have finished, reply with a short summary of what you did.";
+
+pub fn approach(moves: &Moves, repairing: bool) -> String {
+    let subject = if repairing { "the cause of the failure, and the fix" } else { "exactly what must change" };
+    let mut text =
+        format!("Reply with two lines:\nPLAN: in one or two sentences, {subject}\nFILES: the files to write");
+    let mut others = Vec::new();
+    others.extend((!moves.readable.is_empty()).then_some("`READ path` to see another file first"));
+    others.extend(moves.run.then_some("`RUN program args` to run a command"));
+    others.extend(moves.finish.then_some("`Done` if nothing is left to do"));
+    if !others.is_empty() {
+        text += &format!("\nIn place of FILES you may say {}.", others.join(", or "));
+    }
+    text
+}
+
+pub fn write(path: &str, fence: &str, exists: bool) -> String {
+    let what = if exists { "with the change made and everything else kept" } else { "and no other file" };
+    format!(
+        "Now write all of {path}, {what}. Reply in this form:\nWRITE {path}\n{fence}\n(the content)\n{fence}\nEND WRITE"
+    )
+}
+
+pub fn replace(path: &str) -> String {
+    format!(
+        "Now change {path}. For each change, reply in this form:\nREPLACE {path}\n```\n(a few lines copied exactly, \
+         which occur only once)\n```\n{REPLACE_WITH}\n```\n(the lines that take their place)\n```\nEND REPLACE"
+    )
+}
+
+pub fn review(task: &Task, item: &Item, diff: &str, notes: &[String]) -> String {
+    let change =
+        if diff.is_empty() { "No file was changed.".into() } else { format!("The change:\n{}", text::fenced(diff)) };
+    let notes: String = notes.iter().map(|note| format!("{note}\n\n")).collect();
+    format!(
+        "{}{}{change}\n\n{notes}Does this do what was asked? If it does, reply ACCEPT. \
+         If it has a definite mistake, reply REWORK, and on the next line Reason: and the mistake.",
+        request(task),
+        item_line(task, item, "Only this part of the request is under review:"),
+    )
+}
+
+pub const UNREADABLE_VERDICT: &str = "Reply ACCEPT, or REWORK and then a line with Reason: and the mistake.";
+
+pub fn escalation(task: &Task, item: &Item, rejection: Option<&Rejection>) -> String {
+    let mut text = format!(
+        "{}{}T{} was tried {} times and could not be finished.\n",
+        request(task),
+        checklist(task),
+        item.id,
+        item.rejections
+    );
+    if let Some(rejection) = rejection {
+        text += &format!(
+            "The last reason: {}\nThe rejected change:\n{}\n",
+            rejection.reason,
+            text::fenced(&text::clip(&rejection.diff, 3000))
+        );
+    }
+    format!(
+        "{text}\nReplace T{} with one or more different items that say how to succeed. Reply with {CHECKLIST_FORM}",
+        item.id
+    )
+}
+
+pub fn reconciliation(task: &Task, provisional: &[String], open: bool) -> String {
+    let next = if open { "CONTINUE" } else { "COMPLETE" };
+    format!(
+        "{}{}If the finished items are in order, reply:\n# Done\n{}\n# Project\n{next}\n\n\
+         Only if something is wrong or missing, use these sections before `# Project`, and say CONTINUE:\n\
+         `# Rework`, then `T1: why`, to send one finished item back\n\
+         `# Add`, then `- path: what to do`, for new items\n\
+         `# Replace Remaining Plan`, then the items that take the place of all open ones",
+        request(task),
+        checklist(task),
+        provisional.join(", "),
+    )
+}

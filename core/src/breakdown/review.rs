@@ -1,0 +1,120 @@
+//! Judging a candidate: the checks first, because they are evidence, and then the Reviewer.
+
+use super::state::{self, Attempt, Item};
+use super::talk::consult;
+use super::{Decider, LoopEvent, Prompt, Verdict, clues, grammar, prompts, worker};
+use crate::snapshot::summarize;
+use crate::task::checks::Standing;
+use crate::task::{Action, CheckResult, Program, Reason, Role, Task};
+use crate::{regex, text};
+
+pub fn decide(task: &Task, item: &Item, attempt: &Attempt, diff: &str) -> Action {
+    let files: Vec<_> = summarize(&task.ledger.since(attempt.mark)).into_iter().map(|file| file.path).collect();
+    let accept = Verdict::Accept { worker: task.spec.team.executor(item.role()).name.clone() };
+    let mut notes = Vec::new();
+    match task.standing() {
+        Standing::Next(command) => return Action::Launch(Program::Check { command: command.into() }),
+        Standing::Failed(check) => {
+            if let Some(failure) = blame(task, item, &files, check) {
+                return repair(task, attempt, failure, check.reason());
+            }
+        }
+        // A model reviewing its own work may overrule passing checks once, and not for ever.
+        Standing::Passed if item.reviewer_rejections > 0 && task.spec.team.is_worker_model(Role::Reviewer) => {
+            return LoopEvent::Reviewed { verdict: accept, by: Decider::Checks }.into();
+        }
+        Standing::Passed => notes.push("The project's checks pass.".into()),
+        Standing::NoChecks => {}
+    }
+    if attempt.last_run_had_no_tests {
+        return worker::reject("The last test run executed no test.");
+    }
+    let ratified = task.breakdown.with(state::Standing::Ratified).flat_map(|item| &item.files);
+    let reopened: Vec<_> = ratified.filter(|path| files.contains(path)).map(String::as_str).collect();
+    if !reopened.is_empty() {
+        notes.push(format!("These changed files belong to work that was already ratified: {}", reopened.join(", ")));
+    }
+    if diff.is_empty() {
+        notes.extend(attempt.evidence.iter().rev().take(3).rev().cloned());
+    }
+    let prompt = || Prompt::opening(Role::Reviewer, prompts::review(task, item, diff, &notes), grammar::verdict());
+    let read = |reply: &str| {
+        let verdict =
+            objection(reply)?.map_or(accept, |reason| Verdict::Rework { reason, cause: Reason::ReworksExhausted });
+        Ok(LoopEvent::Reviewed { verdict, by: Decider::Reviewer }.into())
+    };
+    consult(task, prompt, read, Reason::ReviewInvalid)
+}
+
+/// The same Worker gets the failure while it has tries left and is still changing things. After that a
+/// fresh attempt does better than another repair.
+fn repair(task: &Task, attempt: &Attempt, failure: String, cause: Reason) -> Action {
+    let stuck = attempt.failure.as_ref().is_some_and(|(_, mark)| *mark == task.ledger.mark());
+    if stuck || attempt.repairs + 1 >= task.spec.settings.checks.tries.get() {
+        return LoopEvent::Reviewed { verdict: Verdict::Rework { reason: failure, cause }, by: Decider::Checks }.into();
+    }
+    LoopEvent::SentForRepair { failure }.into()
+}
+
+/// The part of a failure that this item must answer for. While later items are open the checks are expected
+/// to fail, so only failures that name this item's files, and none of theirs, count.
+fn blame(task: &Task, item: &Item, files: &[String], check: &CheckResult) -> Option<String> {
+    let later: Vec<_> = task.breakdown.with(state::Standing::Open).filter(|other| other.id != item.id).collect();
+    let theirs =
+        later.iter().filter_map(|other| clues::mentions(&other.description, clues::looks_like_file).into_iter().next());
+    let theirs: Vec<_> = theirs.map(|mention| mention.word).collect();
+    let names = |section: &str, path: &str| {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let stem = name.split('.').next().unwrap_or(name);
+        !stem.is_empty() && (text::has_word(section, stem) || text::has_word(section, &format!("test_{stem}")))
+    };
+    let output = &check.result.output;
+    let starts =
+        regex!(r"(?m)^(={10,}|_{5,} .* _{5,}|---- .* ----|--- FAIL.*|\s*not ok .*|\s*● .*|error(\[\w+\])?: .*)$")
+            .find_iter(output);
+    let bounds: Vec<_> = [0].into_iter().chain(starts.map(|start| start.start())).chain([output.len()]).collect();
+    // What comes before the first failure is progress output, which names passing tests too.
+    let sections = bounds.windows(2).skip(usize::from(bounds.len() > 2)).map(|pair| &output[pair[0]..pair[1]]);
+    let own: String = sections
+        .filter(|section| {
+            files.iter().any(|path| names(section, path)) && !theirs.iter().any(|path| names(section, path))
+        })
+        .collect();
+    let shown = if later.is_empty() { output } else { &own };
+    let shown = regex!(r"(?m)^[=_^~ -]{5,}\n")
+        .replace_all(shown, "")
+        .replace(&format!("{}/", task.spec.workdir().display()), "");
+    (later.is_empty() || !own.is_empty())
+        .then(|| format!("{}\n{}", check.headline(), text::fenced(&text::clip(shown.trim(), 2000))))
+}
+
+/// `None` for an accept, and the reason for a rework.
+fn objection(reply: &str) -> Result<Option<String>, String> {
+    let stated = regex!(r"(?im)^\W*(?:(?:final )?(?:verdict|decision|answer)\W+)?(accept|rework)(?:ed)?\b");
+    let mut verdicts: Vec<_> = stated.captures_iter(reply).collect();
+    if verdicts.is_empty() {
+        verdicts = regex!(r"(?:^|[.:!] )\W*(ACCEPT|REWORK)\W*$").captures_iter(reply.trim()).collect();
+    }
+    let reworks = verdicts.iter().filter(|found| found[1].eq_ignore_ascii_case("rework")).count();
+    if verdicts.is_empty() || (1..verdicts.len()).contains(&reworks) {
+        return Err(prompts::UNREADABLE_VERDICT.into());
+    }
+    let reason = regex!(r"(?is)reason\W*:[\s*]*(.+)").captures(reply).and_then(|found| found.get(1));
+    Ok((reworks > 0).then(|| text::clip(reason.map_or(reply, |reason| reason.as_str()).trim(), 1000)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_verdict_is_read_in_every_reasonable_form() {
+        for reply in ["ACCEPT", "**Verdict:** Accepted\nReason: no rework needed", "It is right. ACCEPT."] {
+            assert_eq!(objection(reply), Ok(None), "{reply}");
+        }
+        assert_eq!(objection("## REWORK\r\n**Reason:** I cannot accept x"), Ok(Some("I cannot accept x".into())));
+        for reply in ["", "I cannot ACCEPT", "ACCEPT\nREWORK", "Acceptable?"] {
+            assert!(objection(reply).is_err(), "{reply}");
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Choosing which files to show. A small model that has to look for them spends its turns guessing paths.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::clues::{self, Intent};
+use super::{edit, protocol};
+use crate::task::checks::is_test_path;
+use crate::{Digest, regex, text};
+
+const BUDGET: usize = 12_000;
+/// A file that is only background gets this much.
+const BACKGROUND: usize = 1200;
+const LISTED: usize = 60;
+/// A term found in more files than this says nothing about where to work.
+const MAX_HITS: usize = 12;
+
+#[derive(Debug, Default)]
+pub struct Query {
+    /// The item, or the request when planning.
+    pub subject: String,
+    /// The request, whose files are background to an item.
+    pub request: String,
+    /// The other items, whose files are not this one's business.
+    pub others: String,
+    /// Files that the task has written so far, newest first.
+    pub written: Vec<String>,
+    pub failure: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Survey {
+    pub listing: Vec<String>,
+    pub total: usize,
+    pub shown: Vec<ShownFile>,
+    /// The file that the item opens with.
+    pub subject: Option<String>,
+    /// Existing files that the item names, or that hold one of its terms.
+    pub targets: Vec<String>,
+    /// New files that it asks for.
+    pub create: Vec<String>,
+    /// Other files that it names and that do not exist.
+    pub absent: Vec<String>,
+    /// The files in which each of its terms occurs.
+    pub terms: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ShownFile {
+    pub path: String,
+    pub text: String,
+    /// Its digest, when `text` is all of it.
+    pub whole: Option<Digest>,
+    /// Whether it is offered for editing. Tests are only when they are named.
+    pub editable: bool,
+}
+
+/// `files` holds every path of the project, with its content where that is text of a reasonable size.
+pub fn survey(query: &Query, files: &BTreeMap<String, Option<String>>) -> Survey {
+    let project = Project(files);
+    let mut survey = Survey { total: files.len(), ..Survey::default() };
+    let mut spared = Vec::new();
+    for (path, intent) in project.named(&query.subject) {
+        let list = match (files.contains_key(&path), intent) {
+            (_, Intent::Spare) => &mut spared,
+            (true, _) => &mut survey.targets,
+            (false, Intent::Subject | Intent::Create) => &mut survey.create,
+            (false, Intent::Refer) => &mut survey.absent,
+        };
+        survey.subject = survey.subject.or((intent == Intent::Subject).then(|| path.clone()));
+        push_new(list, path);
+    }
+    survey.absent.retain(|path| !survey.create.contains(path));
+    let named = survey.targets.clone();
+    if survey.subject.is_none() {
+        survey.terms = project.terms(&query.subject);
+        let keeps_tests = regex!(r"(?i)\b(not|don't|never|without) \w+( \w+){0,2} tests?\b").is_match(&query.request);
+        let off_limits = |path: &String| spared.contains(path) || keeps_tests && is_test_path(path);
+        survey.terms.values_mut().for_each(|hits| hits.retain(|path| !off_limits(path)));
+        survey.terms.values().flatten().for_each(|path| push_new(&mut survey.targets, path.clone()));
+    }
+
+    let paths = |text: &str| project.named(text).into_iter().map(|(path, _)| path).collect::<Vec<_>>();
+    let foreign = paths(&query.others);
+    let failing = paths(query.failure.as_deref().unwrap_or_default());
+    let mut wanted: Vec<(String, usize)> = survey.targets.iter().map(|path| (path.clone(), BUDGET)).collect();
+    wanted
+        .extend(failing.into_iter().map(|path| (path.clone(), if is_test_path(&path) { BACKGROUND } else { BUDGET })));
+    let background = paths(&query.request).into_iter().filter(|path| !foreign.contains(path)).chain(spared.clone());
+    wanted.extend(background.map(|path| (path, BACKGROUND)));
+    // New code builds on what was written before it. An edit to an existing file shows its own context.
+    if !survey.create.is_empty() || survey.targets.is_empty() {
+        wanted.extend(query.written.iter().map(|path| (path.clone(), BACKGROUND)));
+    }
+    if survey.targets.is_empty() && survey.create.is_empty() {
+        wanted.extend(project.most_related(&query.subject).into_iter().map(|path| (path, BUDGET / 3)));
+    }
+
+    let terms: Vec<&str> = survey.terms.keys().map(String::as_str).chain(clues::literals(&query.subject)).collect();
+    let mut room = BUDGET;
+    for (path, limit) in wanted {
+        let Some(Some(content)) = files.get(&path) else { continue };
+        if room < 300 || survey.shown.iter().any(|file| file.path == path) {
+            continue;
+        }
+        let (text, whole) = excerpt(content, &terms, limit.min(room));
+        room = room.saturating_sub(text.len() + path.len());
+        let editable = !spared.contains(&path)
+            && (!is_test_path(&path)
+                || named.contains(&path)
+                || survey.targets.contains(&path)
+                || query.written.contains(&path));
+        survey.shown.push(ShownFile { path, text, whole, editable });
+    }
+    let mut listing: Vec<_> = files.keys().cloned().collect();
+    listing.sort_by_key(|path| (path.starts_with('.'), path.matches('/').count()));
+    listing.truncate(LISTED);
+    Survey { listing, ..survey }
+}
+
+fn push_new(list: &mut Vec<String>, path: String) {
+    if !list.contains(&path) {
+        list.push(path);
+    }
+}
+
+struct Project<'a>(&'a BTreeMap<String, Option<String>>);
+
+impl Project<'_> {
+    fn texts(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().filter_map(|(path, content)| Some((path, content.as_ref()?)))
+    }
+
+    /// The project's path for a name that may be just its end, or an absolute path from a traceback.
+    fn find(&self, word: &str) -> Option<String> {
+        if self.0.contains_key(word) {
+            return Some(word.to_owned());
+        }
+        if word.starts_with('/') {
+            let mut tails = word.match_indices('/').map(|(at, _)| &word[at + 1..]);
+            return tails.find(|tail| self.0.contains_key(*tail)).map(str::to_owned);
+        }
+        let ending = format!("/{word}");
+        let mut matches = self.0.keys().filter(|path| path.ends_with(&ending));
+        matches.next().filter(|_| matches.next().is_none()).cloned()
+    }
+
+    fn named(&self, text: &str) -> Vec<(String, Intent)> {
+        let is_file =
+            |word: &str| clues::looks_like_file(word) || word.contains(['.', '/']) && self.0.contains_key(word);
+        let resolve = |mention: clues::Mention| {
+            let found = self.find(mention.word).filter(|_| mention.intent != Intent::Create);
+            Some((found.or_else(|| protocol::clean_path(mention.word).ok())?, mention.intent))
+        };
+        clues::mentions(text, is_file).into_iter().filter_map(resolve).collect()
+    }
+
+    fn terms(&self, text: &str) -> BTreeMap<String, Vec<String>> {
+        let words: BTreeSet<_> = regex!(r"\w{3,}").find_iter(text).map(|word| word.as_str()).collect();
+        let defined = self.texts().flat_map(|(_, content)| clues::definitions(content));
+        // A plain word counts only where the text treats it as a name in the code.
+        let as_name = |name: &&str| {
+            words.contains(name)
+                && ["function", "method", "class", "type", "struct", "variable", "constant", "ename", "helper"]
+                    .iter()
+                    .any(|kind| text.contains(&format!("{kind} {name}")) || text.contains(&format!("{name} {kind}")))
+                || text.contains(&format!("{name}("))
+        };
+        let terms: BTreeSet<_> = clues::literals(text).into_iter().take(40).chain(defined.filter(as_name)).collect();
+        let hits = |term: &str| {
+            let files = self.texts().filter(|(_, content)| text::has_word(content, term));
+            let files: Vec<_> = files.map(|(path, _)| path.clone()).take(MAX_HITS + 1).collect();
+            (1..=MAX_HITS).contains(&files.len()).then(|| (term.to_owned(), files))
+        };
+        terms.into_iter().filter_map(hits).collect()
+    }
+
+    /// When nothing is named: the files that share the rarest words with the text.
+    fn most_related(&self, text: &str) -> Vec<String> {
+        let lowered = text.to_lowercase();
+        let words: BTreeSet<_> = regex!(r"\p{L}{4,}").find_iter(&lowered).map(|word| word.as_str()).take(60).collect();
+        let texts: Vec<_> =
+            self.texts().map(|(path, content)| (path, format!("{path}\n{content}").to_lowercase())).collect();
+        let mut scores = vec![0.0; texts.len()];
+        for word in words {
+            let hits: Vec<_> = (0..texts.len()).filter(|&index| texts[index].1.contains(word)).collect();
+            for &index in &hits {
+                let in_name = texts[index].0.to_lowercase().contains(word);
+                scores[index] += if in_name { 3.0 } else { 1.0 } / hits.len() as f64;
+            }
+        }
+        let mut ranked: Vec<_> = texts.iter().map(|(path, _)| *path).zip(scores).collect();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        ranked.into_iter().take(4).map(|(path, _)| path.clone()).collect()
+    }
+}
+
+/// All of a file that fits. Otherwise the lines around its hits, or its start and its definitions.
+fn excerpt(content: &str, terms: &[&str], limit: usize) -> (String, Option<Digest>) {
+    let plain = edit::plain(content);
+    if plain.len() <= limit {
+        return (plain, Some(Digest::of(content)));
+    }
+    let lines: Vec<_> = plain.lines().collect();
+    let hits = (0..lines.len()).filter(|&at| terms.iter().any(|term| text::has_word(lines[at], term)));
+    let around = hits.flat_map(|at| at.saturating_sub(6)..(at + 20).min(lines.len()));
+    let outline = (0..lines.len()).filter(|&at| clues::definitions(lines[at]).next().is_some());
+    let (mut chosen, mut size) = (BTreeSet::new(), 0);
+    for at in around.chain(0..lines.len().min(8)).chain(outline) {
+        if size + lines[at].len() < limit && chosen.insert(at) {
+            size += lines[at].len() + 1;
+        }
+    }
+    let mut text = String::new();
+    for (at, line) in lines.iter().enumerate() {
+        if chosen.contains(&at) {
+            text += &format!("{line}\n");
+        } else if at == 0 || chosen.contains(&(at - 1)) {
+            text += &format!("[not shown from line {}]\n", at + 1);
+        }
+    }
+    (text, None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn look(request: &str, files: &[(&str, &str)]) -> Survey {
+        let files = files.iter().map(|(path, text)| (path.to_string(), Some(text.to_string()))).collect();
+        survey(&Query { subject: request.into(), request: request.into(), ..Query::default() }, &files)
+    }
+
+    #[test]
+    fn files_are_found_by_name_quotation_and_definition() {
+        let files = [("src/a.rs", "fn area() {}"), ("src/b.rs", "area();"), ("msg.po", "Helo there"), ("c", "areas")];
+        assert_eq!(look("Tidy b.rs", &files).targets, ["src/b.rs"]);
+        assert_eq!(look("Fix `Helo there`", &files).targets, ["msg.po"]);
+        assert_eq!(look("Rename the function area to size", &files).targets, ["src/a.rs", "src/b.rs"]);
+    }
+
+    #[test]
+    fn tests_that_must_not_change_are_no_target() {
+        let files = [("m.py", "def the_sum(): pass"), ("test_m.py", "the_sum()")];
+        assert_eq!(look("Fix the_sum. Do not change the tests.", &files).targets, ["m.py"]);
+    }
+
+    #[test]
+    fn a_long_file_is_shown_around_its_hits() {
+        let long = format!("{}retry_limit = 3\n", "filler line\n".repeat(5000));
+        let shown = &look("Raise retry_limit", &[("big.conf", &long)]).shown[0];
+        assert!(shown.whole.is_none() && shown.text.contains("retry_limit = 3") && shown.text.len() < 1000);
+    }
+}

@@ -1,0 +1,48 @@
+//! Changes settings in `config.toml` and leaves the rest of the file as the user wrote it.
+
+use std::path::Path;
+
+use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
+
+use super::Config;
+use crate::{Code, Error, Result, create_private_dir, write_atomically};
+
+/// Sets each dotted key, or removes it when its value is `None`. Nothing is written unless the result is valid.
+pub fn edit(path: &Path, changes: &[(&str, Option<&str>)]) -> Result<()> {
+    let source = super::read_optional(path)?;
+    let mut document: DocumentMut = source.parse().map_err(|error: toml_edit::TomlError| {
+        super::invalid(&source, path, error.span().map(|span| span.start), error.message())
+    })?;
+    for (key, value) in changes {
+        change(document.as_table_mut(), key, *value).ok_or_else(|| refused(format!("there is no setting {key}")))?;
+    }
+    let edited = document.to_string();
+    Config::parse(&edited, path).map_err(|error| refused(format!("the change would give {}", error.message)))?;
+    // Writing through a link keeps a config that lives in a dotfiles repository there.
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    path.parent().map_or(Ok(()), create_private_dir)?;
+    write_atomically(&path, edited.as_bytes())
+}
+
+fn change(table: &mut dyn TableLike, key: &str, value: Option<&str>) -> Option<()> {
+    if let Some((name, rest)) = key.split_once('.') {
+        let mut fresh = Table::new();
+        fresh.set_implicit(true);
+        return change(table.entry(name).or_insert(Item::Table(fresh)).as_table_like_mut()?, rest, value);
+    }
+    let Some(text) = value else {
+        table.remove(key);
+        return Some(());
+    };
+    let mut value = text.parse::<Value>().unwrap_or_else(|_| text.into());
+    let slot = table.entry(key).or_insert(Item::None);
+    if let Some(old) = slot.as_value() {
+        *value.decor_mut() = old.decor().clone();
+    }
+    *slot = Item::Value(value);
+    Some(())
+}
+
+fn refused(message: String) -> Error {
+    Error::new(Code::InvalidSetting, message, "Nothing was changed. docs/configuration.md lists every setting.")
+}

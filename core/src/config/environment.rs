@@ -1,0 +1,163 @@
+//! Which of the submitter's variables reach a task, and which of those may be stored.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentKind, Config};
+use crate::{Code, Error, Result};
+
+/// Given to every program that a task starts, and stored with the task.
+pub const COMMON: &[&str] = &[
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "TZ",
+    "TMPDIR",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_CACHE_HOME",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+    "VIRTUAL_ENV",
+    "PYENV_ROOT",
+    "PYENV_VERSION",
+    "GOPATH",
+    "GOROOT",
+    "JAVA_HOME",
+];
+
+/// A proxy's address can hold a password, so these count as secrets.
+pub const PROXIES: &[&str] =
+    &["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "all_proxy", "no_proxy"];
+
+/// The variables that change a task's settings.
+const SETTINGS: &[&str] = &[
+    "BID_MODEL_ENDPOINT",
+    "BID_MODEL_NAME",
+    "BID_MAX_TOKENS",
+    "BID_REQUEST_TIMEOUT",
+    "BID_PROTOCOL_GRAMMAR",
+    "BID_PROVISIONAL_BATCH",
+    "BID_MAX_TASK_REWORKS",
+    "BID_MAX_MANAGER_REWORKS",
+    "BID_WORKER_TIMEOUT",
+    "BID_INACTIVITY_TIMEOUT",
+    "BID_RUN_TIMEOUT",
+    "BID_REPEAT_ACTION_LIMIT",
+    "BID_ALLOW_HOST_RUN",
+];
+
+impl AgentKind {
+    /// What the program needs to find its own setup. Stored with the task.
+    pub fn setup_variables(self) -> &'static [&'static str] {
+        match self {
+            Self::Codex => &["CODEX_HOME"],
+            Self::Claude => &[
+                "CLAUDE_CONFIG_DIR",
+                "CLAUDE_CODE_TMPDIR",
+                "CLAUDE_CODE_MAX_RETRIES",
+                "ANTHROPIC_BASE_URL",
+                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+                "DISABLE_AUTOUPDATER",
+            ],
+            Self::Hermes => &["HERMES_HOME"],
+            Self::Command => &[],
+        }
+    }
+
+    /// Its keys, which stay in the Runner's memory.
+    pub fn key_variables(self) -> &'static [&'static str] {
+        match self {
+            Self::Codex => &["CODEX_API_KEY", "OPENAI_API_KEY"],
+            Self::Claude => &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+            Self::Hermes => &["OPENROUTER_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"],
+            Self::Command => &[],
+        }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Variables(pub BTreeMap<String, String>);
+
+impl Variables {
+    /// Whatever in this process's environment a task under `config` could need.
+    pub fn of_submitter(config: &Config) -> Self {
+        let agents = [AgentKind::Codex, AgentKind::Claude, AgentKind::Hermes];
+        let built_in = agents.iter().flat_map(|kind| [kind.setup_variables(), kind.key_variables()]);
+        let configured = config.executor.values().flat_map(|entry| entry.pass_env.iter().chain(&entry.api_key_env));
+        let names = built_in.chain([COMMON, PROXIES, SETTINGS]).flatten().copied();
+        let names = names.chain(configured.chain(&config.pass_env).map(String::as_str));
+        names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn only(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let pair = |name: &str| Some((name.to_owned(), self.get(name)?.to_owned()));
+        names.into_iter().filter_map(|name| pair(name.as_ref())).collect()
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.0.insert(name.to_owned(), value.into());
+    }
+
+    /// Resolves a leading `~` against the submitter's home.
+    pub fn expand(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), self.get("HOME")) {
+            (Ok(rest), Some(home)) => Path::new(home).join(rest),
+            _ => path.to_owned(),
+        }
+    }
+
+    pub(super) fn number<T: FromStr>(&self, name: &str, setting: &mut T) -> Result<()> {
+        if let Some(value) = self.get(name) {
+            *setting = value.trim().parse().map_err(|_| invalid(name, value, "a positive whole number"))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn switch(&self, name: &str) -> Result<Option<bool>> {
+        match self.get(name) {
+            None => Ok(None),
+            Some("1" | "true") => Ok(Some(true)),
+            Some("0" | "false") => Ok(Some(false)),
+            Some(value) => Err(invalid(name, value, "1 or 0")),
+        }
+    }
+}
+
+pub(super) fn invalid(name: &str, value: &str, expected: &str) -> Error {
+    Error::new(
+        Code::InvalidSetting,
+        format!("{name} cannot be {value:?}"),
+        format!("Set it to {expected}, or unset it."),
+    )
+}
+
+impl FromIterator<(String, String)> for Variables {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().collect())
+    }
+}
+
+/// Names only, since values can be keys.
+impl std::fmt::Debug for Variables {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.0.keys()).finish()
+    }
+}

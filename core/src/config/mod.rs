@@ -1,0 +1,143 @@
+//! `config.toml`, and how it becomes the settings that a task freezes.
+
+mod edit;
+pub mod environment;
+mod executor;
+mod project;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use edit::edit;
+pub use environment::Variables;
+pub use executor::{Agent, AgentKind, Backend, Executor, ExecutorEntry, Kind, LocalServer, Model, Source};
+pub use project::project_checks;
+pub use settings::{CheckSettings, LoopSettings, Permission, RunSettings, SandboxSettings, Settings, SnapshotSettings};
+
+use crate::{Code, Error, IoContext, Result, text};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub max_parallel: NonZeroUsize,
+    pub default_executor: String,
+    pub permission: Permission,
+    pub pass_env: Vec<String>,
+    pub r#loop: LoopSettings,
+    pub runs: RunSettings,
+    pub checks: CheckSettings,
+    pub sandbox: SandboxSettings,
+    pub snapshots: SnapshotSettings,
+    pub executor: BTreeMap<String, ExecutorEntry>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            max_parallel: settings::nonzero!(4),
+            default_executor: "local".into(),
+            permission: Permission::Safe,
+            pass_env: Vec::new(),
+            r#loop: LoopSettings::default(),
+            runs: RunSettings::default(),
+            checks: CheckSettings::default(),
+            sandbox: SandboxSettings::default(),
+            snapshots: SnapshotSettings::default(),
+            executor: BTreeMap::new(),
+        }
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(&read_optional(path)?, path)
+    }
+
+    fn parse(source: &str, path: &Path) -> Result<Self> {
+        let config: Self = parse_toml(source, path)?;
+        let tables: ExecutorTables = parse_toml(source, path)?;
+        for (name, table) in &tables.executor {
+            if let Err(problem) = config.executor[name].validate(name) {
+                return Err(invalid(source, path, Some(table.span().start), &format!("executor {name}: {problem}")));
+            }
+        }
+        Ok(config)
+    }
+
+    /// The settings of a task submitted with `variables`, which beat the file.
+    pub fn settings(&self, variables: &Variables) -> Result<Settings> {
+        let mut settings = Settings {
+            r#loop: self.r#loop.clone(),
+            runs: self.runs.clone(),
+            checks: self.checks.clone(),
+            sandbox: self.sandbox.clone(),
+            snapshots: self.snapshots.clone(),
+        };
+        settings.apply(variables)?;
+        Ok(settings)
+    }
+
+    /// Every setting with the value in force, defaults included.
+    pub fn effective(&self) -> Result<toml::Table> {
+        toml::Table::try_from(self).map_err(Error::internal)
+    }
+}
+
+/// Reads the same file again only for the positions of its executors.
+#[derive(Deserialize)]
+struct ExecutorTables {
+    #[serde(default)]
+    executor: BTreeMap<String, toml::Spanned<toml::Table>>,
+}
+
+fn read_optional(path: &Path) -> Result<String> {
+    match std::fs::read_to_string(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
+        other => other.map(|source| text::without_bom(&source).to_owned()).at("read", path),
+    }
+}
+
+fn parse_toml<T: DeserializeOwned>(source: &str, path: &Path) -> Result<T> {
+    toml::from_str(source).map_err(|error| invalid(source, path, error.span().map(|span| span.start), error.message()))
+}
+
+fn invalid(source: &str, path: &Path, offset: Option<usize>, problem: &str) -> Error {
+    let line = source.bytes().take(offset.unwrap_or(0)).filter(|&byte| byte == b'\n').count() + 1;
+    let message = format!("{} line {line}: {problem}", path.display());
+    Error::new(Code::InvalidConfig, message, "Correct that line. docs/configuration.md lists every setting.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problem(source: &str) -> String {
+        Config::parse(source, Path::new("c.toml")).unwrap_err().message
+    }
+
+    #[test]
+    fn mistakes_name_their_line() {
+        assert!(
+            problem("max_parallel = 2\r\nmax_paralel = 3").starts_with("c.toml line 2: unknown field `max_paralel`")
+        );
+        assert!(problem("\n\nmax_parallel = 0").starts_with("c.toml line 3"));
+        assert!(problem("\n[executor.x]\nkind = 'command'").starts_with("c.toml line 2: executor x: needs `argv`"));
+        assert!(problem("[executor.codex]\ngguf = '/m'").contains("`gguf` does not apply to kind codex"));
+        assert!(problem("[executor.local]\nendpoint = 'localhost:1'").contains("http://"));
+    }
+
+    #[test]
+    fn variables_beat_the_file_and_bad_values_name_the_variable() {
+        let config = Config::parse("[loop]\nmax_task_reworks = 7\nprovisional_batch = 2", Path::new("c")).unwrap();
+        let with =
+            |value: &str| config.settings(&Variables::from_iter([("BID_MAX_TASK_REWORKS".into(), value.into())]));
+        let settings = with("1").unwrap().r#loop;
+        assert_eq!((settings.max_task_reworks, settings.provisional_batch.get()), (1, 2));
+        assert!(with("lots").unwrap_err().message.contains("BID_MAX_TASK_REWORKS"));
+    }
+}

@@ -1,0 +1,22 @@
+//! A project's own `.bid.toml`. Anyone who can commit can write it, so it names checks and nothing else.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::{Error, Result};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ProjectFile {
+    #[serde(default)]
+    checks: Vec<String>,
+}
+
+pub fn project_checks(folder: &Path) -> Result<Vec<String>> {
+    let path = folder.join(".bid.toml");
+    let hint = "A project's file holds only `checks = [\"…\"]`. Other settings belong in your own config.toml.";
+    let file: ProjectFile = super::parse_toml(&super::read_optional(&path)?, &path)
+        .map_err(|error| Error { hint: hint.into(), ..error })?;
+    Ok(file.checks)
+}

@@ -1,0 +1,127 @@
+//! The content-addressed store behind snapshots. It is a file of its own so that storing a large project
+//! never holds up a journal write.
+
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rusqlite::{OptionalExtension, params};
+
+use super::database::Database;
+use crate::{Code, Digest, Error, Result};
+
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE objects (digest BLOB NOT NULL UNIQUE, bytes BLOB NOT NULL);
+    CREATE TABLE scans (folder BLOB NOT NULL UNIQUE, files BLOB NOT NULL);
+"];
+
+const BATCH_BYTES: usize = 8 << 20;
+
+pub struct Objects(Database);
+
+impl Objects {
+    pub fn open(path: &Path) -> Result<Self> {
+        Database::open(path, MIGRATIONS).map(Self)
+    }
+
+    pub fn batch(&self) -> Batch<'_> {
+        Batch { store: self, objects: Vec::new(), scans: Vec::new(), bytes: 0 }
+    }
+
+    pub fn put(&self, bytes: Vec<u8>) -> Result<Digest> {
+        let mut batch = self.batch();
+        let digest = batch.put(bytes)?;
+        batch.commit().map(|()| digest)
+    }
+
+    pub fn get(&self, digest: Digest) -> Result<Vec<u8>> {
+        match self.lookup::<Vec<u8>>("SELECT bytes FROM objects WHERE digest = ?", &digest.0)? {
+            Some(bytes) if Digest::of(&bytes) == digest => Ok(bytes),
+            Some(_) => Err(self.0.damaged(format!("object {digest} is altered"))),
+            None => Err(Error::new(
+                Code::SnapshotMissing,
+                format!("the snapshot store no longer holds {}", digest.short()),
+                "Old snapshots are collected once the store is past `snapshots.budget_mb`.",
+            )),
+        }
+    }
+
+    pub fn size_of(&self, digest: Digest) -> Result<Option<u64>> {
+        Ok(self.lookup::<u32>("SELECT length(bytes) FROM objects WHERE digest = ?", &digest.0)?.map(u64::from))
+    }
+
+    /// What the last snapshot of `folder` noted about its files.
+    pub fn scan(&self, folder: &Path) -> Result<Option<Vec<u8>>> {
+        self.lookup("SELECT files FROM scans WHERE folder = ?", folder.as_os_str().as_bytes())
+    }
+
+    pub fn disk_bytes(&self) -> Result<u64> {
+        let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        self.0.with(|db| db.query_row(sql, [], |row| row.get(0))).map(i64::unsigned_abs)
+    }
+
+    /// Drops every other object. Nothing may be taking a snapshot meanwhile.
+    pub fn retain(&self, keep: &HashSet<Digest>) -> Result<()> {
+        self.0.with(|db| {
+            let change = db.transaction()?;
+            let all: Vec<[u8; 32]> = change
+                .prepare("SELECT digest FROM objects")?
+                .query_map([], |row| row.get(0))?
+                .collect::<Result<_, _>>()?;
+            for digest in all.into_iter().filter(|digest| !keep.contains(&Digest(*digest))) {
+                change.prepare_cached("DELETE FROM objects WHERE digest = ?")?.execute([digest])?;
+            }
+            // A scan vouches that its files are stored, which may no longer be true.
+            change.execute("DELETE FROM scans", [])?;
+            change.commit()
+        })?;
+        self.0.compact()
+    }
+
+    fn lookup<T: rusqlite::types::FromSql>(&self, sql: &str, key: &[u8]) -> Result<Option<T>> {
+        self.0.with(|db| db.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional())
+    }
+}
+
+/// Gathers writes so that many files share one sync.
+pub struct Batch<'a> {
+    store: &'a Objects,
+    objects: Vec<(Digest, Vec<u8>)>,
+    scans: Vec<(PathBuf, Vec<u8>)>,
+    bytes: usize,
+}
+
+impl Batch<'_> {
+    pub fn put(&mut self, bytes: Vec<u8>) -> Result<Digest> {
+        let digest = Digest::of(&bytes);
+        if self.store.size_of(digest)?.is_none() {
+            self.bytes += bytes.len();
+            self.objects.push((digest, bytes));
+        }
+        if self.bytes > BATCH_BYTES {
+            self.commit()?;
+        }
+        Ok(digest)
+    }
+
+    pub fn put_scan(&mut self, folder: PathBuf, files: Vec<u8>) {
+        self.scans.push((folder, files));
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        self.bytes = 0;
+        self.store.0.with(|db| {
+            let change = db.transaction()?;
+            for (digest, bytes) in self.objects.drain(..) {
+                change
+                    .prepare_cached("INSERT OR IGNORE INTO objects VALUES (?, ?)")?
+                    .execute(params![digest.0, bytes])?;
+            }
+            for (folder, files) in self.scans.drain(..) {
+                let mut insert = change.prepare_cached("INSERT OR REPLACE INTO scans VALUES (?, ?)")?;
+                insert.execute(params![folder.as_os_str().as_bytes(), files])?;
+            }
+            change.commit()
+        })
+    }
+}

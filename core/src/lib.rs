@@ -1,0 +1,19 @@
+//! What BID decides and what it stores. Nothing here is async, opens a socket, starts a process or prints.
+
+pub mod api;
+pub mod breakdown;
+pub mod config;
+mod digest;
+mod error;
+mod home;
+mod id;
+pub mod journal;
+pub mod limits;
+pub mod snapshot;
+pub mod task;
+pub mod text;
+
+pub use digest::Digest;
+pub use error::{Code, Error, IoContext, Result};
+pub use home::{Home, create_private_dir, write_atomically};
+pub use id::{TaskCode, TaskId, TaskRef};

@@ -1,0 +1,91 @@
+//! Seeing and reversing changes to a project folder.
+//!
+//! A snapshot is a tree of content-addressed objects kept outside the folder. Comparing two gives
+//! [`Change`]s. Every write to a project, be it an edit, a rework, an undo or an apply, is a list of
+//! changes that is planned first, journalled, and then applied in a way that is safe to repeat.
+
+mod apply;
+mod capture;
+mod change;
+mod collect;
+mod copy;
+mod path;
+mod plan;
+mod render;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::fs::{self, Metadata};
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+pub use change::{Change, ChangeKind, FileChange, Node, net, reversed, summarize};
+pub use collect::{Holdings, collect};
+pub use copy::copy_project;
+pub use path::RelPath;
+pub use plan::{OnLaterEdit, Plan};
+pub use render::render;
+pub use tree::{compare, files};
+
+use crate::journal::{Batch, Objects};
+use crate::{IoContext, Result};
+
+/// A project folder and the store that holds its history.
+pub struct Workspace<'a> {
+    pub root: &'a Path,
+    pub objects: &'a Objects,
+    pub max_file_bytes: u64,
+    /// BID's own folders and keys, should the project contain them.
+    pub private: &'a [PathBuf],
+}
+
+impl Workspace<'_> {
+    fn absolute(&self, path: &RelPath) -> PathBuf {
+        self.root.join(path.as_path())
+    }
+
+    /// What is at `path` now, with its bytes stored. A link on the way there is not followed.
+    fn inspect(&self, path: &RelPath, batch: &mut Batch) -> Result<Option<Node>> {
+        let is_folder = |folder: RelPath| fs::symlink_metadata(self.absolute(&folder)).is_ok_and(|meta| meta.is_dir());
+        if !path.ancestors().all(is_folder) {
+            return Ok(None);
+        }
+        let absolute = self.absolute(path);
+        match fs::symlink_metadata(&absolute) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            metadata => self.store(&absolute, &metadata.at("inspect", &absolute)?, batch),
+        }
+    }
+
+    /// `None` if the path has gone since it was listed.
+    fn store(&self, path: &Path, metadata: &Metadata, batch: &mut Batch) -> Result<Option<Node>> {
+        let mode = metadata.mode() & 0o7777;
+        let unstored = Node::Unstored { size: metadata.len(), modified: (metadata.mtime(), metadata.mtime_nsec()) };
+        if metadata.is_dir() {
+            return Ok(Some(Node::Folder { mode }));
+        }
+        if metadata.is_symlink() {
+            return Ok(fs::read_link(path).ok().map(|target| Node::Link { target: target.as_path().into() }));
+        }
+        if !metadata.is_file() || metadata.len() > self.max_file_bytes {
+            return Ok(Some(unstored));
+        }
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        match fs::File::open(path).and_then(|file| file.take(self.max_file_bytes + 1).read_to_end(&mut bytes)) {
+            Ok(size) if size as u64 > self.max_file_bytes => Ok(Some(unstored)),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(Some(unstored)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => {
+                read.at("read", path)?;
+                Ok(Some(Node::File { digest: batch.put(bytes)?, mode }))
+            }
+        }
+    }
+}
+
+/// Case-blind, as the usual file system on macOS is.
+pub fn is_git(name: &std::ffi::OsStr) -> bool {
+    name.eq_ignore_ascii_case(".git")
+}

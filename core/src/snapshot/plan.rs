@@ -1,0 +1,174 @@
+//! Fitting wanted changes to the folder as it is now. Planning writes nothing in the project,
+//! and stores every byte that the plan would overwrite.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use similar::TextMerge;
+
+use super::change::{is_folder, is_unstored};
+use super::{Change, Node, RelPath, Workspace};
+use crate::journal::Batch;
+use crate::{Digest, IoContext, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnLaterEdit {
+    /// Report the path as a conflict.
+    Leave,
+    /// Merge by lines, and report a conflict where that fails.
+    Merge,
+    Overwrite,
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    pub conflicts: Vec<RelPath>,
+    /// Left alone because the store lacks their bytes.
+    pub unstored: Vec<RelPath>,
+}
+
+struct Planner<'a> {
+    workspace: &'a Workspace<'a>,
+    batch: Batch<'a>,
+    paths: BTreeMap<RelPath, Change>,
+    conflicts: BTreeSet<RelPath>,
+    unstored: BTreeSet<RelPath>,
+}
+
+impl Workspace<'_> {
+    pub fn plan(&self, wanted: &[Change], policy: OnLaterEdit) -> Result<Plan> {
+        let (conflicts, unstored) = Default::default();
+        let mut planner =
+            Planner { workspace: self, batch: self.objects.batch(), paths: BTreeMap::new(), conflicts, unstored };
+        for change in wanted {
+            planner.want(change, policy)?;
+        }
+        planner.keep_occupied_folders()?;
+        planner.provide_parents()?;
+        planner.batch.commit()?;
+        let Planner { paths, conflicts, unstored, .. } = planner;
+        let applies = |change: &Change| change.before != change.after && !conflicts.contains(&change.path);
+        let changes = paths.into_values().filter(applies).collect();
+        Ok(Plan { changes, conflicts: Vec::from_iter(conflicts), unstored: Vec::from_iter(unstored) })
+    }
+
+    /// The plan that turns the file at `path`, which held `old`, into `new` and keeps its mode.
+    pub fn plan_write(&self, path: &RelPath, old: Option<&[u8]>, new: Vec<u8>) -> Result<Plan> {
+        let mode = fs::symlink_metadata(self.absolute(path))
+            .map_or(0o644, |metadata| std::os::unix::fs::MetadataExt::mode(&metadata) & 0o7777);
+        let before = old.map(|bytes| Node::File { digest: Digest::of(bytes), mode });
+        let after = Some(Node::File { digest: self.objects.put(new)?, mode });
+        self.plan(&[Change { path: path.clone(), before, after }], OnLaterEdit::Leave)
+    }
+}
+
+impl Planner<'_> {
+    /// The planned change to `path`, which starts as no change.
+    fn slot(&mut self, path: &RelPath) -> Result<&mut Change> {
+        use std::collections::btree_map::Entry;
+        Ok(match self.paths.entry(path.clone()) {
+            Entry::Occupied(slot) => slot.into_mut(),
+            Entry::Vacant(slot) => {
+                let now = self.workspace.inspect(path, &mut self.batch)?;
+                slot.insert(Change { path: path.clone(), before: now.clone(), after: now })
+            }
+        })
+    }
+
+    fn want(&mut self, wanted: &Change, policy: OnLaterEdit) -> Result<()> {
+        let now = self.slot(&wanted.path)?.after.clone();
+        if now == wanted.after {
+            return Ok(());
+        }
+        if [&now, &wanted.before, &wanted.after].into_iter().any(is_unstored) {
+            self.unstored.insert(wanted.path.clone());
+            return Ok(());
+        }
+        if let Some(digest) = wanted.after.as_ref().and_then(Node::digest) {
+            // Find out now, and not halfway through, that the bytes were collected.
+            self.workspace.objects.get(digest)?;
+        }
+        let result = if now == wanted.before || policy == OnLaterEdit::Overwrite {
+            Some(wanted.after.clone())
+        } else if wanted.only_folders() && (is_folder(&now) || now.is_none()) {
+            Some(now)
+        } else if policy == OnLaterEdit::Merge {
+            self.merge(wanted, &now)?.map(Some)
+        } else {
+            None
+        };
+        match result {
+            Some(node) => self.slot(&wanted.path)?.after = node,
+            None => drop(self.conflicts.insert(wanted.path.clone())),
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, wanted: &Change, now: &Option<Node>) -> Result<Option<Node>> {
+        let file = |node: &Option<Node>| match node {
+            Some(Node::File { digest, mode }) => Some((*digest, *mode)),
+            _ => None,
+        };
+        let (Some(base), Some(ours), Some(theirs)) = (file(&wanted.before), file(&wanted.after), file(now)) else {
+            return Ok(None);
+        };
+        let Some(mode) = sole_change(base.1, ours.1, theirs.1) else { return Ok(None) };
+        if let Some(digest) = sole_change(base.0, ours.0, theirs.0) {
+            return Ok(Some(Node::File { digest, mode }));
+        }
+        self.batch.commit()?;
+        let objects = self.workspace.objects;
+        let texts = [objects.get(base.0)?, objects.get(ours.0)?, objects.get(theirs.0)?];
+        if texts.iter().any(|bytes| bytes.contains(&0)) {
+            return Ok(None);
+        }
+        let merge = TextMerge::from_lines(&texts[0][..], &texts[1][..], &texts[2][..]);
+        if merge.is_conflicted() {
+            return Ok(None);
+        }
+        let mut merged = Vec::new();
+        merge.to_writer(&mut merged).at("merge", wanted.path.as_path())?;
+        Ok(Some(Node::File { digest: self.batch.put(merged)?, mode }))
+    }
+
+    /// A folder goes only if the plan empties it. Ignored files and the user's new ones keep it in place.
+    fn keep_occupied_folders(&mut self) -> Result<()> {
+        let removed = self.paths.values().filter(|change| is_folder(&change.before) && !is_folder(&change.after));
+        for folder in removed.map(|change| change.path.clone()).rev().collect::<Vec<_>>() {
+            let absolute = self.workspace.absolute(&folder);
+            let mut occupied = false;
+            for entry in fs::read_dir(&absolute).at("list", &absolute)? {
+                let child = folder.join(&Path::new(&entry.at("list", &absolute)?.file_name()).into());
+                occupied |= self.conflicts.contains(&child) || self.paths.get(&child).is_none_or(|c| c.after.is_some());
+            }
+            if occupied {
+                let change = self.slot(&folder)?;
+                if std::mem::replace(&mut change.after, change.before.clone()).is_some() {
+                    self.conflicts.insert(folder);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn provide_parents(&mut self) -> Result<()> {
+        let written = self.paths.values().filter(|change| change.after.is_some() && change.before != change.after);
+        for path in written.map(|change| change.path.clone()).collect::<Vec<_>>() {
+            for folder in path.ancestors().collect::<Vec<_>>().iter().rev() {
+                let node = self.slot(folder)?.after.get_or_insert(Node::Folder { mode: 0o755 });
+                if !matches!(node, Node::Folder { .. }) || self.conflicts.contains(folder) {
+                    self.conflicts.insert(path.clone());
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The value to keep when at most one side changed it, or both changed it alike.
+fn sole_change<T: PartialEq>(base: T, ours: T, theirs: T) -> Option<T> {
+    if ours == base { Some(theirs) } else { (theirs == base || theirs == ours).then_some(ours) }
+}

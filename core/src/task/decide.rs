@@ -1,0 +1,122 @@
+//! From a task to its next action. The Runner performs the action, appends what happened and asks again,
+//! so picking up after a crash is the ordinary path.
+
+use jiff::Timestamp;
+
+use super::{Answer, Event, Exit, Outcome, Program, Reason, RunResult, State, Task, Team, job};
+use crate::breakdown::{self, Edit, LoopEvent, ModelRequest, Query};
+use crate::snapshot::{Change, reversed};
+use crate::{Digest, TaskId};
+
+#[derive(Debug)]
+pub enum Action {
+    /// Nothing happens until the user acts.
+    Rest,
+    SleepUntil(Timestamp),
+    /// Wait for `after`, then for the folder and a slot, and take a base snapshot.
+    Start {
+        after: Option<TaskId>,
+    },
+    Stop(Outcome),
+    /// A decision that needs nothing from outside.
+    Record(Box<Event>),
+    /// Claim a run.
+    Launch(Program),
+    /// Start the claimed run if it never started, and wait for its end.
+    AwaitRun,
+    /// Write the claimed patch.
+    ApplyPatch,
+    /// Claim these changes, where the files still hold what the task left.
+    Revert(Vec<Change>),
+
+    Survey(Query),
+    Ask(ModelRequest),
+    BeginAttempt {
+        item: i64,
+    },
+    Read {
+        path: String,
+        from_line: usize,
+    },
+    /// `seen` is the content that the Worker knows the file by.
+    Edit {
+        edit: Edit,
+        seen: Option<Digest>,
+    },
+    /// Snapshot the attempt's result.
+    Propose(Vec<Change>),
+}
+
+impl From<LoopEvent> for Action {
+    fn from(event: LoopEvent) -> Self {
+        Self::Record(Box::new(Event::Loop(event)))
+    }
+}
+
+pub fn decide(task: &Task, now: Timestamp) -> Action {
+    let running = task.state == State::Running;
+    if task.ledger.pending.as_ref().is_some_and(|patch| running || !patch.purpose.is_task_work()) {
+        return Action::ApplyPatch;
+    }
+    if running && task.run.is_some() {
+        return Action::AwaitRun;
+    }
+    if task.closing {
+        return Action::Stop(Outcome::new(
+            State::Closed,
+            Some(Reason::ClosedByUser),
+            "Closed. Its work so far is kept.",
+        ));
+    }
+    match task.state {
+        State::Running => work(task, now),
+        State::Pending => start(task, now),
+        State::InputRequired => match task.question().and_then(|question| question.expires_at) {
+            Some(deadline) if deadline > now => Action::SleepUntil(deadline),
+            Some(_) => {
+                Action::Stop(Outcome::failed(Reason::PermissionExpired, "The request for full permission expired."))
+            }
+            None => Action::Rest,
+        },
+        State::Completed | State::Failed | State::NeedsRecovery | State::Closed => Action::Rest,
+    }
+}
+
+fn start(task: &Task, now: Timestamp) -> Action {
+    if task.spec.held {
+        return Action::Rest;
+    }
+    if let Some((_, Answer::Denied)) = task.job.answer {
+        return Action::Stop(job::refusal(task));
+    }
+    match task.outcome.as_ref().and_then(|outcome| outcome.retry_at) {
+        Some(time) if time > now => Action::SleepUntil(time),
+        _ => Action::Start { after: task.spec.after.filter(|_| task.snapshots.is_empty()) },
+    }
+}
+
+fn work(task: &Task, now: Timestamp) -> Action {
+    if let Some(mark) = task.ledger.revert_from {
+        return Action::Revert(reversed(&task.ledger.since(mark)));
+    }
+    if let Some((program, result)) = &task.fault {
+        return Action::Stop(interruption(task, program, result, now));
+    }
+    match task.spec.team {
+        Team::Solo(_) => job::decide(task, now),
+        Team::Loop(_) => breakdown::decide(task),
+    }
+}
+
+fn interruption(task: &Task, program: &Program, result: &RunResult, now: Timestamp) -> Outcome {
+    match program {
+        Program::Agent(launch) => {
+            let outcome = job::trouble(task, result, launch.role, now);
+            // In the loop a crashed agent is no verdict on the work, and the plan so far is worth keeping.
+            let crashed = matches!(result.exit, Exit::Code(_)) && outcome.state == State::Failed;
+            if crashed { Outcome { state: State::NeedsRecovery, ..outcome } } else { outcome }
+        }
+        Program::Check { command } => result.trouble(&format!("The check `{command}`")),
+        Program::Command { argv } => result.trouble(&format!("The command `{}`", argv.join(" "))),
+    }
+}

@@ -1,0 +1,68 @@
+//! The facts that the journal holds. Their JSON is a stored format: add to it, and never rename or remove.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Outcome, Patch, Run, RunResult, Spec, State, Team};
+use crate::Digest;
+use crate::breakdown::LoopEvent;
+use crate::snapshot::{Change, RelPath};
+
+#[derive(Debug, Clone, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Event {
+    Submitted(Box<Spec>),
+    Dispatched,
+    /// It has its folder and a slot.
+    Started {
+        base: Digest,
+    },
+    CloseRequested,
+    /// It has given them up.
+    Stopped {
+        outcome: Outcome,
+        snapshot: Option<Digest>,
+    },
+    Resumed(Resumption),
+    Responded {
+        question: String,
+        answer: Answer,
+    },
+    RunClaimed(Run),
+    RunEnded {
+        result: RunResult,
+        changes: Vec<Change>,
+    },
+    PatchClaimed(Patch),
+    PatchApplied {
+        skipped: Vec<RelPath>,
+    },
+    SessionsDeleted,
+    Loop(LoopEvent),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "how", content = "team", rename_all = "snake_case")]
+pub enum Resumption {
+    Recover,
+    Retry,
+    Reassign(Box<Team>),
+}
+
+impl Event {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Loop(event) => event.into(),
+            other => other.into(),
+        }
+    }
+
+    pub(super) fn state_after(&self) -> Option<State> {
+        match self {
+            Self::Started { .. } => Some(State::Running),
+            Self::Stopped { outcome, .. } => Some(outcome.state),
+            Self::Resumed(_) | Self::Responded { .. } => Some(State::Pending),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Every change that a task made to files, in order. Diff, rework, undo and apply all read this.
+
+use serde::{Deserialize, Serialize};
+
+use crate::snapshot::{Change, RelPath, net};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Purpose {
+    Edit,
+    Rework,
+    Undo,
+    Redo,
+    Restore,
+    Apply,
+}
+
+impl Purpose {
+    /// True for what the task does where it works; false for what the user asks of it afterwards.
+    pub fn is_task_work(self) -> bool {
+        matches!(self, Self::Edit | Self::Rework)
+    }
+}
+
+/// Changes that we write ourselves.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Patch {
+    pub purpose: Purpose,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Ledger {
+    changes: Vec<Change>,
+    /// Claimed, and perhaps partly written.
+    pub pending: Option<Patch>,
+    /// Where the changes start that must be taken back before anything else happens.
+    pub revert_from: Option<usize>,
+    /// What reworks, undos and restores overwrote.
+    pub reverted: Vec<Change>,
+    /// The undo in force.
+    pub undone: Option<Vec<Change>>,
+    /// What `apply` wrote to the project.
+    pub applied: Vec<Change>,
+    applied_up_to: usize,
+}
+
+impl Ledger {
+    /// The present position, to measure later changes from.
+    pub fn mark(&self) -> usize {
+        self.changes.len()
+    }
+
+    pub fn all(&self) -> &[Change] {
+        &self.changes
+    }
+
+    pub fn since(&self, mark: usize) -> Vec<Change> {
+        net(self.changes.iter().skip(mark))
+    }
+
+    pub fn unapplied(&self) -> Vec<Change> {
+        self.since(self.applied_up_to)
+    }
+
+    pub(super) fn add(&mut self, changes: Vec<Change>, forbidden: bool) {
+        if forbidden && !changes.is_empty() {
+            self.revert_from = Some(self.mark());
+        }
+        self.changes.extend(changes);
+    }
+
+    pub(super) fn settle(&mut self, skipped: &[RelPath]) -> Option<Patch> {
+        let mut patch = self.pending.take()?;
+        patch.changes.retain(|change| !skipped.contains(&change.path));
+        let changes = patch.changes.iter().cloned();
+        if matches!(patch.purpose, Purpose::Rework | Purpose::Undo | Purpose::Restore) {
+            self.reverted.extend(changes.clone());
+        }
+        match patch.purpose {
+            Purpose::Edit => self.changes.extend(changes),
+            Purpose::Rework => {
+                self.changes.extend(changes);
+                self.revert_from = None;
+            }
+            Purpose::Undo => self.undone = Some(changes.collect()),
+            Purpose::Redo => self.undone = None,
+            Purpose::Restore => {}
+            Purpose::Apply => {
+                self.applied.extend(changes);
+                self.applied_up_to = self.mark();
+            }
+        }
+        Some(patch)
+    }
+
+    /// Work that was undone no longer counts once the task starts over.
+    pub(super) fn restart(&mut self) {
+        if self.undone.take().is_some() {
+            *self = Self { reverted: std::mem::take(&mut self.reverted), ..Self::default() };
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! A task: what its journal entries add up to, and what should happen to it next.
+//!
+//! [`Task::apply`] folds recorded facts and never parses or judges, so an old journal reads the same
+//! in every later release. All judgement is in [`decide`].
+
+mod brief;
+pub mod checks;
+mod decide;
+mod event;
+mod job;
+mod ledger;
+pub mod marker;
+mod outcome;
+mod question;
+mod run;
+mod spec;
+mod steps;
+mod view;
+
+use jiff::Timestamp;
+
+pub use brief::brief;
+pub use checks::CheckResult;
+pub use decide::{Action, decide};
+pub use event::{Event, Resumption};
+pub use ledger::{Ledger, Patch, Purpose};
+pub use outcome::{Outcome, Reason, State, StepResult, StepState};
+pub use question::{Answer, Choice, Question, QuestionKind};
+pub use run::{Access, AgentLaunch, Cause, Exit, Fault, FaultKind, Program, Run, RunResult, Session, Spend, Usage};
+pub use spec::{Dispatcher, Previous, Role, Roles, Spec, Team};
+pub use steps::{Step, parse_steps, validate_steps};
+
+use crate::breakdown::{Breakdown, LoopEvent};
+use crate::config::Executor;
+use crate::journal::{Entry, Listing};
+use crate::snapshot::Change;
+use crate::{Digest, Error, Result, TaskId};
+
+#[derive(Debug, Clone)]
+pub struct Task {
+    pub id: TaskId,
+    pub spec: Spec,
+    pub state: State,
+    /// The number of its last entry.
+    pub revision: u32,
+    pub created: Timestamp,
+    pub updated: Timestamp,
+    /// Time spent running, without waits.
+    pub busy_millis: i64,
+    pub closing: bool,
+    /// How it last stopped. Cleared when it is resumed.
+    pub outcome: Option<Outcome>,
+    /// A program that was claimed and has no outcome yet.
+    pub run: Option<Run>,
+    pub runs: u32,
+    pub ledger: Ledger,
+    pub snapshots: Vec<Digest>,
+    /// Results of the checks on the folder as it is now.
+    pub checks: Vec<CheckResult>,
+    pub spend: Vec<Spend>,
+    /// Agent sessions that we created and have not deleted.
+    pub sessions: Vec<(Executor, String)>,
+    pub questions: u32,
+    pub final_message: Option<String>,
+    pub breakdown: Breakdown,
+    job: job::Job,
+    /// A run in the loop that went wrong in a way that stops the task.
+    fault: Option<(Program, RunResult)>,
+}
+
+impl Task {
+    pub fn new(id: TaskId, spec: Spec, at: Timestamp) -> Self {
+        Self {
+            id,
+            spec,
+            state: State::Pending,
+            revision: 1,
+            created: at,
+            updated: at,
+            busy_millis: 0,
+            closing: false,
+            outcome: None,
+            run: None,
+            runs: 0,
+            ledger: Ledger::default(),
+            snapshots: Vec::new(),
+            checks: Vec::new(),
+            spend: Vec::new(),
+            sessions: Vec::new(),
+            questions: 0,
+            final_message: None,
+            breakdown: Breakdown::default(),
+            job: job::Job::default(),
+            fault: None,
+        }
+    }
+
+    pub fn replay(id: TaskId, entries: Vec<Entry>) -> Result<Self> {
+        let mut entries = entries.into_iter();
+        let Some(Entry { event: Event::Submitted(spec), at, .. }) = entries.next() else {
+            return Err(Error::internal(format!("the journal has no submission for {id}")));
+        };
+        let mut task = Self::new(id, *spec, at);
+        entries.for_each(|entry| task.apply(entry));
+        Ok(task)
+    }
+
+    pub fn apply(&mut self, Entry { number, at, event }: Entry) {
+        if self.state == State::Running {
+            self.busy_millis += (at.as_millisecond() - self.updated.as_millisecond()).max(0);
+        }
+        (self.revision, self.updated) = (number, at);
+        self.state = event.state_after().unwrap_or(self.state);
+        match event {
+            Event::Submitted(_) => {}
+            Event::Dispatched => self.spec.held = false,
+            Event::Started { base } => {
+                (self.outcome, self.fault) = (None, None);
+                self.checks.clear();
+                self.snapshots.push(base);
+            }
+            Event::CloseRequested => self.closing = true,
+            Event::Stopped { outcome, snapshot } => self.stop(outcome, snapshot),
+            Event::Resumed(how) => self.resume(how),
+            Event::Responded { answer, .. } => {
+                if let Some(question) = self.outcome.take().and_then(|outcome| outcome.question) {
+                    self.job.answer = Some((question, answer));
+                }
+            }
+            Event::RunClaimed(run) => {
+                self.runs = run.number;
+                self.job.note_launch(&run.program);
+                self.run = Some(run);
+            }
+            Event::RunEnded { result, changes } => self.end_run(result, changes),
+            Event::PatchClaimed(patch) => self.ledger.pending = Some(patch),
+            Event::PatchApplied { skipped } => {
+                let Some(patch) = self.ledger.settle(&skipped) else { return };
+                if patch.purpose == Purpose::Edit {
+                    self.breakdown.note_edit(&patch.changes);
+                }
+                if patch.purpose.is_task_work() {
+                    self.checks.clear();
+                }
+            }
+            Event::SessionsDeleted => self.sessions.clear(),
+            Event::Loop(event) => {
+                if let (LoopEvent::Answered(reply), Some(talk)) = (&event, &self.breakdown.talk) {
+                    self.charge(talk.role, &reply.usage);
+                }
+                self.snapshots.extend(event.snapshot());
+                self.breakdown.apply(event, &mut self.ledger);
+            }
+        }
+    }
+
+    /// How the index should list the task once `events` are added.
+    pub fn listing(&self, events: &[Event]) -> Listing {
+        let state = events.iter().rev().find_map(Event::state_after).unwrap_or(self.state);
+        let patching = match events.last() {
+            Some(Event::PatchClaimed(_)) => true,
+            Some(Event::PatchApplied { .. }) => false,
+            _ => self.ledger.pending.is_some(),
+        };
+        let key = self.spec.key.as_ref().map(Digest::of);
+        Listing { state, unsettled: !state.is_final() || patching, key }
+    }
+
+    pub fn question(&self) -> Option<&Question> {
+        self.outcome.as_ref()?.question.as_ref()
+    }
+
+    fn stop(&mut self, outcome: Outcome, snapshot: Option<Digest>) {
+        self.snapshots.extend(snapshot);
+        self.questions += u32::from(outcome.question.is_some());
+        self.job.note_stop(&outcome);
+        if outcome.state.is_final() {
+            (self.closing, self.run) = (false, None);
+            // Part of it may have been written, and undo must know.
+            self.ledger.settle(&[]);
+        }
+        self.outcome = Some(outcome);
+    }
+
+    fn resume(&mut self, how: Resumption) {
+        self.outcome = None;
+        match how {
+            Resumption::Recover => return,
+            Resumption::Retry => self.breakdown = Breakdown::default(),
+            Resumption::Reassign(team) => {
+                self.spec.team = *team;
+                self.breakdown.change_hands();
+            }
+        }
+        self.job = job::Job::default();
+        self.ledger.restart();
+    }
+
+    fn end_run(&mut self, result: RunResult, changes: Vec<Change>) {
+        let Some(Run { program, .. }) = self.run.take() else { return };
+        let access = program.agent().map(|launch| launch.access);
+        self.ledger.add(changes, access == Some(Access::ReadOnly));
+        if let Some(launch) = program.agent() {
+            self.charge(launch.role, &result.usage);
+            let new = result.session.iter().filter(|id| self.sessions.iter().all(|(_, known)| known != *id));
+            let new = new.map(|id| (self.spec.team.executor(launch.role).clone(), id.clone())).next();
+            self.sessions.extend(new);
+        }
+        if !matches!(program, Program::Check { .. }) && access != Some(Access::ReadOnly) {
+            self.checks.clear();
+        }
+        match &program {
+            Program::Agent(launch) if launch.role == Role::Solo => {
+                self.final_message = Some(result.output.clone());
+                self.job.note_result(result);
+            }
+            _ if result.stops_the_task(&program) => {
+                self.breakdown.note_interruption();
+                self.fault = Some((program, result));
+            }
+            Program::Check { command } => self.checks.push(CheckResult { command: command.clone(), result }),
+            Program::Agent(_) => self.breakdown.note_agent_reply(result),
+            Program::Command { .. } => self.breakdown.note_command(&result),
+        }
+    }
+
+    fn charge(&mut self, role: Role, usage: &Usage) {
+        let executor = &self.spec.team.executor(role).name;
+        match self.spend.iter_mut().find(|spend| spend.role == role && spend.executor == *executor) {
+            Some(spend) => (spend.calls, spend.usage) = (spend.calls + 1, spend.usage.plus(usage)),
+            None => self.spend.push(Spend { role, executor: executor.clone(), calls: 1, usage: *usage }),
+        }
+    }
+}

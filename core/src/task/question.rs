@@ -1,0 +1,92 @@
+//! What an agent can ask, and what counts as an answer.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Task;
+use crate::{Code, Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum QuestionKind {
+    Message,
+    Choice,
+    Permission,
+    /// Ours, when an agent stops at its spending or turn limit.
+    Budget,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Choice {
+    pub label: String,
+    pub description: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Question {
+    /// `q1`, `q2`, … within the task.
+    pub id: String,
+    pub kind: QuestionKind,
+    pub text: String,
+    pub options: Vec<Choice>,
+    /// Only a permission request expires.
+    pub expires_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Text(String),
+    Approved,
+    Denied,
+}
+
+impl Question {
+    fn read(&self, text: &str) -> Result<Answer> {
+        let text = text.trim();
+        let refuse =
+            |hint: String| Error::new(Code::InvalidAnswer, format!("{text:?} does not answer {}", self.id), hint);
+        match self.kind {
+            QuestionKind::Message if text.is_empty() => Err(refuse("Give the answer as text.".into())),
+            QuestionKind::Message => Ok(Answer::Text(text.into())),
+            QuestionKind::Permission | QuestionKind::Budget => match text.to_lowercase().as_str() {
+                "approve" | "allow" | "yes" | "y" => Ok(Answer::Approved),
+                "deny" | "no" | "n" => Ok(Answer::Denied),
+                _ => Err(refuse("Answer approve or deny.".into())),
+            },
+            QuestionKind::Choice => {
+                let labels: Vec<_> = self.options.iter().map(|option| option.label.as_str()).collect();
+                let exact = labels.iter().find(|label| **label == text);
+                let loose = labels.iter().find(|label| label.to_lowercase() == text.to_lowercase());
+                let numbered = text.parse::<usize>().ok().and_then(|number| labels.get(number.checked_sub(1)?));
+                let label = exact.or(loose).or(numbered).ok_or_else(|| refuse(format!("Answer one of {labels:?}.")))?;
+                Ok(Answer::Text((*label).into()))
+            }
+        }
+    }
+}
+
+impl Task {
+    /// The open question and what `text` means as its answer. Once a task has asked twice, an answer that does
+    /// not name its question could have been meant for the earlier one, so it is refused.
+    pub fn read_answer(&self, input: Option<&str>, text: &str, now: Timestamp) -> Result<(&Question, Answer)> {
+        let status = format!("See `bidctl task status {}`.", self.id);
+        let Some(question) = self.question().filter(|_| !self.closing) else {
+            let code = if input.is_some() { Code::StaleInput } else { Code::WrongState };
+            return Err(Error::new(code, format!("{} is {} and has no open question", self.id, self.state), status));
+        };
+        if input.map_or(self.questions > 1, |input| !input.eq_ignore_ascii_case(&question.id)) {
+            let message = format!("{} is now asking {}: {}", self.id, question.id, question.text);
+            return Err(Error::new(
+                Code::StaleInput,
+                message,
+                format!("To answer that, add `--input {}`.", question.id),
+            ));
+        }
+        if question.expires_at.is_some_and(|deadline| deadline <= now) {
+            return Err(Error::new(Code::StaleInput, format!("question {} has expired", question.id), status));
+        }
+        Ok((question, question.read(text)?))
+    }
+}

@@ -1,0 +1,131 @@
+//! Everything that is fixed when a task is submitted.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{State, Step};
+use crate::config::{Executor, Permission, Settings, Variables};
+use crate::snapshot::FileChange;
+use crate::{Digest, TaskId, text};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Spec {
+    pub title: Option<String>,
+    pub prompt: String,
+    /// Empty unless the submitter gave steps.
+    pub steps: Vec<Step>,
+    /// Steps that an earlier iteration finished.
+    pub locked_steps: Vec<i64>,
+    pub dir: PathBuf,
+    pub managed: bool,
+    /// Where an isolated task works.
+    pub copy: Option<PathBuf>,
+    pub team: Team,
+    pub permission: Permission,
+    pub checks: Vec<String>,
+    pub settings: Settings,
+    pub env: Variables,
+    pub key: Option<String>,
+    /// Tells a repeat of this submission from another use of its key.
+    pub fingerprint: Digest,
+    pub after: Option<TaskId>,
+    /// The task that dispatched this one.
+    pub parent: Option<TaskId>,
+    /// Created but not yet dispatched.
+    pub held: bool,
+    pub dispatcher: Dispatcher,
+    pub images: Vec<PathBuf>,
+    pub input_files: Vec<PathBuf>,
+    pub previous: Option<Previous>,
+}
+
+impl Spec {
+    pub fn workdir(&self) -> &Path {
+        self.copy.as_deref().unwrap_or(&self.dir)
+    }
+
+    pub fn headline(&self) -> String {
+        text::one_line(self.title.as_ref().unwrap_or(&self.prompt), 100)
+    }
+
+    pub fn steps_or_default(&self) -> Vec<Step> {
+        if self.steps.is_empty() { vec![Step { id: 1, description: self.headline() }] } else { self.steps.clone() }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dispatcher {
+    pub platform: Option<String>,
+    pub session_id: Option<String>,
+}
+
+/// The iteration that this one was handed off from.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Previous {
+    pub id: TaskId,
+    pub executor: String,
+    pub state: State,
+    pub request: String,
+    pub summary: String,
+    pub files: Vec<FileChange>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    /// An agent that has the whole job.
+    Solo,
+    Manager,
+    Worker,
+    Reviewer,
+    /// The stronger Worker that gets what the first could not finish.
+    Escalation,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Team {
+    Solo(Box<Executor>),
+    Loop(Box<Roles>),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Roles {
+    pub manager: Executor,
+    pub worker: Executor,
+    pub reviewer: Executor,
+    pub escalation: Option<Executor>,
+}
+
+impl Team {
+    pub fn executor(&self, role: Role) -> &Executor {
+        match (self, role) {
+            (Self::Solo(executor), _) => executor,
+            (Self::Loop(roles), Role::Manager) => &roles.manager,
+            (Self::Loop(roles), Role::Reviewer) => &roles.reviewer,
+            (Self::Loop(roles), Role::Escalation) => roles.escalation.as_ref().unwrap_or(&roles.worker),
+            (Self::Loop(roles), Role::Worker | Role::Solo) => &roles.worker,
+        }
+    }
+
+    /// Each executor once, the one that does the work first.
+    pub fn members(&self) -> Vec<&Executor> {
+        let mut members: Vec<&Executor> = Vec::new();
+        for executor in [Role::Worker, Role::Manager, Role::Reviewer, Role::Escalation].map(|role| self.executor(role))
+        {
+            if members.iter().all(|member| member.name != executor.name) {
+                members.push(executor);
+            }
+        }
+        members
+    }
+
+    /// Whether `role` is played by the Worker's own model, whose second opinion is worth little.
+    pub fn is_worker_model(&self, role: Role) -> bool {
+        let executor = self.executor(role);
+        executor.agent().is_none() && executor.name == self.executor(Role::Worker).name
+    }
+}
