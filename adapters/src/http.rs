@@ -1,0 +1,29 @@
+//! HTTP clients.
+
+use std::time::Duration;
+
+use reqwest::{Client, Url};
+
+/// A client for `url`. Retries are the caller's business, and a proxy is never used for this machine.
+pub fn client(url: &str) -> reqwest::Result<Client> {
+    let mut builder = Client::builder()
+        .user_agent(concat!("bidctl/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(10))
+        .retry(reqwest::retry::never());
+    if Url::parse(url).is_ok_and(|url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"))) {
+        builder = builder.no_proxy();
+    }
+    if url.starts_with("http://") {
+        // Loading the system's certificates is slow, and fails where there are none.
+        builder = builder.tls_certs_only([]);
+    }
+    builder.build()
+}
+
+/// The innermost cause, which is the one that says what happened.
+pub fn cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}

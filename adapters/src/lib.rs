@@ -1,0 +1,9 @@
+//! The outside world: model servers, agents, the sandbox and processes. Nothing here knows of the journal.
+
+pub mod agent;
+pub mod http;
+pub mod llama;
+pub mod model;
+pub mod process;
+pub mod sandbox;
+pub mod socket;

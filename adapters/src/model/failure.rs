@@ -1,0 +1,74 @@
+//! The ways that a model call fails, and what each means for the task.
+
+use std::time::Duration;
+
+use bid_core::task::{Outcome, Reason};
+use bid_core::{regex, text};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Unreachable,
+    /// A server error, or a stream that broke off.
+    Unavailable,
+    RateLimited,
+    Timeout,
+    Unauthorized,
+    Overflow,
+    Rejected,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub(super) kind: Kind,
+    pub(super) retry_after: Option<Duration>,
+    detail: String,
+}
+
+impl Failure {
+    pub(super) fn new(kind: Kind, detail: impl Into<String>) -> Self {
+        Self { kind, detail: detail.into(), retry_after: None }
+    }
+
+    pub(super) fn from_status(status: u16, body: &str) -> Self {
+        let kind = match status {
+            401 | 403 => Kind::Unauthorized,
+            429 => Kind::RateLimited,
+            _ if regex!(r"(?i)context[ _](size|length|window)").is_match(body) => Kind::Overflow,
+            408 | 500.. => Kind::Unavailable,
+            _ => Kind::Rejected,
+        };
+        Self::new(kind, format!("HTTP {status}: {}", text::one_line(body, 400)))
+    }
+
+    pub(super) fn at(self, url: &str) -> Self {
+        Self { detail: format!("The model server at {url} failed: {}", self.detail), ..self }
+    }
+
+    pub(super) fn is_transient(&self) -> bool {
+        matches!(self.kind, Kind::Unreachable | Kind::Unavailable | Kind::RateLimited)
+    }
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        let (reason, hint) = match failure.kind {
+            Kind::Unreachable => (
+                Reason::ModelUnreachable,
+                "Start the server. If you have none, `bidctl model pull` sets one up, and `task reassign` moves the task to it.",
+            ),
+            Kind::Unavailable => (Reason::ModelServerFailed, "See the server's own log."),
+            Kind::RateLimited => (Reason::UsageLimit, "Wait for the limit to reset."),
+            Kind::Timeout => (Reason::ModelTimeout, "The executor's `timeout` and `idle_timeout` set the limits."),
+            Kind::Unauthorized => {
+                (Reason::AuthenticationFailed, "Check the key that `api_key_env` or `api_key_file` names.")
+            }
+            Kind::Overflow => {
+                (Reason::ContextExceeded, "Give the server a larger context, or submit a shorter request.")
+            }
+            Kind::Rejected => {
+                (Reason::ModelRejected, "Check the executor's `endpoint` and `model`, then reassign the task to it.")
+            }
+        };
+        Self::needs_recovery(reason, failure.detail, hint)
+    }
+}

@@ -1,0 +1,101 @@
+//! Chat completions from any OpenAI-compatible server, with hard deadlines and bounded retries.
+
+mod failure;
+mod server;
+mod stream;
+
+use std::time::{Duration, Instant};
+
+use bid_core::breakdown::{Ending, ModelRequest, Reply};
+use bid_core::config::Model;
+use bid_core::task::Usage;
+use serde_json::{Value, json};
+
+pub use failure::Failure;
+use failure::Kind;
+pub use server::{Endpoint, Flavour, Server};
+
+const RETRY_DELAYS_MS: [u64; 3] = [250, 1000, 3000];
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+
+/// No tokenizer packs more than this many bytes into a token on average.
+const MOST_BYTES_PER_TOKEN: u64 = 8;
+
+pub struct Call<'a> {
+    pub endpoint: &'a Endpoint,
+    pub model: &'a Model,
+    pub request: &'a ModelRequest,
+    pub total: Duration,
+    pub idle: Duration,
+}
+
+impl Call<'_> {
+    /// Dropping the future closes the connection, which is how a server learns to stop.
+    pub async fn reply(&self) -> Result<Reply, Failure> {
+        let started = Instant::now();
+        let late = || Failure::new(Kind::Timeout, format!("no complete reply within {} s", self.total.as_secs()));
+        let (text, ending, usage) =
+            match tokio::time::timeout(self.total, self.with_retries()).await.unwrap_or_else(|_| Err(late())) {
+                // A conversation that has grown too long can start again. A first message that is too long cannot.
+                Err(failure) if failure.kind == Kind::Overflow && self.request.messages.len() > 2 => {
+                    (String::new(), Ending::Overflow, Usage::default())
+                }
+                Err(failure) => return Err(failure.at(&self.endpoint.chat)),
+                Ok(heard) => (heard.text, heard.ending, heard.usage),
+            };
+        Ok(Reply { text, ending, usage, millis: started.elapsed().as_millis() as u64 })
+    }
+
+    async fn with_retries(&self) -> Result<stream::Heard, Failure> {
+        let server = self.endpoint.identify().await;
+        let bytes: u64 = self.request.messages.iter().map(|message| message.content.len() as u64).sum();
+        let context = self.model.context_tokens.map(u64::from).or(server.context_tokens);
+        if let Some(context) = context.filter(|context| bytes > context * MOST_BYTES_PER_TOKEN) {
+            return Err(Failure::new(Kind::Overflow, format!("a prompt of {bytes} bytes cannot fit {context} tokens")));
+        }
+        let mut grammar = self.model.grammar.unwrap_or(server.flavour != Flavour::Other);
+        let mut delays = RETRY_DELAYS_MS.into_iter().map(Duration::from_millis);
+        loop {
+            let failure = match stream::complete(self.endpoint, &self.body(server.flavour, grammar), self.idle).await {
+                // With thinking on, a grammar constrains the reasoning and no answer follows.
+                Ok(heard) if grammar && heard.text.trim().is_empty() && heard.reasoned => {
+                    Failure::new(Kind::Rejected, "")
+                }
+                // Some servers drop the start of a long prompt and say so only in the count.
+                Ok(heard) if (1024..bytes / MOST_BYTES_PER_TOKEN).contains(&heard.usage.input_tokens) => Failure::new(
+                    Kind::Overflow,
+                    format!("the server read only {} tokens of {bytes} bytes", heard.usage.input_tokens),
+                ),
+                Ok(heard) => return Ok(heard),
+                Err(failure) => failure,
+            };
+            if failure.kind == Kind::Rejected && std::mem::take(&mut grammar) {
+                continue;
+            }
+            match delays.next().filter(|_| failure.is_transient()).map(|delay| failure.retry_after.unwrap_or(delay)) {
+                Some(delay) if delay <= LONGEST_RETRY_AFTER => tokio::time::sleep(delay).await,
+                _ => return Err(failure),
+            }
+        }
+    }
+
+    fn body(&self, flavour: Flavour, grammar: bool) -> Value {
+        let mut body = json!({
+            "model": self.model.name,
+            "messages": self.request.messages,
+            "temperature": (f64::from(self.request.temperature) * 100.0).round() / 100.0,
+            "max_tokens": self.model.max_tokens,
+            "stream": true,
+            "stream_options": {"include_usage": true},
+        });
+        if flavour != Flavour::Other {
+            body["chat_template_kwargs"] = json!({"enable_thinking": false});
+        }
+        match flavour {
+            _ if !grammar => {}
+            Flavour::Vllm => body["structured_outputs"] = json!({"grammar": self.request.grammar}),
+            Flavour::LlamaCpp | Flavour::Other => body["grammar"] = json!(self.request.grammar),
+        }
+        body
+    }
+}

@@ -1,0 +1,104 @@
+//! One streamed completion.
+
+use std::time::Duration;
+
+use bid_core::breakdown::Ending;
+use bid_core::task::Usage;
+use eventsource_stream::Eventsource;
+use futures_util::StreamExt;
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use serde_json::Value;
+
+use super::Endpoint;
+use super::failure::{Failure, Kind};
+use crate::http::cause;
+
+const MAX_REPLY_BYTES: usize = 1 << 20;
+const MAX_STREAM_BYTES: usize = 64 << 20;
+
+pub struct Heard {
+    pub text: String,
+    pub reasoned: bool,
+    pub ending: Ending,
+    pub usage: Usage,
+    finished: bool,
+}
+
+pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Result<Heard, Failure> {
+    let broken = |error: &dyn std::error::Error| Failure::new(Kind::Unavailable, cause(error));
+    let response = within(idle, endpoint.post().json(body).send()).await?;
+    let response = response.map_err(|error| Failure::new(Kind::Unreachable, cause(&error)))?;
+    let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+    if !response.status().is_success() {
+        let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
+        let mut failure =
+            Failure::from_status(response.status().as_u16(), &within(idle, response.text()).await?.unwrap_or_default());
+        failure.retry_after = retry_after;
+        return Err(failure);
+    }
+    let mut heard = Heard {
+        text: String::new(),
+        reasoned: false,
+        ending: Ending::Complete,
+        usage: Usage::default(),
+        finished: false,
+    };
+    if header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("application/json")) {
+        heard.add(&within(idle, response.json()).await?.map_err(|error| broken(&error))?, "message")?;
+        return Ok(heard);
+    }
+    let mut received = 0;
+    let bounded = response.bytes_stream().take_while(move |chunk| {
+        received += chunk.as_ref().map_or(0, |bytes| bytes.len());
+        std::future::ready(received <= MAX_STREAM_BYTES)
+    });
+    let mut events = bounded.eventsource();
+    while let Some(event) = within(idle, events.next()).await? {
+        let event = event.map_err(|error| broken(&error))?;
+        if event.data.trim() == "[DONE]" {
+            return Ok(heard);
+        }
+        heard.add(&serde_json::from_str(&event.data).map_err(|error| broken(&error))?, "delta")?;
+        if heard.text.len() > MAX_REPLY_BYTES || is_looping(heard.text.as_bytes()) {
+            return Ok(Heard { ending: Ending::CutOff, ..heard });
+        }
+    }
+    if heard.finished { Ok(heard) } else { Err(Failure::new(Kind::Unavailable, "the reply broke off")) }
+}
+
+async fn within<T>(idle: Duration, work: impl Future<Output = T>) -> Result<T, Failure> {
+    tokio::time::timeout(idle, work)
+        .await
+        .map_err(|_| Failure::new(Kind::Timeout, format!("silent for {} s", idle.as_secs())))
+}
+
+impl Heard {
+    fn add(&mut self, chunk: &Value, part: &str) -> Result<(), Failure> {
+        if !chunk["error"].is_null() {
+            let status = chunk["error"]["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+            return Err(Failure::from_status(status.unwrap_or(500), &chunk["error"].to_string()));
+        }
+        let choice = &chunk["choices"][0];
+        self.text += choice[part]["content"].as_str().unwrap_or_default();
+        self.reasoned |= choice[part]["reasoning_content"].is_string() || choice[part]["reasoning"].is_string();
+        if let Some(reason) = choice["finish_reason"].as_str() {
+            self.finished = true;
+            self.ending = if matches!(reason, "length" | "content_filter") { Ending::CutOff } else { Ending::Complete };
+        }
+        if let Some(input_tokens) = chunk["usage"]["prompt_tokens"].as_u64() {
+            let cached = chunk["usage"]["prompt_tokens_details"]["cached_tokens"]
+                .as_u64()
+                .or(chunk["timings"]["cache_n"].as_u64());
+            let output_tokens = chunk["usage"]["completion_tokens"].as_u64().unwrap_or(0);
+            self.usage = Usage { input_tokens, cached_tokens: cached.unwrap_or(0), output_tokens, cost_usd: None };
+        }
+        Ok(())
+    }
+}
+
+/// Whether the text ends in one passage said over and over.
+fn is_looping(text: &[u8]) -> bool {
+    const WINDOW: usize = 2400;
+    let Some(tail) = text.last_chunk::<WINDOW>() else { return false };
+    (1..=WINDOW / 6).any(|period| tail[period..] == tail[..WINDOW - period])
+}

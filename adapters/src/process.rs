@@ -1,0 +1,88 @@
+//! Starting a program, and ending everything that it started.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use bid_core::config::Variables;
+use nix::sys::signal::{Signal, kill};
+use serde::{Deserialize, Serialize};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+/// Every process of a run inherits this variable, so that one that has left its parent can still be found.
+pub const TAG_VARIABLE: &str = "BID_RUN_TAG";
+
+const TERM_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Invocation {
+    pub argv: Vec<String>,
+    pub cwd: PathBuf,
+    /// The whole environment. Nothing is inherited.
+    pub env: Variables,
+    pub stdin: String,
+}
+
+impl Invocation {
+    /// The program as the task's own PATH finds it.
+    pub fn program(&self) -> io::Result<PathBuf> {
+        let name = self.argv.first().map_or("", String::as_str);
+        let path = self.env.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
+        which::which_in(name, Some(path), &self.cwd).map_err(|_| {
+            io::Error::new(io::ErrorKind::NotFound, format!("{name} is not an executable on the submitter's PATH"))
+        })
+    }
+
+    pub fn command(&self) -> io::Result<Command> {
+        let mut command = Command::new(self.program()?);
+        command.args(&self.argv[1..]).current_dir(&self.cwd).env_clear().envs(&self.env.0);
+        Ok(command)
+    }
+}
+
+/// Asks the processes that carry `tag`, their descendants and those of `supervisor` to end, then makes them.
+/// No recorded pid is ever signalled, since another process could have it by now.
+pub async fn end_tree(tag: &str, supervisor: Option<u32>) {
+    let (started, mut asked) = (Instant::now(), HashSet::new());
+    loop {
+        let alive = members(tag, supervisor);
+        // Past this, what is left is stuck in the kernel or belongs to another user.
+        if alive.is_empty() || started.elapsed() > TERM_GRACE * 3 {
+            return;
+        }
+        for pid in alive {
+            let signal = if started.elapsed() > TERM_GRACE {
+                Some(Signal::SIGKILL)
+            } else {
+                asked.insert(pid).then_some(Signal::SIGTERM)
+            };
+            kill(nix::unistd::Pid::from_raw(pid.as_u32().cast_signed()), signal).ok();
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+fn members(tag: &str, supervisor: Option<u32>) -> HashSet<Pid> {
+    let mut system = System::new();
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+    let marker = OsString::from(format!("{TAG_VARIABLE}={tag}"));
+    let processes = system.processes();
+    let tagged = processes.values().filter(|process| process.environ().contains(&marker)).map(sysinfo::Process::pid);
+    let mut tree: HashSet<Pid> = tagged.chain(supervisor.map(Pid::from_u32)).collect();
+    loop {
+        let children =
+            processes.values().filter(|process| process.parent().is_some_and(|parent| tree.contains(&parent)));
+        let new: Vec<_> = children.map(sysinfo::Process::pid).filter(|pid| !tree.contains(pid)).collect();
+        if new.is_empty() {
+            break;
+        }
+        tree.extend(new);
+    }
+    let running = |pid: &Pid| processes.get(pid).is_some_and(|process| process.status() != ProcessStatus::Zombie);
+    tree.retain(|pid| pid.as_u32() != std::process::id() && running(pid));
+    tree
+}

@@ -1,0 +1,114 @@
+//! The command line. It is a public contract: commands and flags may be added, never changed.
+
+mod submit;
+mod task;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+pub use submit::{Options, Place, Request};
+pub use task::TaskCommand;
+
+/// Hand work to a local model or a coding agent, and walk away.
+#[derive(Parser)]
+#[command(name = "bidctl", version)]
+pub struct Cli {
+    /// Print JSON, errors included
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Submit a task, show its progress, and exit with its outcome
+    #[command(after_help = task::EXIT_CODES)]
+    Run(Box<Request>),
+    /// Submit, follow and manage tasks
+    #[command(subcommand)]
+    Task(Box<TaskCommand>),
+    /// Control the background Runner, which otherwise starts on demand
+    #[command(subcommand)]
+    Runner(RunnerCommand),
+    /// Show or change settings
+    Config {
+        #[command(subcommand)]
+        command: Option<ConfigCommand>,
+    },
+    /// Set up a local model
+    #[command(subcommand)]
+    Model(ModelCommand),
+    /// Manage what is kept about finished tasks
+    #[command(subcommand)]
+    Record(RecordCommand),
+    #[command(name = bid_runner::supervisor::SUBCOMMAND, hide = true)]
+    Supervise { folder: PathBuf },
+    #[command(name = bid_adapters::sandbox::HELPER, hide = true)]
+    Confine {
+        /// The policy, then the command. As one list, so that no word of the command is read as a flag of ours.
+        #[arg(num_args = 2.., required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<String>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum RunnerCommand {
+    /// Start it in the background, unless it is running
+    Start,
+    /// Stop it. Runs go on, and the next Runner picks them up
+    Stop {
+        /// Close running and queued tasks first
+        #[arg(long)]
+        cancel: bool,
+    },
+    /// Say whether it is running, without starting it
+    Status,
+    /// Run it in the foreground
+    Serve {
+        /// Leave the terminal, and tell the starting client on standard output how the start went
+        #[arg(long, hide = true)]
+        detach: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ConfigCommand {
+    /// Print every setting, defaults included
+    Show,
+    /// Print one setting
+    Get { key: String },
+    /// Change a setting, such as executor.claude.budget_usd. Tasks already submitted keep theirs
+    Set {
+        key: String,
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+    },
+    /// Return a setting to its default
+    Unset { key: String },
+    /// Print the config file's path
+    Path,
+}
+
+#[derive(Subcommand)]
+pub enum ModelCommand {
+    /// Get llama.cpp and a model, and make them the `local` executor
+    Pull {
+        #[arg(default_value = bid_installer::MODELS[0].name, value_parser = bid_installer::MODELS.map(|model| model.name))]
+        model: String,
+        /// Download nothing if `local` already works, or a model server is running on this machine
+        #[arg(long)]
+        if_needed: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum RecordCommand {
+    /// Drop finished tasks' run logs and applied copies. Reports and the journal stay
+    Clean {
+        /// Only list the tasks
+        #[arg(long)]
+        dry_run: bool,
+    },
+}

@@ -1,0 +1,178 @@
+//! The flags that describe a task, and the submission that they become.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use bid_core::api::Submission;
+use bid_core::config::{Permission, Variables};
+use bid_core::task::{Dispatcher, parse_steps};
+use bid_core::{Code, Error, IoContext, Result, limits};
+use clap::Args;
+
+/// AgentBC's way to ask for a managed folder.
+const DEFAULT_PATH: &str = "default path";
+
+#[derive(Args)]
+pub struct Request {
+    /// What to do, or - to read it from standard input
+    pub prompt: String,
+    #[command(flatten)]
+    pub place: Place,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+pub struct Place {
+    /// The project folder [default: BID_WORKSPACE, else the current folder]
+    #[arg(long, alias = "customer-path", value_name = "PATH")]
+    dir: Option<PathBuf>,
+    /// Work in a new folder that BID makes
+    #[arg(long, conflicts_with = "dir")]
+    managed: bool,
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// Who does it: local, codex, claude, hermes or one from your config
+    #[arg(long, aliases = ["assignee", "to"], value_name = "NAME")]
+    executor: Option<String>,
+    /// A shell command that must pass for the task to complete. Repeatable
+    #[arg(long = "check", value_name = "CMD")]
+    checks: Vec<String>,
+    /// Let the checks use sockets and the network
+    #[arg(long)]
+    check_network: bool,
+    /// Work in a private copy, to be merged back with `task apply`
+    #[arg(long)]
+    isolate: bool,
+    /// What an agent may do: safe, full or inherit [default: safe]
+    #[arg(long, alias = "permission-mode", value_name = "MODE", value_parser = permission)]
+    permission: Option<Permission>,
+    /// A YAML or JSON file of steps
+    #[arg(long, value_name = "FILE")]
+    steps: Option<PathBuf>,
+    /// Repeating a submission with the same key gives the same task
+    #[arg(long)]
+    key: Option<String>,
+    /// Start only once this task has completed
+    #[arg(long, value_name = "ID")]
+    after: Option<String>,
+    /// A short name for lists and reports
+    #[arg(long)]
+    pub title: Option<String>,
+    /// Run an agent under the Manager/Worker/Reviewer loop
+    #[arg(long = "loop", help_heading = "Teams")]
+    looped: bool,
+    /// Who plans
+    #[arg(long, value_name = "NAME", help_heading = "Teams")]
+    manager: Option<String>,
+    /// Who writes
+    #[arg(long, value_name = "NAME", help_heading = "Teams")]
+    worker: Option<String>,
+    /// Who reviews
+    #[arg(long, value_name = "NAME", help_heading = "Teams")]
+    reviewer: Option<String>,
+    /// Who gets the items that the Worker cannot finish
+    #[arg(long, value_name = "NAME", help_heading = "Teams")]
+    escalate: Option<String>,
+    /// An image for the agent to look at. Repeatable
+    #[arg(long = "image", value_name = "FILE", help_heading = "Context")]
+    images: Vec<PathBuf>,
+    /// A file for the agent to read. Repeatable
+    #[arg(long = "input-file", value_name = "FILE", help_heading = "Context")]
+    input_files: Vec<PathBuf>,
+    /// The program that is dispatching this task, for the report
+    #[arg(long, value_name = "NAME", help_heading = "Context")]
+    source_platform: Option<String>,
+    /// Its conversation id, for the report
+    #[arg(long, value_name = "ID", help_heading = "Context")]
+    session_id: Option<String>,
+}
+
+fn permission(text: &str) -> Result<Permission, &'static str> {
+    text.parse().map_err(|_| "use safe, full or inherit")
+}
+
+impl Options {
+    pub fn submission(self, prompt: String, env: Variables) -> Result<Submission> {
+        let prompt = if prompt == "-" {
+            read_bounded(std::io::stdin(), "standard input", limits::PROMPT_BYTES)?
+        } else {
+            prompt
+        };
+        let read_steps = |path: &Path| {
+            parse_steps(&read_bounded(
+                std::fs::File::open(path).at("open", path)?,
+                &path.to_string_lossy(),
+                limits::REQUEST_BYTES,
+            )?)
+        };
+        let absolute = |paths: Vec<PathBuf>| {
+            paths.iter().map(|path| std::path::absolute(path).at("resolve", path)).collect::<Result<_>>()
+        };
+        Ok(Submission {
+            prompt,
+            title: self.title,
+            dir: None,
+            managed: false,
+            isolate: self.isolate,
+            executor: self.executor,
+            r#loop: self.looped,
+            manager: self.manager,
+            worker: self.worker,
+            reviewer: self.reviewer,
+            escalate: self.escalate,
+            permission: self.permission,
+            checks: self.checks,
+            check_network: self.check_network,
+            steps: self.steps.as_deref().map(read_steps).transpose()?.unwrap_or_default(),
+            key: self.key,
+            after: self.after.as_deref().map(str::parse).transpose()?,
+            parent: std::env::var("BID_TASK_ID").ok().and_then(|id| id.parse().ok()),
+            hold: false,
+            dispatcher: Dispatcher { platform: self.source_platform, session_id: self.session_id },
+            images: absolute(self.images)?,
+            input_files: absolute(self.input_files)?,
+            env,
+        })
+    }
+}
+
+impl Place {
+    pub fn locate(self, submission: Submission) -> Result<Submission> {
+        if self.managed || self.dir.as_deref() == Some(Path::new(DEFAULT_PATH)) {
+            return Ok(Submission { managed: true, ..submission });
+        }
+        let dir = match self
+            .dir
+            .or_else(|| std::env::var_os("BID_WORKSPACE").filter(|dir| !dir.is_empty()).map(PathBuf::from))
+        {
+            Some(dir) => std::path::absolute(submission.env.expand(&dir)).at("resolve", &dir)?,
+            None => current_project()?,
+        };
+        Ok(Submission { dir: Some(dir), ..submission })
+    }
+}
+
+fn current_project() -> Result<PathBuf> {
+    let here = std::env::current_dir().at("find", "the current folder")?;
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    if here.parent().is_none() || home.as_ref() == Some(&here) {
+        let message = format!("{} is your home or the root folder, and unlikely to be the project", here.display());
+        return Err(Error::new(
+            Code::UnsafeFolder,
+            message,
+            "Change to the project, name it with --dir, or use --managed.",
+        ));
+    }
+    Ok(here)
+}
+
+/// Stops reading at the limit, so endless input is refused at once.
+fn read_bounded(source: impl Read, name: &str, limit: usize) -> Result<String> {
+    let mut bytes = Vec::new();
+    source.take(limit as u64 + 1).read_to_end(&mut bytes).at("read", name)?;
+    limits::require_at_most(name, bytes.len(), limit)?;
+    std::io::read_to_string(&bytes[..]).at("read", name)
+}

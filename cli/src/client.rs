@@ -1,0 +1,134 @@
+//! Talking to the Runner over the spool.
+
+use std::io::{self, ErrorKind};
+use std::os::unix::net::UnixStream;
+
+use bid_adapters::socket::with_address;
+use bid_core::api::ErrorBody;
+use bid_core::config::{Config, Variables};
+use bid_core::{Code, Error, Home, IoContext, Result, TaskRef, limits};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Bytes;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use hyper::{Method, Request};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::daemon;
+
+pub struct Client {
+    pub home: Home,
+}
+
+/// The route of a task as the user named it, with `action` appended.
+pub fn task_route(id: &str, action: &str) -> Result<String> {
+    Ok(format!("/v1/tasks/{}{action}", id.parse::<TaskRef>()?))
+}
+
+impl Client {
+    /// The part of this process's environment that tasks may get.
+    pub fn variables(&self) -> Result<Variables> {
+        Config::load(&self.home.config).map(|config| Variables::of_submitter(&config))
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        self.exchange(self.connect_or_start().await?, Method::GET, route, Vec::new()).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T> {
+        let body = serde_json::to_vec(body)
+            .map_err(|error| Error::new(Code::InvalidRequest, error.to_string(), "Use UTF-8 paths."))?;
+        limits::require_at_most("the request", body.len(), limits::REQUEST_BYTES)?;
+        self.exchange(self.connect_or_start().await?, Method::POST, route, body).await
+    }
+
+    /// A long wait. It outlasts a Runner that crashes, and respects one that was stopped.
+    pub async fn follow<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        let mut crashes = 0;
+        loop {
+            if !self.home.socket().exists() && !daemon::is_running(&self.home) {
+                return Err(Error::new(
+                    Code::RunnerStopped,
+                    "the Runner was stopped",
+                    "Tasks go on when it next starts: `bidctl runner start`.",
+                ));
+            }
+            match self.get(route).await {
+                Err(error) if error.code == Code::RunnerUnreachable && crashes < 3 => crashes += 1,
+                result => return result,
+            }
+        }
+    }
+
+    /// `None` if no Runner is listening.
+    pub fn connect(&self) -> Result<Option<UnixStream>> {
+        let socket = self.home.socket();
+        match with_address(&socket, |address| UnixStream::connect(address)) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(Error::new(
+                Code::SocketDenied,
+                format!("this process may not connect to {}; agents' sandboxes refuse Unix sockets", socket.display()),
+                "Run bidctl outside the sandbox, or exempt it: a `prefix_rule` in Codex, `sandbox.excludedCommands` in Claude Code.",
+            )),
+            stream => stream.map(Some).at("connect to", &socket),
+        }
+    }
+
+    async fn connect_or_start(&self) -> Result<UnixStream> {
+        match self.connect()? {
+            Some(stream) => Ok(stream),
+            None => daemon::start(self).await,
+        }
+    }
+
+    pub async fn exchange<T: DeserializeOwned>(
+        &self,
+        stream: UnixStream,
+        method: Method,
+        route: &str,
+        body: Vec<u8>,
+    ) -> Result<T> {
+        // Read after connecting: a Runner writes its token before it listens.
+        let token = std::fs::read_to_string(self.home.token()).at("read", self.home.token())?;
+        let request = Request::builder()
+            .method(method)
+            .uri(route)
+            .header(HOST, "bid")
+            .header(CONTENT_TYPE, "application/json")
+            .header(AUTHORIZATION, format!("Bearer {}", token.trim()));
+        let request = request.body(Full::new(Bytes::from(body))).map_err(|_| self.wrong_token())?;
+        let (status, bytes) = send(stream, request).await.map_err(|error| {
+            let hint = "It may have acted first: see `bidctl task list`. A submission with --key is safe to repeat.";
+            Error::new(Code::RunnerUnreachable, format!("the Runner went away before it answered: {error}"), hint)
+        })?;
+        let unreadable = |error| {
+            Error::new(
+                Code::Internal,
+                format!("the Runner's answer is unreadable: {error}"),
+                "After an upgrade, run `bidctl runner stop`.",
+            )
+        };
+        match status {
+            hyper::StatusCode::UNAUTHORIZED => Err(self.wrong_token()),
+            status if status.is_success() => serde_json::from_slice(&bytes).map_err(unreadable),
+            _ => Err(serde_json::from_slice::<ErrorBody>(&bytes).map_err(unreadable)?.error),
+        }
+    }
+
+    fn wrong_token(&self) -> Error {
+        Error::new(
+            Code::Unauthorized,
+            format!("the Runner does not accept {}", self.home.token().display()),
+            daemon::restart_hint(&self.home),
+        )
+    }
+}
+
+async fn send(stream: UnixStream, request: Request<Full<Bytes>>) -> io::Result<(hyper::StatusCode, Bytes)> {
+    stream.set_nonblocking(true)?;
+    let stream = hyper_util::rt::TokioIo::new(tokio::net::UnixStream::from_std(stream)?);
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await.map_err(io::Error::other)?;
+    tokio::spawn(connection);
+    let response = sender.send_request(request).await.map_err(io::Error::other)?;
+    Ok((response.status(), response.collect().await.map_err(io::Error::other)?.to_bytes()))
+}

@@ -1,0 +1,93 @@
+//! `run` and `task wait`: staying with a task until it ends or needs the user.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use bid_core::api::{Instruction, TaskView};
+use bid_core::task::State;
+use bid_core::{Code, Error, IoContext, Result};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::args::Request;
+use crate::client::{Client, task_route};
+use crate::output::live::Live;
+use crate::output::{self, Output, task};
+
+const TIMED_OUT: u8 = 124;
+const DETACHED: u8 = 130;
+
+pub async fn run(client: &Client, request: Request, output: Output) -> Result<ExitCode> {
+    let mut view = super::task::submit(client, request).await?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::internal)?;
+    let mut live = Live::new(!output.json);
+    let asks = !output.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+    let detached = tokio::select! {
+        attended = attend(client, &mut view, &mut live, asks) => attended.map(|()| false),
+        _ = interrupt.recv() => Ok(true),
+    };
+    live.clear();
+    if detached? {
+        let id = view.id;
+        output::note(&format!(
+            "\nDetached. {id} goes on in the background.\n  Follow it: bidctl task wait {id}\n  Close it:  bidctl task close {id}"
+        ));
+        return if output.json { output.show(&view, task::status) } else { Ok(()) }.map(|()| DETACHED.into());
+    }
+    output.show(&view, task::status).map(|()| exit_code(view.state))
+}
+
+pub async fn wait(client: &Client, id: &str, timeout: Option<Duration>, output: Output) -> Result<ExitCode> {
+    let mut view: TaskView = client.get(&task_route(id, "")?).await?;
+    let mut live = Live::new(!output.json && std::io::stderr().is_terminal());
+    let attended =
+        tokio::time::timeout(timeout.unwrap_or(Duration::MAX), attend(client, &mut view, &mut live, false)).await;
+    live.clear();
+    attended.unwrap_or(Ok(()))?;
+    output.show(&view, task::status).map(|()| exit_code(view.state))
+}
+
+async fn attend(client: &Client, view: &mut TaskView, live: &mut Live, asks: bool) -> Result<()> {
+    loop {
+        if view.state.is_active() {
+            live.show(view);
+            *view = client.follow(&format!("/v1/tasks/{}?since={}", view.id, view.revision)).await?;
+            continue;
+        }
+        let Some(question) = view.question.clone().filter(|_| asks) else { return Ok(()) };
+        live.clear();
+        output::note(&task::question(&question));
+        let Some(answer) = read_line().await? else { return Ok(()) };
+        let instruction = Instruction {
+            answer: Some(answer),
+            input: Some(question.id),
+            env: client.variables()?,
+            ..Instruction::default()
+        };
+        *view = match client.post(&format!("/v1/tasks/{}/respond", view.id), &instruction).await {
+            Err(error) if matches!(error.code, Code::InvalidAnswer | Code::StaleInput) => {
+                output::note(&format!("{}. {}", error.message, error.hint));
+                client.get(&format!("/v1/tasks/{}", view.id)).await?
+            }
+            answered => answered?,
+        };
+    }
+}
+
+/// `None` at the end of input.
+async fn read_line() -> Result<Option<String>> {
+    console::Term::stderr().write_str("> ").ok();
+    let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await.map_err(Error::internal)?;
+    line.transpose().at("read", "standard input")
+}
+
+fn exit_code(state: State) -> ExitCode {
+    ExitCode::from(match state {
+        State::Completed => 0,
+        State::NeedsRecovery => 3,
+        State::InputRequired => 4,
+        State::Failed => 5,
+        State::Closed => 6,
+        State::Pending | State::Running => TIMED_OUT,
+    })
+}

@@ -1,0 +1,52 @@
+use bid_core::api::{RunnerView, StopRunner};
+use bid_core::{Error, Result};
+use hyper::Method;
+
+use crate::client::Client;
+use crate::daemon;
+use crate::output::Output;
+
+pub async fn start(client: &Client, output: Output) -> Result<()> {
+    output.show(&client.get("/v1/runner").await?, describe)
+}
+
+pub async fn status(client: &Client, output: Output) -> Result<()> {
+    let view = match client.connect()? {
+        Some(stream) => client.exchange(stream, Method::GET, "/v1/runner", Vec::new()).await?,
+        // It is starting or stopping, or has lost its spool.
+        None if daemon::is_running(&client.home) => return Err(daemon::unreachable(&client.home)),
+        None => not_running(client),
+    };
+    output.show(&view, describe)
+}
+
+pub async fn stop(client: &Client, cancel: bool, output: Output) -> Result<()> {
+    // Runs outlive their Runner, so ending them can mean starting one.
+    if daemon::is_running(&client.home) || cancel && client.home.journal().exists() {
+        let _: serde_json::Value = client.post("/v1/runner/stop", &StopRunner { cancel }).await?;
+        let home = client.home.clone();
+        tokio::task::spawn_blocking(move || daemon::wait_until_stopped(&home)).await.map_err(Error::internal)??;
+    }
+    output.show(&not_running(client), describe)
+}
+
+fn not_running(client: &Client) -> RunnerView {
+    let home = &client.home;
+    RunnerView {
+        running: false,
+        pid: None,
+        version: None,
+        journal_format: None,
+        home: home.data.clone(),
+        spool: home.spool.clone(),
+    }
+}
+
+fn describe(view: &RunnerView) -> String {
+    match view.pid.zip(view.version.as_ref()) {
+        Some((pid, version)) => {
+            format!("The Runner is running: version {version}, pid {pid}, in {}", view.home.display())
+        }
+        None => "The Runner is not running. It starts on demand.".into(),
+    }
+}

@@ -1,0 +1,103 @@
+//! A task's log as text.
+
+use bid_core::api::LogRecord;
+use bid_core::breakdown::{LoopEvent, Observation, Verdict};
+use bid_core::snapshot::{Change, summarize};
+use bid_core::task::{Answer, Event, Program, Resumption};
+
+pub fn render(record: &LogRecord) -> String {
+    let entry = match record {
+        LogRecord::Output { output, .. } => return output.clone(),
+        LogRecord::Entry(entry) => entry,
+    };
+    let Some((title, body)) = describe(&entry.event) else { return String::new() };
+    let body: String = body.trim().lines().map(|line| format!("    {line}\n")).collect();
+    format!("{:.0} {title}\n{body}", entry.at)
+}
+
+/// A line about the event and the text that goes with it, or `None` for bookkeeping.
+fn describe(event: &Event) -> Option<(String, String)> {
+    let plain = |title: String| Some((title, String::new()));
+    match event {
+        Event::Submitted(spec) => Some((format!("submitted for {}", spec.dir.display()), spec.prompt.clone())),
+        Event::Dispatched => plain("dispatched".into()),
+        Event::Started { base } => plain(format!("started from snapshot {}", base.short())),
+        Event::CloseRequested => plain("close requested".into()),
+        Event::Stopped { outcome, .. } => Some((
+            format!("{}{}", outcome.state, outcome.reason.map(|reason| format!(" ({reason})")).unwrap_or_default()),
+            outcome.summary.clone(),
+        )),
+        Event::Resumed(Resumption::Recover) => plain("recovered".into()),
+        Event::Resumed(Resumption::Retry) => plain("retried".into()),
+        Event::Resumed(Resumption::Reassign(team)) => plain(format!("reassigned to {}", team.members()[0].name)),
+        Event::Responded { question, answer: Answer::Text(text) } => {
+            Some((format!("{question} answered"), text.clone()))
+        }
+        Event::Responded { question, answer } => {
+            plain(format!("{question} {}", if *answer == Answer::Approved { "approved" } else { "denied" }))
+        }
+        Event::RunClaimed(run) => plain(match &run.program {
+            Program::Agent(launch) => {
+                format!("run {}: agent as {}, permission {}", run.number, launch.role, launch.access)
+            }
+            Program::Check { command } => format!("run {}: check {command}", run.number),
+            Program::Command { argv } => format!("run {}: {}", run.number, argv.join(" ")),
+        }),
+        Event::RunEnded { result, changes } => {
+            Some((format!("the run {} after {} ms", result.exit, result.millis), files(changes)))
+        }
+        Event::PatchClaimed(patch) => Some((patch.purpose.to_string(), files(&patch.changes))),
+        Event::PatchApplied { skipped } if skipped.is_empty() => None,
+        Event::PatchApplied { skipped } => plain(format!("left alone, as changed meanwhile: {skipped:?}")),
+        Event::SessionsDeleted => plain("agent sessions deleted".into()),
+        Event::Loop(event) => describe_loop(event),
+    }
+}
+
+fn describe_loop(event: &LoopEvent) -> Option<(String, String)> {
+    let plain = |title: String| Some((title, String::new()));
+    match event {
+        LoopEvent::Asked(prompt) => Some((format!("to the {}:", prompt.role), prompt.text.clone())),
+        LoopEvent::Answered(reply) => {
+            let (usage, millis) = (reply.usage, reply.millis);
+            let title = format!(
+                "reply, {millis} ms, {} tokens in ({} cached), {} out:",
+                usage.input_tokens, usage.cached_tokens, usage.output_tokens
+            );
+            Some((title, reply.text.clone()))
+        }
+        LoopEvent::Planned { items, by } => Some((
+            format!("planned by {by}"),
+            items.iter().map(|item| format!("T{}: {}\n", item.id, item.description)).collect(),
+        )),
+        LoopEvent::AttemptBegan { item, base } => plain(format!("T{item}: attempt from snapshot {}", base.short())),
+        LoopEvent::Observed(Observation::Unchanged) => plain("the edit changes nothing".into()),
+        LoopEvent::Reset => plain("the Worker stalled, and starts a new conversation".into()),
+        LoopEvent::Proposed { snapshot, .. } => plain(format!("candidate snapshot {}", snapshot.short())),
+        LoopEvent::SentForRepair { .. } => plain("sent back for repair".into()),
+        LoopEvent::Reviewed { verdict: Verdict::Accept { .. }, by } => plain(format!("accepted by {by}")),
+        LoopEvent::Reviewed { verdict: Verdict::Rework { reason, .. }, by } => {
+            Some((format!("rejected by {by}"), reason.clone()))
+        }
+        LoopEvent::HandedUp { item } => plain(format!("T{item} goes to the stronger executor")),
+        LoopEvent::Replanned { item, with } => Some((format!("T{item} replaced"), with.join("\n"))),
+        LoopEvent::Reconciled { decision, by } => {
+            let ratified: String = decision.ratify.iter().map(|id| format!(" T{id}")).collect();
+            let sent_back = decision.send_back.as_ref().map(|(id, _)| format!(", sent back T{id}")).unwrap_or_default();
+            let new: Vec<_> = decision.add.iter().chain(decision.replace_open.iter().flatten()).cloned().collect();
+            Some((
+                format!(
+                    "reconciled by {by}: ratified{}{sent_back}",
+                    if ratified.is_empty() { " none" } else { &ratified }
+                ),
+                new.join("\n"),
+            ))
+        }
+        // The next prompt tells the Worker these, and shows them here.
+        LoopEvent::Surveyed(_) | LoopEvent::Instructed { .. } | LoopEvent::Observed(_) => None,
+    }
+}
+
+fn files(changes: &[Change]) -> String {
+    summarize(changes).iter().take(50).map(|file| format!("{} {}\n", file.change, file.path)).collect()
+}

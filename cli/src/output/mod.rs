@@ -1,0 +1,80 @@
+//! Everything that is printed. Text from users, agents and models passes through [`harmless`] on the way.
+
+pub mod live;
+pub mod log;
+pub mod task;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use bid_core::api::Removal;
+use bid_core::{Code, Error, IoContext, Result};
+use serde::Serialize;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    pub fn show<T: Serialize>(self, value: &T, render: impl FnOnce(&T) -> String) -> Result<()> {
+        if self.json {
+            return write(&(serde_json::to_string(value).map_err(Error::internal)? + "\n"));
+        }
+        print(&format!("{}\n", render(value).trim_end()))
+    }
+
+    pub fn fail(self, error: &Error) -> ExitCode {
+        if self.json {
+            write(&format!("{}\n", serde_json::json!({"error": error}))).ok();
+        } else {
+            note(&format!("error: {}\nhint: {}", error.message, error.hint));
+        }
+        ExitCode::from(if error.code == Code::Usage { 2 } else { 1 })
+    }
+}
+
+pub fn print(text: &str) -> Result<()> {
+    write(&harmless(text))
+}
+
+/// Exact bytes for a pipe or a file, where a patch must survive.
+pub fn verbatim(text: &str) -> Result<()> {
+    if io::stdout().is_terminal() { print(text) } else { write(text) }
+}
+
+pub fn note(text: &str) {
+    writeln!(io::stderr(), "{}", harmless(text)).ok();
+}
+
+fn write(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+        result => result.at("write to", "standard output"),
+    }
+}
+
+/// Spells out the characters that would move the cursor, recolour the terminal or reorder a line.
+fn harmless(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        match character {
+            '\n' | '\t' => safe.push(character),
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => safe.extend(character.escape_unicode()),
+            _ if character.is_control() => safe.extend(character.escape_default()),
+            _ => safe.push(character),
+        }
+    }
+    safe
+}
+
+pub fn removal(removal: &Removal, what: &str) -> String {
+    let ids: Vec<_> = removal.tasks.iter().map(ToString::to_string).collect();
+    match (ids.is_empty(), removal.dry_run) {
+        (true, _) => "There is nothing to remove.".into(),
+        (false, true) => format!("Would remove the {what} of {}.", ids.join(", ")),
+        (false, false) => format!("Removed the {what} of {}.", ids.join(", ")),
+    }
+}

@@ -1,0 +1,138 @@
+//! Tasks as text.
+
+use bid_core::api::{Completion, PatchView, StepView, TaskView, Wait};
+use bid_core::snapshot::FileChange;
+use bid_core::task::{Question, QuestionKind, State, StepState};
+use bid_core::text::one_line;
+
+const FILES_SHOWN: usize = 40;
+
+pub fn headline(view: &TaskView) -> String {
+    let detail = match (view.completion, view.reason, &view.waiting_on) {
+        (Some(Completion::Verified), ..) => " (verified: its checks passed)".into(),
+        (Some(Completion::Declared), ..) => " (declared: no check was run)".into(),
+        (_, _, Some(wait)) => format!(" ({})", waiting(wait)),
+        (_, Some(reason), _) => format!(" ({reason})"),
+        (None, None, None) => String::new(),
+    };
+    format!("{} {}{detail}{}", view.id, view.state, if view.undone { ", undone" } else { "" })
+}
+
+fn waiting(wait: &Wait) -> String {
+    match wait {
+        Wait::Dispatch => "waiting to be dispatched".into(),
+        Wait::Queue { behind: Some(id) } => format!("queued behind {id}"),
+        Wait::Queue { behind: None } => "queued".into(),
+        Wait::Task { id } => format!("waiting for {id} to complete"),
+        Wait::Timer { until } => format!("waiting for a usage limit, until {until:.0}"),
+        Wait::Question { id } => format!("waiting for your answer to {id}"),
+        Wait::Storage { message } => format!("paused: {message}"),
+    }
+}
+
+pub fn step(step: &StepView) -> String {
+    let mark = match step.state {
+        StepState::Pending => ' ',
+        StepState::Running => '>',
+        StepState::Provisional => '-',
+        StepState::Done => 'x',
+        StepState::Failed => '!',
+        StepState::Blocked => '?',
+    };
+    format!("  [{mark}] {}. {}", step.id, one_line(&step.description, 100))
+}
+
+pub fn status(view: &TaskView) -> String {
+    let mut lines = vec![
+        headline(view),
+        format!("  {} in {}, {:.0} s{}", view.executor, view.dir.display(), view.seconds, usage(view)),
+    ];
+    lines.extend(view.steps.iter().map(step));
+    lines.extend(view.activity.iter().map(|activity| format!("  Now: {}", one_line(activity, 100))));
+    lines.extend(view.summary.iter().map(|summary| format!("\n{summary}")));
+    if view.files_changed > 0 {
+        lines.push(format!("\nFiles changed{}:", if view.unapplied { " in its private copy" } else { "" }));
+        lines.extend(view.files.iter().take(FILES_SHOWN).map(file));
+        lines.extend(
+            (view.files_changed > FILES_SHOWN).then(|| format!("  and {} more", view.files_changed - FILES_SHOWN)),
+        );
+    } else if !view.state.is_active() {
+        lines.push("\nNo files changed.".into());
+    }
+    let listed = |lead: &str, paths: &[String]| {
+        (!paths.is_empty()).then(|| format!("{lead}: {}", one_line(&paths.join(", "), 400)))
+    };
+    lines.extend(listed("warning: it changed existing tests", &view.tests_changed));
+    lines.extend(listed("Reverted, and available to `task restore`", &view.reverted));
+    lines.extend(view.warnings.iter().map(|warning| format!("warning: {warning}")));
+    lines.extend(view.question.iter().map(|asked| format!("\n{}", question(asked))));
+    lines.extend(view.hint.iter().map(|hint| format!("\nhint: {hint}")));
+    lines.extend(next_command(view).map(|command| format!("Next: bidctl task {command}")));
+    lines.join("\n")
+}
+
+fn usage(view: &TaskView) -> String {
+    let usage = view.usage;
+    let tokens = if usage.input_tokens > 0 {
+        format!(", {} tokens in, {} out", usage.input_tokens, usage.output_tokens)
+    } else {
+        String::new()
+    };
+    tokens + &usage.cost_usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default()
+}
+
+fn next_command(view: &TaskView) -> Option<String> {
+    let id = view.id;
+    match (view.state, &view.question) {
+        (_, Some(question)) => Some(format!("respond {id} ANSWER --input {}", question.id)),
+        (State::NeedsRecovery, _) => Some(format!("recover {id}")),
+        (State::Pending, _) if view.waiting_on == Some(Wait::Dispatch) => Some(format!("dispatch {id}")),
+        (State::Completed, _) if view.unapplied => Some(format!("apply {id}")),
+        (State::Failed, _) => Some(format!("logs {id}, then retry, reassign or undo it")),
+        _ => None,
+    }
+}
+
+pub fn question(question: &Question) -> String {
+    let options = (1..)
+        .zip(&question.options)
+        .map(|(number, option)| format!("\n  {number}. {}: {}", option.label, option.description));
+    let how = match question.kind {
+        QuestionKind::Message | QuestionKind::Choice => options.collect(),
+        QuestionKind::Permission => {
+            "\n  approve: continue once with full permission, outside any sandbox\n  deny: end the task".to_owned()
+        }
+        QuestionKind::Budget => "\n  approve: continue\n  deny: end the task".to_owned(),
+    };
+    format!("Question {} ({}): {}{how}", question.id, question.kind, question.text)
+}
+
+fn file(file: &FileChange) -> String {
+    let note = if file.stored { "" } else { " (too large to store, so it cannot be undone)" };
+    format!("  {:<8} {}{note}", file.change, file.path.replace('\n', "\\n"))
+}
+
+pub fn patch(view: &PatchView) -> String {
+    let lead = match (view.files.is_empty(), view.dry_run) {
+        (true, _) => "No file needs to change.",
+        (false, true) => "Would change:",
+        (false, false) => "Changed:",
+    };
+    let left =
+        view.left_alone.iter().map(|path| format!("  left alone, as too large to store or changed meanwhile: {path}"));
+    [lead.to_owned()].into_iter().chain(view.files.iter().map(file)).chain(left).collect::<Vec<_>>().join("\n")
+}
+
+pub fn table(views: &[TaskView], full_page: bool) -> String {
+    let Some(last) = views.last() else { return "There are no tasks.".into() };
+    let width = views.iter().map(|view| view.executor.len()).max().unwrap_or(0).max("EXECUTOR".len());
+    let row = |view: &TaskView| {
+        format!("{}  {:<14}  {:<width$}  {}\n", view.id, view.state, view.executor, one_line(&view.title, 60))
+    };
+    let more = if full_page { format!("For older tasks add --before {}", last.id) } else { String::new() };
+    format!(
+        "ID        STATE           {:<width$}  REQUEST\n{}{more}",
+        "EXECUTOR",
+        views.iter().map(row).collect::<String>()
+    )
+}

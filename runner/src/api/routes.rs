@@ -1,0 +1,180 @@
+//! The routes under `/v1`.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::routing::{MethodRouter, get, post};
+use axum::{Json, Router};
+use bid_core::api::{
+    DiffView, Instruction, LogPage, Removal, ReportView, RunnerView, StopRunner, Submission, TaskView,
+};
+use bid_core::task::{self, Purpose};
+use bid_core::{Code, Error, Result, TaskId, journal};
+use serde::Deserialize;
+
+use super::wire::{Body, Named, Parameters, Refusal};
+use crate::commands::{changes, lifecycle, logs, removal, submit};
+use crate::tasks::Handle;
+use crate::{Runner, blocking, records};
+
+type Shared = State<Arc<Runner>>;
+type Reply<T> = Result<Json<T>, Refusal>;
+
+pub fn router(runner: Arc<Runner>) -> Router {
+    let unknown = async || {
+        Refusal::from(Error::new(
+            Code::UnknownRoute,
+            "there is no such route",
+            "docs/spool.md lists them. After an upgrade, run `bidctl runner stop`.",
+        ))
+    };
+    Router::new()
+        .route("/v1/runner", get(async |State(runner): Shared| Json(describe(&runner))))
+        .route("/v1/runner/stop", post(stop))
+        .route("/v1/records/clean", post(clean))
+        .route("/v1/tasks", get(list).post(create))
+        .route("/v1/tasks/{id}", get(status))
+        .route("/v1/tasks/{id}/logs", get(log))
+        .route("/v1/tasks/{id}/report", get(report))
+        .route("/v1/tasks/{id}/diff", get(diff))
+        .route("/v1/tasks/{id}/handoff", post(handoff))
+        .route("/v1/tasks/{id}/close", post(close))
+        .route("/v1/tasks/{id}/delete", post(delete))
+        .route("/v1/tasks/{id}/dispatch", moving(lifecycle::dispatch))
+        .route("/v1/tasks/{id}/respond", moving(lifecycle::respond))
+        .route("/v1/tasks/{id}/recover", moving(lifecycle::recover))
+        .route("/v1/tasks/{id}/retry", moving(lifecycle::retry))
+        .route("/v1/tasks/{id}/reassign", moving(lifecycle::reassign))
+        .route("/v1/tasks/{id}/undo", patching(Purpose::Undo))
+        .route("/v1/tasks/{id}/redo", patching(Purpose::Redo))
+        .route("/v1/tasks/{id}/restore", patching(Purpose::Restore))
+        .route("/v1/tasks/{id}/apply", patching(Purpose::Apply))
+        .fallback(unknown)
+        .method_not_allowed_fallback(unknown)
+        .with_state(runner)
+}
+
+fn describe(runner: &Runner) -> RunnerView {
+    RunnerView {
+        running: true,
+        pid: Some(std::process::id()),
+        version: Some(env!("CARGO_PKG_VERSION").into()),
+        journal_format: Some(journal::FORMAT),
+        home: runner.home.data.clone(),
+        spool: runner.home.spool.clone(),
+    }
+}
+
+async fn stop(State(runner): Shared, Body(StopRunner { cancel }): Body<StopRunner>) -> Reply<RunnerView> {
+    if cancel {
+        lifecycle::close_active(&runner).await?;
+    }
+    runner.stopping.send_replace(true);
+    Ok(Json(RunnerView { running: false, ..describe(&runner) }))
+}
+
+async fn create(State(runner): Shared, Body(submission): Body<Submission>) -> Reply<TaskView> {
+    Ok(Json(runner.view(&*submit::submit(&runner, &submission)?)))
+}
+
+async fn handoff(State(runner): Shared, Named(from): Named, Body(submission): Body<Submission>) -> Reply<TaskView> {
+    Ok(Json(runner.view(&*submit::handoff(&runner, &from, &submission).await?)))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Listing {
+    state: Option<task::State>,
+    before: Option<TaskId>,
+    limit: Option<u32>,
+}
+
+async fn list(State(runner): Shared, Parameters(listing): Parameters<Listing>) -> Reply<Vec<TaskView>> {
+    let ids = blocking(|| runner.journal.list(listing.state, listing.before, listing.limit.unwrap_or(u32::MAX)))?;
+    let views = blocking(|| ids.into_iter().map(|id| Ok(runner.view(&*runner.task(id)?))).collect::<Result<_>>())?;
+    Ok(Json(views))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Since {
+    since: Option<u32>,
+}
+
+/// With `since`, answers only when the task has moved on from that revision.
+async fn status(
+    State(runner): Shared,
+    Named(handle): Named,
+    Parameters(Since { since }): Parameters<Since>,
+) -> Reply<TaskView> {
+    let mut changes = handle.changes();
+    if since == Some(handle.read(|task| task.revision)) {
+        unless_stopping(&runner, changes.changed()).await?.ok();
+    }
+    Ok(Json(runner.view(&handle)))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Cursor {
+    entry: u32,
+    offset: u64,
+    wait: bool,
+}
+
+async fn log(State(runner): Shared, Named(handle): Named, Parameters(cursor): Parameters<Cursor>) -> Reply<LogPage> {
+    let page = logs::page(&runner, &handle, cursor.entry, cursor.offset)?;
+    if !(cursor.wait && page.active && page.records.is_empty()) {
+        return Ok(Json(page));
+    }
+    Ok(Json(unless_stopping(&runner, logs::next_page(&runner, &handle, cursor.entry, cursor.offset)).await??))
+}
+
+async fn report(State(runner): Shared, Named(handle): Named) -> Json<ReportView> {
+    let markdown = blocking(|| {
+        handle.read(|task| {
+            runner.write_report(task);
+            records::report(task)
+        })
+    });
+    Json(ReportView { task: runner.view(&handle), path: runner.report_path(handle.id), markdown })
+}
+
+async fn diff(State(runner): Shared, Named(handle): Named) -> Reply<DiffView> {
+    Ok(Json(changes::diff(&runner, &handle)?))
+}
+
+async fn close(State(runner): Shared, Named(handle): Named) -> Reply<TaskView> {
+    unless_stopping(&runner, lifecycle::close(&runner, &handle)).await??;
+    Ok(Json(runner.view(&handle)))
+}
+
+async fn delete(State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>) -> Reply<Removal> {
+    Ok(Json(removal::delete(&runner, handle.id.code, &instruction)?))
+}
+
+async fn clean(State(runner): Shared, Body(instruction): Body<Instruction>) -> Reply<Removal> {
+    Ok(Json(removal::clean(&runner, instruction.dry_run)?))
+}
+
+fn moving(command: fn(&Arc<Runner>, &Arc<Handle>, &Instruction) -> Result<()>) -> MethodRouter<Arc<Runner>> {
+    post(async move |State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>| {
+        command(&runner, &handle, &instruction).map(|()| Json(runner.view(&handle))).map_err(Refusal::from)
+    })
+}
+
+/// A client that goes away while it is queued gives up its place. Once writing starts, nothing interrupts it.
+fn patching(purpose: Purpose) -> MethodRouter<Arc<Runner>> {
+    post(async move |State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>| {
+        let patch = changes::patch(runner.clone(), handle, purpose, instruction);
+        unless_stopping(&runner, patch).await.flatten().map(Json).map_err(Refusal::from)
+    })
+}
+
+async fn unless_stopping<T>(runner: &Runner, work: impl Future<Output = T>) -> Result<T> {
+    tokio::select! {
+        biased;
+        done = work => Ok(done),
+        () = runner.stopped() => Err(Error::new(Code::RunnerStopped, "the Runner was stopped", "Tasks go on when it next starts: `bidctl runner start`.")),
+    }
+}

@@ -1,0 +1,31 @@
+//! What users can ask of the Runner.
+
+pub mod changes;
+pub mod lifecycle;
+pub mod logs;
+pub mod removal;
+pub mod submit;
+
+use bid_core::task::Task;
+use bid_core::{Code, Error, Result, TaskId, TaskRef};
+
+use crate::{Runner, blocking};
+
+fn wrong_state(task: &Task, verb: &str, hint: &str) -> Error {
+    Error::new(Code::WrongState, format!("cannot {verb} {}: it is {}", task.id, task.state), hint)
+}
+
+impl Runner {
+    /// Only the newest iteration of a chain can go on.
+    fn require_head(&self, id: TaskId) -> Result<()> {
+        let head = blocking(|| self.journal.resolve(TaskRef { code: id.code, iteration: None }))?;
+        if head == id {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::WrongState,
+            format!("{id} was handed off, and {head} continues it"),
+            format!("Use {head}."),
+        ))
+    }
+}

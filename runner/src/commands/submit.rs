@@ -1,0 +1,251 @@
+//! Admitting a task: everything is checked and frozen before its first entry is written.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bid_core::api::Submission;
+use bid_core::config::{Config, environment, project_checks};
+use bid_core::task::{Previous, Role, Roles, Spec, State, StepState, Task, Team, validate_steps};
+use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, limits, text};
+
+use super::wrong_state;
+use crate::tasks::Handle;
+use crate::{Runner, blocking, driver, lock};
+
+pub fn submit(runner: &Arc<Runner>, submission: &Submission) -> Result<Arc<Handle>> {
+    admit(runner, submission, None)
+}
+
+/// Starts the next iteration of a chain, in the same folder.
+pub async fn handoff(runner: &Arc<Runner>, from: &Arc<Handle>, submission: &Submission) -> Result<Arc<Handle>> {
+    let next = admit(runner, submission, Some(from))?;
+    // Its successor has taken over, so it must not be left waiting to be recovered.
+    if from.read(|task| !task.state.is_final()) {
+        super::lifecycle::close(runner, from).await?;
+    }
+    Ok(next)
+}
+
+fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle>>) -> Result<Arc<Handle>> {
+    validate(submission)?;
+    blocking(|| {
+        let _admission = lock(&runner.admission);
+        let fingerprint = fingerprint(submission, from.map(|from| from.id))?;
+        if let Some(id) =
+            submission.key.as_ref().map(|key| runner.journal.with_key(Digest::of(key))).transpose()?.flatten()
+        {
+            let earlier = runner.task(id)?;
+            if earlier.read(|task| task.spec.fingerprint != fingerprint) {
+                let hint = "Repeat the first submission exactly, or use a new key.";
+                return Err(Error::new(
+                    Code::KeyConflict,
+                    format!("that key belongs to {id}, which asked for something else"),
+                    hint,
+                ));
+            }
+            return Ok(earlier);
+        }
+        let config = Config::load(&runner.home.config)?;
+        let previous = from.map(|from| from.read(Task::clone));
+        let id = match &previous {
+            Some(previous) => may_hand_off(runner, previous).map(|()| previous.id.next())?,
+            None => runner.journal.unused_code()?.first(),
+        };
+        let spec = freeze(runner, &config, id, submission, previous.as_ref(), fingerprint)?;
+        runner.queue.set_max_parallel(config.max_parallel.get());
+        runner.tasks.keep_secrets(id, &spec, &submission.env);
+        let handle = runner.create(id, spec)?;
+        driver::begin(runner, handle.clone());
+        Ok(handle)
+    })
+}
+
+fn validate(submission: &Submission) -> Result<()> {
+    limits::require_at_most("the prompt", submission.prompt.len(), limits::PROMPT_BYTES)?;
+    limits::require_at_most("the key", submission.key.as_ref().map_or(0, String::len), limits::KEY_BYTES)?;
+    validate_steps(&submission.steps)?;
+    let faults = [
+        (submission.prompt.trim().is_empty(), "the prompt is empty", "Say what the task should do."),
+        (submission.key.as_deref() == Some(""), "the key is empty", "Give the key some text, or leave it out."),
+        (
+            submission.checks.iter().any(|check| check.trim().is_empty()),
+            "a check is empty, and would always pass",
+            "Give a command.",
+        ),
+        (
+            submission.managed && submission.dir.is_some(),
+            "a task takes a folder or a managed one, not both",
+            "Leave one out.",
+        ),
+        (submission.managed && submission.isolate, "a managed folder is already private", "Leave out --isolate."),
+    ];
+    faults
+        .iter()
+        .find(|(broken, ..)| *broken)
+        .map_or(Ok(()), |(_, problem, hint)| Err(Error::new(Code::InvalidRequest, *problem, *hint)))
+}
+
+/// The request without the submitter's surroundings, and without unset fields, so that a later release that
+/// adds one still recognises a repeat.
+fn fingerprint(submission: &Submission, from: Option<TaskId>) -> Result<Digest> {
+    let request =
+        Submission { env: Default::default(), dispatcher: Default::default(), parent: from, ..submission.clone() };
+    let serde_json::Value::Object(mut fields) = serde_json::to_value(request).map_err(Error::internal)? else {
+        return Err(Error::internal("a submission is not an object"));
+    };
+    let unset = serde_json::to_value(Submission::default()).map_err(Error::internal)?;
+    fields.retain(|name, value| *value != unset[name]);
+    fields.sort_keys();
+    Ok(Digest::of(serde_json::to_vec(&fields).map_err(Error::internal)?))
+}
+
+fn may_hand_off(runner: &Runner, task: &Task) -> Result<()> {
+    runner.require_head(task.id)?;
+    if task.state.is_active() || task.state == State::InputRequired {
+        return Err(wrong_state(task, "hand off", "Wait for it, answer it or close it first."));
+    }
+    if task.has_unapplied_work() {
+        let message = format!("{} has work that is not in the project yet", task.id);
+        return Err(Error::new(
+            Code::WrongState,
+            message,
+            "Run `bidctl task apply` first, or reassign it to go on in its copy.",
+        ));
+    }
+    Ok(())
+}
+
+fn freeze(
+    runner: &Runner,
+    config: &Config,
+    id: TaskId,
+    submission: &Submission,
+    previous: Option<&Task>,
+    fingerprint: Digest,
+) -> Result<Spec> {
+    let earlier = previous.map(|task| &task.spec);
+    let (dir, managed) = match earlier {
+        Some(_) if submission.dir.is_some() || submission.managed => {
+            return Err(Error::new(
+                Code::InvalidRequest,
+                "a handoff stays in its task's folder",
+                "Leave the folder out, or submit a new task.",
+            ));
+        }
+        Some(spec) if spec.managed => (spec.dir.clone(), true),
+        Some(spec) => (project_folder(runner, Some(&spec.dir))?, false),
+        None if submission.managed => (runner.home.artifacts().join(today()).join(id.code.to_string()), true),
+        None => (project_folder(runner, submission.dir.as_deref())?, false),
+    };
+    let mut settings = config.settings(&submission.env)?;
+    settings.sandbox.check_network |=
+        submission.check_network || earlier.is_some_and(|spec| spec.settings.sandbox.check_network);
+    let given = [Some(&submission.checks), earlier.map(|spec| &spec.checks)]
+        .into_iter()
+        .flatten()
+        .find(|checks| !checks.is_empty());
+    let checks = given.cloned().map_or_else(|| project_checks(&dir), Ok)?;
+    if !checks.is_empty() {
+        runner.confinement(settings.sandbox.allow_host_run)?;
+    }
+    // After a failure the same steps go on, and those that were finished stay finished.
+    let unfinished = previous
+        .filter(|task| task.state != State::Completed && submission.steps.is_empty() && !task.spec.steps.is_empty());
+    let done = |task: &Task| {
+        task.view()
+            .steps
+            .into_iter()
+            .filter(|step| step.state == StepState::Done)
+            .map(|step| step.id)
+            .collect::<Vec<_>>()
+    };
+    let isolate = submission.isolate || earlier.is_some_and(|spec| spec.copy.is_some());
+    Ok(Spec {
+        title: submission.title.clone(),
+        prompt: text::without_bom(&submission.prompt).to_owned(),
+        steps: unfinished.map_or(&submission.steps, |task| &task.spec.steps).clone(),
+        locked_steps: unfinished.map(|task| [done(task), task.spec.locked_steps.clone()].concat()).unwrap_or_default(),
+        copy: isolate
+            .then(|| runner.home.copies().join(id.to_string()).join(dir.file_name().unwrap_or("project".as_ref()))),
+        dir,
+        managed,
+        team: team(config, submission, earlier.map(|spec| &spec.team))?,
+        permission: submission.permission.or(earlier.map(|spec| spec.permission)).unwrap_or(config.permission),
+        checks,
+        settings,
+        env: submission.env.only(environment::COMMON),
+        key: submission.key.clone(),
+        fingerprint,
+        after: submission.after.map(|task| runner.journal.resolve(task)).transpose()?,
+        parent: submission.parent,
+        held: submission.hold,
+        dispatcher: submission.dispatcher.clone(),
+        images: attachments(&submission.images)?,
+        input_files: attachments(&submission.input_files)?,
+        previous: previous.map(recollect),
+    })
+}
+
+/// An `earlier` team is kept, with its settings read afresh, unless an executor is named.
+pub fn team(config: &Config, submission: &Submission, earlier: Option<&Team>) -> Result<Team> {
+    let earlier = earlier.filter(|_| submission.executor.is_none());
+    let inherited = |role| earlier.map(|team| &team.executor(role).name);
+    let executor = |name: &String| config.executor(name, &submission.env);
+    let usual = submission.executor.as_ref().unwrap_or(&config.default_executor);
+    let cast = |named: &Option<String>, role| executor(named.as_ref().or(inherited(role)).unwrap_or(usual));
+    let worker = cast(&submission.worker, Role::Worker)?;
+    let named_roles = [&submission.manager, &submission.worker, &submission.reviewer, &submission.escalate]
+        .iter()
+        .any(|name| name.is_some());
+    if worker.agent().is_some() && !submission.r#loop && !named_roles && !matches!(earlier, Some(Team::Loop(_))) {
+        return Ok(Team::Solo(Box::new(worker)));
+    }
+    let earlier_escalation = inherited(Role::Escalation).filter(|name| Some(*name) != inherited(Role::Worker));
+    Ok(Team::Loop(Box::new(Roles {
+        manager: cast(&submission.manager, Role::Manager)?,
+        reviewer: cast(&submission.reviewer, Role::Reviewer)?,
+        escalation: submission.escalate.as_ref().or(earlier_escalation).map(executor).transpose()?,
+        worker,
+    })))
+}
+
+fn project_folder(runner: &Runner, path: Option<&Path>) -> Result<PathBuf> {
+    let hint = "Give the absolute path of an existing folder with --dir, or use --managed.";
+    let path = path
+        .filter(|path| path.is_absolute())
+        .ok_or_else(|| Error::new(Code::InvalidRequest, "`dir` is not an absolute path", hint))?;
+    let real = path
+        .canonicalize()
+        .map_err(|error| Error::new(Code::MissingFolder, format!("cannot use {}: {error}", path.display()), hint))?;
+    // As in AgentBC, a file means its folder.
+    let folder = real.ancestors().find(|folder| folder.is_dir()).unwrap_or(&real).to_owned();
+    let ours = folder.starts_with(&runner.home.data)
+        && ![runner.home.artifacts(), runner.home.copies()].iter().any(|open| folder.starts_with(open));
+    if ours || folder.to_str().is_none() {
+        let why = if ours { "BID keeps its own data there" } else { "its path is not UTF-8" };
+        return Err(Error::new(Code::UnsafeFolder, format!("{} cannot be a project: {why}", folder.display()), hint));
+    }
+    Ok(folder)
+}
+
+fn attachments(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    paths.iter().map(|path| path.canonicalize().at("find", path)).collect()
+}
+
+fn recollect(task: &Task) -> Previous {
+    let mut view = task.view();
+    view.files.truncate(100);
+    Previous {
+        id: task.id,
+        executor: view.executor,
+        state: task.state,
+        request: text::clip(task.spec.prompt.trim(), 4000),
+        summary: view.summary.unwrap_or_default(),
+        files: view.files,
+    }
+}
+
+/// In UTC, like every time that BID records.
+fn today() -> String {
+    jiff::Timestamp::now().to_string().chars().take_while(|&character| character != 'T').collect()
+}

@@ -1,0 +1,241 @@
+//! The driver takes one task from action to action until it comes to rest.
+
+mod files;
+mod model;
+mod runs;
+mod stop;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bid_core::api::Wait;
+use bid_core::breakdown::LoopEvent;
+use bid_core::config::{Executor, Variables};
+use bid_core::task::{Action, Event, Outcome, Reason, Spec, State, decide};
+use bid_core::{Code, Error, IoContext, TaskId, text};
+use jiff::Timestamp;
+
+use crate::queue::{Need, Ticket};
+use crate::servers::InUse;
+use crate::tasks::Handle;
+use crate::{Runner, blocking};
+
+/// What an action gives: events to record, or the reason that the task must stop.
+type Step = Result<Vec<Event>, Halt>;
+
+struct Halt(Box<Outcome>);
+
+impl From<Outcome> for Halt {
+    fn from(outcome: Outcome) -> Self {
+        Self(Box::new(outcome))
+    }
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        let reason =
+            if error.code == Code::SandboxUnavailable { Reason::SandboxUnavailable } else { Reason::StorageError };
+        Outcome::needs_recovery(reason, error.message, error.hint).into()
+    }
+}
+
+struct Driver {
+    runner: Arc<Runner>,
+    handle: Arc<Handle>,
+    spec: Spec,
+    ticket: Option<Ticket>,
+    /// A running task keeps its model loaded between calls.
+    servers: Vec<InUse>,
+}
+
+/// Sets the task moving. If it already has a driver, this one waits its turn and finds nothing to do.
+pub fn wake(runner: &Arc<Runner>, handle: &Arc<Handle>) {
+    spawn(runner, handle.clone(), None);
+}
+
+/// For a task that has no driver yet. It joins the queue at once, so tasks run in the order of their submission.
+pub fn begin(runner: &Arc<Runner>, handle: Arc<Handle>) {
+    let ticket = handle.read(|task| match decide(task, Timestamp::now()) {
+        _ if task.state == State::Running => Some(runner.queue.reclaim(Need::to_run(task))),
+        Action::ApplyPatch => Some(runner.queue.reclaim(Need::to_patch(task.id, &task.spec))),
+        Action::Start { after: None } => Some(runner.queue.join(Need::to_run(task))),
+        _ => None,
+    });
+    spawn(runner, handle, ticket);
+}
+
+/// Work that was under way gets its folders back before anything that was only waiting.
+pub fn resume_all(runner: &Arc<Runner>, mut tasks: Vec<Arc<Handle>>) {
+    tasks
+        .sort_by_cached_key(|handle| handle.read(|task| task.state != State::Running && task.ledger.pending.is_none()));
+    tasks.into_iter().for_each(|handle| begin(runner, handle));
+}
+
+fn spawn(runner: &Arc<Runner>, handle: Arc<Handle>, ticket: Option<Ticket>) {
+    let runner = runner.clone();
+    tokio::spawn(async move {
+        let _turn = handle.turn.lock().await;
+        let spec = handle.read(|task| task.spec.clone());
+        let mut driver = Driver { runner: runner.clone(), handle: handle.clone(), spec, ticket, servers: Vec::new() };
+        tokio::select! {
+            biased;
+            // The ticket is kept, so that nothing else starts in this folder on the way out.
+            () = runner.stopped() => std::mem::forget(driver.ticket.take()),
+            () = driver.drive() => {}
+        }
+    });
+}
+
+impl Driver {
+    async fn drive(&mut self) {
+        loop {
+            let (action, revision, state) =
+                self.handle.read(|task| (decide(task, Timestamp::now()), task.revision, task.state));
+            if matches!(action, Action::Rest) {
+                self.release();
+                return self.runner.collect_if_due();
+            }
+            let finishing_for_user = state != State::Running && matches!(action, Action::ApplyPatch);
+            let events = match self.perform(action, revision).await {
+                Ok(events) => events,
+                Err(Halt(outcome)) if finishing_for_user => {
+                    return tracing::error!(task = %self.handle.id, cause = outcome.summary, "could not finish writing");
+                }
+                Err(Halt(outcome)) => self.stop(self.explain(*outcome)).await,
+            };
+            let gives_up_folder =
+                finishing_for_user || events.iter().any(|event| matches!(event, Event::Stopped { .. }));
+            self.record(events).await;
+            if gives_up_folder {
+                self.release();
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    async fn perform(&mut self, action: Action, revision: u32) -> Step {
+        match action {
+            Action::Rest => Ok(Vec::new()),
+            Action::SleepUntil(time) => {
+                self.unless_changed(revision, sleep_until(time)).await;
+                Ok(Vec::new())
+            }
+            Action::Start { after } => self.start(after, revision).await,
+            Action::Stop(outcome) => Ok(self.stop(outcome).await),
+            Action::Record(event) => Ok(vec![*event]),
+            Action::Launch(program) => self.claim_run(program),
+            Action::AwaitRun => self.await_run().await,
+            Action::ApplyPatch => self.apply_patch(),
+            Action::Revert(changes) => self.revert(&changes),
+            Action::Survey(query) => self.survey(&query),
+            Action::Ask(request) => self.ask(&request).await,
+            Action::BeginAttempt { item } => {
+                Ok(vec![Event::Loop(LoopEvent::AttemptBegan { item, base: self.snapshot()? })])
+            }
+            Action::Read { path, from_line } => self.read(&path, from_line),
+            Action::Edit { edit, seen } => self.edit(&edit, seen),
+            Action::Propose(changes) => self.propose(&changes),
+        }
+    }
+
+    async fn start(&mut self, after: Option<TaskId>, revision: u32) -> Step {
+        if let Some(earlier) = after {
+            self.handle.set_waiting(Some(Wait::Task { id: earlier }));
+            let ended = self.unless_changed(revision, self.end_of(earlier)).await;
+            self.handle.set_waiting(None);
+            match ended {
+                None => return Ok(Vec::new()),
+                Some(Some(State::Completed)) => {}
+                Some(state) => {
+                    let summary = format!(
+                        "It was to run after {earlier}, which is {}.",
+                        state.map_or("deleted".into(), |s| s.to_string())
+                    );
+                    return Err(Outcome::failed(Reason::DependencyNotCompleted, summary).into());
+                }
+            }
+        }
+        let (need, first_start);
+        (self.spec, need, first_start) =
+            self.handle.read(|task| (task.spec.clone(), Need::to_run(task), task.snapshots.is_empty()));
+        let mut ticket =
+            self.ticket.take().filter(|ticket| ticket.need == need).unwrap_or_else(|| self.runner.queue.join(need));
+        let granted = self.unless_changed(revision, ticket.granted()).await;
+        self.ticket = Some(ticket);
+        if granted.is_none() {
+            return Ok(Vec::new());
+        }
+        self.prepare_folder(first_start)?;
+        Ok(vec![Event::Started { base: self.snapshot()? }])
+    }
+
+    /// The final state of `task`, or `None` if it has been deleted.
+    async fn end_of(&self, task: TaskId) -> Option<State> {
+        let handle = self.runner.find(task.into()).ok()?;
+        handle.until(|task| task.state.is_final()).await;
+        Some(handle.read(|task| task.state))
+    }
+
+    /// `None` if the user acted on the task first.
+    async fn unless_changed<T>(&self, revision: u32, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.handle.until(|task| task.revision != revision) => None,
+            done = work => Some(done),
+        }
+    }
+
+    /// While the journal cannot be written, the result is kept and tried again, so no finished work is lost.
+    async fn record(&self, events: Vec<Event>) {
+        let mut pause = Duration::from_millis(250);
+        while !events.is_empty()
+            && let Err(error) = self.runner.record(&self.handle, |_| Ok(events.clone()))
+        {
+            self.handle.set_waiting(Some(Wait::Storage { message: format!("{}. {}", error.message, error.hint) }));
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(10));
+        }
+        self.handle.set_waiting(None);
+    }
+
+    fn release(&mut self) {
+        self.ticket = None;
+        self.servers.clear();
+    }
+
+    /// Whatever went wrong, a folder that has gone is the real cause.
+    fn explain(&self, outcome: Outcome) -> Outcome {
+        let gone = [&self.spec.dir, self.spec.workdir()].into_iter().find(|folder| !folder.is_dir());
+        match gone.filter(|_| outcome.reason == Some(Reason::StorageError)) {
+            Some(folder) => {
+                Outcome::failed(Reason::FolderMissing, format!("The folder {} no longer exists.", folder.display()))
+            }
+            None => outcome,
+        }
+    }
+
+    /// The executor's secret variables, and its API key if it has one.
+    fn secrets(&self, executor: &Executor) -> Result<(Variables, Option<String>), Halt> {
+        let secrets = self.runner.tasks.secrets(self.handle.id).only(&executor.secrets);
+        if let Some(name) = executor.secrets.iter().find(|name| secrets.get(name).is_none()) {
+            let summary = format!("{name} was only in memory, and the Runner has restarted.");
+            let hint =
+                format!("Recover from a shell where {name} is set. If it is no longer needed, reassign the task.");
+            return Err(Outcome::needs_recovery(Reason::SecretLost, summary, hint).into());
+        }
+        let key = match &executor.api_key_file {
+            Some(path) => {
+                Some(text::without_bom(&blocking(|| std::fs::read_to_string(path)).at("read", path)?).trim().to_owned())
+            }
+            None => executor.api_key_env.as_ref().and_then(|name| secrets.get(name)).map(str::to_owned),
+        };
+        Ok((secrets, key))
+    }
+}
+
+/// The timer stands still while the machine sleeps, so a long wait is taken in parts against the real clock.
+async fn sleep_until(time: Timestamp) {
+    while let Ok(left) = Duration::try_from(time.duration_since(Timestamp::now())) {
+        tokio::time::sleep(left.min(Duration::from_secs(300))).await;
+    }
+}

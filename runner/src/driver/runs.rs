@@ -1,0 +1,183 @@
+//! Running a program: claim it durably, start it under a supervisor, record how it ended.
+
+use bid_adapters::agent::{Attachments, Setting};
+use bid_adapters::process::Invocation;
+use bid_adapters::sandbox::{self, Policy, Strength};
+use bid_core::breakdown::{LoopEvent, Observation};
+use bid_core::config::{Agent, Variables};
+use bid_core::snapshot::compare;
+use bid_core::task::{AgentLaunch, Event, Exit, Program, Run, RunResult};
+use bid_core::{Code, Error, Result};
+
+use super::{Driver, Halt, Step};
+use crate::supervisor::{Lease, Order, Reader};
+use crate::{Runner, blocking};
+
+impl Runner {
+    /// `None` when the user has chosen to run commands unconfined.
+    pub(crate) fn confinement(&self, allow_host_run: bool) -> Result<Option<&Strength>> {
+        match (!allow_host_run).then(|| self.sandbox()) {
+            Some(Strength::Unavailable(cause)) => Err(Error::new(
+                Code::SandboxUnavailable,
+                format!(
+                    "checks and RUN need a sandbox, and this system has none ({cause}); BID_ALLOW_HOST_RUN=1 runs them unconfined"
+                ),
+                "Set BID_ALLOW_HOST_RUN=1 only if you trust the project and the model with your account.",
+            )),
+            strength => Ok(strength),
+        }
+    }
+}
+
+impl Driver {
+    pub(super) fn claim_run(&self, program: Program) -> Step {
+        let mut git = None;
+        if let Program::Agent(launch) = &program {
+            self.secrets(self.spec.team.executor(launch.role))?;
+        } else {
+            let refuse = |text| Ok(vec![Event::Loop(LoopEvent::Observed(Observation::Refused { text, whole: None }))]);
+            match (self.runner.confinement(self.spec.settings.sandbox.allow_host_run), &program) {
+                (Err(error), Program::Command { .. }) => return refuse(format!("RUN is refused: {error}.")),
+                (Err(error), _) => return Err(error.into()),
+                (Ok(None), Program::Command { argv }) if deletes_outside(argv) => {
+                    return refuse("RUN is refused: it deletes something outside the project.".into());
+                }
+                (Ok(Some(Strength::GitWritable)), _) => {
+                    git = Some(blocking(|| sandbox::git_fingerprint(self.spec.workdir())))
+                }
+                (Ok(_), _) => {}
+            }
+        }
+        let number = self.handle.read(|task| task.runs + 1);
+        Ok(vec![Event::RunClaimed(Run { number, program, before: self.snapshot()?, git })])
+    }
+
+    /// The same whether the claim was made a moment ago or by a Runner that has since died.
+    pub(super) async fn await_run(&self) -> Step {
+        let Some(run) = self.handle.read(|task| task.run.clone()) else { return Ok(Vec::new()) };
+        let lease = Lease::at(self.runner.home.runs(self.handle.id).join(run.number.to_string()));
+        let mut supervised = std::pin::pin!(self.supervised(&run, &lease));
+        let mut result = tokio::select! {
+            result = &mut supervised => result?,
+            () = self.handle.until(|task| task.closing) => {
+                lease.stop();
+                supervised.await?
+            }
+        };
+        if let Some(launch) = run.program.agent()
+            && let Some(agent) = self.spec.team.executor(launch.role).agent()
+            && let Some(session) = &result.session
+            && let Some(total) = self.setting(agent).session_usage(session).await
+        {
+            result.usage = total.since(&launch.resume.as_ref().map(|earlier| earlier.used).unwrap_or_default());
+        }
+        result.git_changed =
+            run.git.is_some_and(|before| before != blocking(|| sandbox::git_fingerprint(self.spec.workdir())));
+        let changes =
+            self.in_workdir(|workspace| compare(workspace.objects, run.before, workspace.capture_since(run.before)?))?;
+        Ok(vec![Event::RunEnded { result, changes }])
+    }
+
+    async fn supervised(&self, run: &Run, lease: &Lease) -> Result<RunResult, Halt> {
+        if let Some(result) = lease.finished().await? {
+            return Ok(result);
+        }
+        if self.handle.read(|task| task.closing) {
+            return Ok(RunResult::new(Exit::Stopped));
+        }
+        let order = self.order(run, lease)?;
+        lease.start(&self.runner.bidctl, &order).await?.wait().await.ok();
+        let failed = || RunResult::new(Exit::NotStarted("its supervisor failed; see runner.log".into()));
+        Ok(lease.finished().await?.unwrap_or_else(failed))
+    }
+
+    fn order(&self, run: &Run, lease: &Lease) -> Result<Order, Halt> {
+        let settings = &self.spec.settings;
+        let (argv, timeout, network) = match &run.program {
+            Program::Agent(launch) => return self.agent_order(launch, lease),
+            Program::Check { command } => (
+                vec!["/bin/sh".into(), "-c".into(), command.clone()],
+                settings.checks.timeout,
+                settings.sandbox.check_network,
+            ),
+            Program::Command { argv } => (argv.clone(), settings.r#loop.run_timeout, false),
+        };
+        let workdir = self.spec.workdir();
+        let scratch = std::env::temp_dir().join(format!("bid-{}", &uuid::Uuid::new_v4().simple().to_string()[..16]));
+        let mut invocation = Invocation { argv, cwd: workdir.into(), env: self.environment(), stdin: String::new() };
+        invocation.env.set("TMPDIR", scratch.to_string_lossy());
+        // Python trusts bytecode by whole seconds and size, so it would test a file's previous content.
+        invocation.env.set("PYTHONDONTWRITEBYTECODE", "1");
+        if let Some(strength) = self.runner.confinement(settings.sandbox.allow_host_run)? {
+            let caches: Vec<_> = settings.sandbox.writable.iter().map(|path| self.spec.env.expand(path)).collect();
+            if caches.is_empty() {
+                // Go does not run without a cache that it can write.
+                invocation.env.set("GOCACHE", scratch.join("go").to_string_lossy());
+            }
+            if !network {
+                invocation.env.set("CARGO_NET_OFFLINE", "true");
+            }
+            let policy = Policy {
+                writable: [workdir.into(), scratch.clone()].into_iter().chain(caches).collect(),
+                read_only: blocking(|| sandbox::repositories(workdir)),
+                strict: *strength == Strength::Full,
+                hidden: self.runner.private_paths(&self.spec),
+                network,
+            };
+            policy.wrap(&self.runner.bidctl, &mut invocation)?;
+        }
+        Ok(Order { scratch: Some(scratch), ..self.basic_order(invocation, timeout.get()) })
+    }
+
+    fn agent_order(&self, launch: &AgentLaunch, lease: &Lease) -> Result<Order, Halt> {
+        let executor = self.spec.team.executor(launch.role);
+        let agent = executor.agent().ok_or_else(|| Error::internal("an agent's run was meant for a model"))?;
+        let (mut setting, (secrets, key)) = (self.setting(agent), self.secrets(executor)?);
+        setting.env.0.extend(secrets.0.into_iter().chain(executor.api_key_env.clone().zip(key)));
+        setting.env.set("BID_ROLE", launch.role.to_string());
+        setting.env.set("BID_PERMISSION", launch.access.to_string());
+        // So that a task that it dispatches reaches this Runner.
+        let home = ["BID_HOME", "BID_RUNNER_SPOOL"].map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
+        setting.env.0.extend(home.into_iter().flatten());
+        let attachments =
+            Attachments { images: &self.spec.images, files: &self.spec.input_files, scratch: &lease.folder };
+        Ok(Order {
+            reader: Reader::Agent { kind: agent.kind, resumed: launch.resume.clone() },
+            idle_timeout: executor.idle_timeout,
+            ..self.basic_order(setting.invocation(launch, &attachments)?, executor.timeout)
+        })
+    }
+
+    fn basic_order(&self, invocation: Invocation, timeout: u64) -> Order {
+        let log_bytes = u64::from(self.spec.settings.runs.log_mb.get()) << 20;
+        Order {
+            invocation,
+            reader: Reader::Plain,
+            timeout: Some(timeout),
+            idle_timeout: None,
+            log_bytes,
+            scratch: None,
+            tethered: false,
+        }
+    }
+
+    pub(super) fn setting<'a>(&'a self, agent: &'a Agent) -> Setting<'a> {
+        let folder = Some(self.spec.workdir()).filter(|folder| folder.is_dir()).unwrap_or(&self.runner.home.data);
+        Setting { agent, folder, env: self.environment() }
+    }
+
+    fn environment(&self) -> Variables {
+        let mut env = self.spec.env.clone();
+        env.set("BID_TASK_ID", self.handle.id.to_string());
+        env
+    }
+}
+
+/// A last guard for unconfined commands. It knows only the plain forms.
+fn deletes_outside(argv: &[String]) -> bool {
+    let program = argv[0].rsplit('/').next().unwrap_or_default();
+    let outside = |argument: &String| {
+        argument.starts_with(['/', '~']) || argument.split('/').any(|part| part == ".." || part == ".git")
+    };
+    ["rm", "rmdir", "unlink", "shred"].contains(&program) && argv[1..].iter().any(outside)
+}

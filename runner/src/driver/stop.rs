@@ -1,0 +1,48 @@
+//! Stopping a task. Everything is tidied before the new state is recorded, so the state can be trusted.
+
+use std::fs;
+use std::path::Path;
+
+use bid_core::task::{Event, Outcome, State};
+
+use super::Driver;
+
+impl Driver {
+    pub(super) async fn stop(&self, outcome: Outcome) -> Vec<Event> {
+        let (state, sessions) = self.handle.read(|task| (task.state, task.sessions.clone()));
+        // Only a task that holds its folder may look at it, and failing to must not keep it from stopping.
+        let snapshot = (state == State::Running).then(|| self.snapshot().ok()).flatten();
+        let mut events = Vec::new();
+        if outcome.state.is_final() && !self.spec.settings.runs.keep_sessions && !sessions.is_empty() {
+            let mut deleted = true;
+            for (agent, id) in sessions.iter().filter_map(|(executor, id)| Some((executor.agent()?, id))) {
+                if !self.setting(agent).delete_session(id).await {
+                    tracing::warn!(task = %self.handle.id, session = id, "could not delete an agent's session");
+                    deleted = false;
+                }
+            }
+            events.extend(deleted.then_some(Event::SessionsDeleted));
+        }
+        if outcome.state.is_final() && self.spec.managed && holds_no_file(&self.spec.dir) {
+            remove_empty(&self.spec.dir);
+            self.spec.dir.parent().map(fs::remove_dir);
+        }
+        events.push(Event::Stopped { outcome, snapshot });
+        events
+    }
+}
+
+/// Agents' sandboxes leave empty folders behind, and those are no deliverable.
+fn holds_no_file(folder: &Path) -> bool {
+    let empty_folder =
+        |entry: fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir()) && holds_no_file(&entry.path());
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(empty_folder)))
+}
+
+fn remove_empty(folder: &Path) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .for_each(|entry| remove_empty(&entry.path()));
+    fs::remove_dir(folder).ok();
+}

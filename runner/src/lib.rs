@@ -1,0 +1,80 @@
+//! The daemon. It performs the actions that `bid_core` decides on, and journals what happened.
+
+mod api;
+mod commands;
+mod driver;
+mod housekeeping;
+mod queue;
+mod records;
+mod serve;
+mod servers;
+pub mod supervisor;
+mod tasks;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use bid_adapters::sandbox::{self, Strength};
+use bid_core::journal::{Journal, Objects};
+use bid_core::snapshot::Workspace;
+use bid_core::task::Spec;
+use bid_core::{Home, Result};
+use tokio::sync::watch;
+
+pub use serve::serve;
+
+struct Runner {
+    home: Home,
+    /// This program, which also plays the supervisor and the sandbox's helper.
+    bidctl: PathBuf,
+    journal: Journal,
+    objects: Objects,
+    tasks: tasks::Tasks,
+    queue: queue::Queue,
+    servers: servers::Servers,
+    /// Held while ids are given out or taken away.
+    admission: Mutex<()>,
+    sandbox: OnceLock<Strength>,
+    /// The snapshot store's size after its last collection.
+    collected_bytes: AtomicU64,
+    collection_due: AtomicBool,
+    stopping: watch::Sender<bool>,
+}
+
+impl Runner {
+    fn sandbox(&self) -> &Strength {
+        self.sandbox.get_or_init(|| blocking(|| sandbox::probe(&self.bidctl)))
+    }
+
+    /// What a task's commands, its Workers and its snapshots must never see.
+    fn private_paths(&self, spec: &Spec) -> Vec<PathBuf> {
+        let own = [&self.home.data, &self.home.spool, &self.home.config].map(PathBuf::clone);
+        let configured =
+            bid_core::config::Config::load(&self.home.config).map(|config| config.executor).unwrap_or_default();
+        let configured = configured.into_values().filter_map(|entry| Some(spec.env.expand(&entry.api_key_file?)));
+        let frozen = spec.team.members().into_iter().filter_map(|executor| executor.api_key_file.clone());
+        own.into_iter().chain(configured).chain(frozen).filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    fn in_folder<T>(&self, spec: &Spec, root: &Path, work: impl FnOnce(&Workspace) -> Result<T>) -> Result<T> {
+        let max_file_bytes = spec.settings.snapshots.max_file_bytes();
+        blocking(|| {
+            work(&Workspace { root, objects: &self.objects, max_file_bytes, private: &self.private_paths(spec) })
+        })
+    }
+
+    async fn stopped(&self) {
+        self.stopping.subscribe().wait_for(|stopping| *stopping).await.ok();
+    }
+}
+
+/// Disk work is done in place, while the runtime moves this thread's other tasks elsewhere.
+fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    tokio::task::block_in_place(work)
+}
+
+/// What these locks guard is changed only after the journal has been, so a panic leaves it usable.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

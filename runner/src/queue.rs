@@ -1,0 +1,216 @@
+//! Who may run now. Work on overlapping folders takes turns, in the order that it arrived.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use bid_core::TaskId;
+use bid_core::task::{Spec, Task};
+use tokio::sync::watch;
+
+use crate::lock;
+
+#[derive(Clone, PartialEq)]
+pub struct Need {
+    task: Option<TaskId>,
+    folder: PathBuf,
+    slot: bool,
+    /// The executors that serve only so many tasks at once.
+    limited: Vec<(String, usize)>,
+    parent: Option<TaskId>,
+}
+
+impl Need {
+    pub fn to_run(task: &Task) -> Self {
+        let Task { id, spec, .. } = task;
+        let limit = |executor: &bid_core::config::Executor| Some((executor.name.clone(), executor.max_parallel?.get()));
+        let limited = spec.team.members().into_iter().filter_map(limit).collect();
+        Self { task: Some(*id), folder: spec.workdir().into(), slot: true, limited, parent: spec.parent }
+    }
+
+    /// For an undo or an apply, which write to the project itself.
+    pub fn to_patch(id: TaskId, spec: &Spec) -> Self {
+        Self { task: Some(id), folder: spec.dir.clone(), slot: false, limited: Vec::new(), parent: None }
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.folder.starts_with(&other.folder) || other.folder.starts_with(&self.folder)
+    }
+}
+
+struct Place {
+    number: u64,
+    need: Need,
+    granted: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct Lines {
+    max_parallel: usize,
+    issued: u64,
+    running: Vec<Place>,
+    waiting: VecDeque<Place>,
+}
+
+pub struct Queue(Arc<Mutex<Lines>>);
+
+/// A place in the queue, and then the right to work. Dropping it gives up either.
+pub struct Ticket {
+    lines: Arc<Mutex<Lines>>,
+    number: u64,
+    granted: watch::Receiver<bool>,
+    pub need: Need,
+}
+
+impl Queue {
+    pub fn new(max_parallel: usize) -> Self {
+        Self(Arc::new(Mutex::new(Lines { max_parallel, ..Lines::default() })))
+    }
+
+    pub fn set_max_parallel(&self, max_parallel: usize) {
+        let mut lines = lock(&self.0);
+        if std::mem::replace(&mut lines.max_parallel, max_parallel) < max_parallel {
+            lines.advance();
+        }
+    }
+
+    pub fn join(&self, need: Need) -> Ticket {
+        let mut lines = lock(&self.0);
+        let (place, ticket) = self.issue(&mut lines, need);
+        lines.waiting.push_back(place);
+        lines.advance();
+        ticket
+    }
+
+    /// For work that was already running when the Runner started.
+    pub fn reclaim(&self, need: Need) -> Ticket {
+        let mut lines = lock(&self.0);
+        let (place, ticket) = self.issue(&mut lines, need);
+        lines.admit(place);
+        ticket
+    }
+
+    /// Every folder at once, if nothing is running.
+    pub fn take_all(&self) -> Option<Ticket> {
+        let mut lines = lock(&self.0);
+        lines.running.is_empty().then(|| {
+            let need = Need { task: None, folder: "/".into(), slot: false, limited: Vec::new(), parent: None };
+            let (place, ticket) = self.issue(&mut lines, need);
+            lines.admit(place);
+            ticket
+        })
+    }
+
+    /// The running task whose folder or executor `task` is waiting for.
+    pub fn ahead_of(&self, task: TaskId) -> Option<TaskId> {
+        let lines = lock(&self.0);
+        let need = &lines.waiting.iter().find(|place| place.need.task == Some(task))?.need;
+        let shares =
+            |other: &Need| other.overlaps(need) || other.limited.iter().any(|executor| need.limited.contains(executor));
+        lines.running.iter().find(|place| shares(&place.need))?.need.task
+    }
+
+    fn issue(&self, lines: &mut Lines, need: Need) -> (Place, Ticket) {
+        lines.issued += 1;
+        let (number, (sender, granted)) = (lines.issued, watch::channel(false));
+        (Place { number, need: need.clone(), granted: sender }, Ticket { lines: self.0.clone(), number, granted, need })
+    }
+}
+
+impl Lines {
+    fn admit(&mut self, place: Place) {
+        place.granted.send_replace(true);
+        self.running.push(place);
+    }
+
+    fn advance(&mut self) {
+        let mut position = 0;
+        while position < self.waiting.len() {
+            match self.may_run(position).then(|| self.waiting.remove(position)).flatten() {
+                Some(place) => self.admit(place),
+                None => position += 1,
+            }
+        }
+    }
+
+    /// A task borrows the folder and the slot of the running tasks that dispatched it, which may be waiting for it.
+    fn may_run(&self, position: usize) -> bool {
+        let need = &self.waiting[position].need;
+        let running = || self.running.iter().map(|place| &place.need);
+        let parent_of = |child: &Need| running().find(|other| child.parent.is_some() && other.task == child.parent);
+        let lenders: Vec<_> =
+            std::iter::successors(parent_of(need), |child| parent_of(child)).map(|lender| lender.task).collect();
+        let others = || running().filter(|other| !lenders.contains(&other.task));
+        let has_room = |(name, limit): &(String, usize)| {
+            others().filter(|other| other.limited.iter().any(|used| used.0 == *name)).count() < *limit
+        };
+        let overtakes = || self.waiting.iter().take(position).any(|earlier| earlier.need.overlaps(need));
+        (!need.slot || others().filter(|other| other.slot).count() < self.max_parallel)
+            && !others().any(|other| other.overlaps(need))
+            && need.limited.iter().all(has_room)
+            && (!lenders.is_empty() || !overtakes())
+    }
+}
+
+impl Ticket {
+    pub async fn granted(&mut self) {
+        self.granted.wait_for(|granted| *granted).await.ok();
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let mut lines = lock(&self.lines);
+        lines.running.retain(|place| place.number != self.number);
+        lines.waiting.retain(|place| place.number != self.number);
+        lines.advance();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bid_core::TaskCode;
+
+    use super::*;
+
+    fn need(number: u32, folder: &str) -> Need {
+        Need {
+            task: Some(TaskCode::nth(number).first()),
+            folder: folder.into(),
+            slot: true,
+            limited: Vec::new(),
+            parent: None,
+        }
+    }
+
+    fn granted(tickets: &[Ticket]) -> Vec<bool> {
+        tickets.iter().map(|ticket| *ticket.granted.borrow()).collect()
+    }
+
+    #[test]
+    fn overlapping_folders_take_turns_in_order_and_others_pass() {
+        let queue = Queue::new(4);
+        let mut tickets =
+            Vec::from([(1, "/a/b"), (2, "/a"), (3, "/a/c"), (4, "/ab")].map(|(n, folder)| queue.join(need(n, folder))));
+        assert_eq!(granted(&tickets), [true, false, false, true]);
+        tickets.remove(0);
+        assert_eq!(granted(&tickets), [true, false, true]);
+    }
+
+    #[test]
+    fn slots_and_executor_limits_hold() {
+        let queue = Queue::new(2);
+        let local = |number, folder| Need { limited: vec![("local".into(), 1)], ..need(number, folder) };
+        let tickets = [local(1, "/a"), local(2, "/b"), need(3, "/c"), need(4, "/d")].map(|need| queue.join(need));
+        assert_eq!(granted(&tickets), [true, false, true, false]);
+    }
+
+    #[test]
+    fn a_dispatched_task_borrows_from_its_parent() {
+        let queue = Queue::new(1);
+        let child = |number, parent| Need { parent: need(parent, "").task, ..need(number, "/a") };
+        let tickets =
+            [need(1, "/a"), need(2, "/a"), child(3, 1), child(4, 1), child(5, 3)].map(|need| queue.join(need));
+        assert_eq!(granted(&tickets), [true, false, true, false, true]);
+    }
+}

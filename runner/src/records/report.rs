@@ -1,0 +1,152 @@
+//! An iteration's report, in Markdown. Text from users and agents is fenced or escaped, so it stays text.
+
+use bid_core::api::{Completion, TaskView};
+use bid_core::task::{Task, Usage};
+use bid_core::text::{clip, fenced, one_line};
+
+pub fn report(task: &Task) -> String {
+    let view = task.view();
+    let quoted = |text: Option<&String>| text.map(|text| fenced(&clip(text, 20_000)) + "\n").unwrap_or_default();
+    let sections = [
+        ("Request", fenced(&task.spec.prompt) + "\n"),
+        ("Lineage", lineage(task)),
+        ("Summary", quoted(view.summary.as_ref())),
+        ("Question", quoted(view.question.as_ref().map(|question| &question.text))),
+        ("Steps", steps(&view)),
+        ("Checks", checks(task, &view)),
+        ("Files changed", files(&view)),
+        ("Tests changed", bullets(&view.tests_changed)),
+        ("Reverted, and restorable", bullets(&view.reverted)),
+        ("Warnings", bullets(&view.warnings)),
+        ("Who did what", spending(&view)),
+        ("Final message", quoted(task.final_message.as_ref())),
+    ];
+    let sections =
+        sections.iter().filter(|(_, body)| !body.is_empty()).map(|(title, body)| format!("## {title}\n\n{body}\n"));
+    format!(
+        "# {}: {}\n\n{}\n{}{}",
+        task.id,
+        inline(&view.title),
+        facts(&view),
+        sections.collect::<String>(),
+        traceability(task)
+    )
+}
+
+fn facts(view: &TaskView) -> String {
+    let state = match (view.completion, view.reason) {
+        (Some(Completion::Verified), _) => "completed, and verified by its checks".into(),
+        (Some(Completion::Declared), _) => "completed, as declared by the executor; no check was run".into(),
+        (None, Some(reason)) => format!("{} (`{reason}`)", view.state),
+        (None, None) => view.state.to_string(),
+    };
+    let note = [(view.undone, "; undone"), (view.unapplied, "; not yet applied")]
+        .iter()
+        .find(|(holds, _)| *holds)
+        .map_or("", |(_, note)| note);
+    format!(
+        "- State: {state}{note}\n- Executor: {}, permission {}\n- Folder: {}\n- Submitted: {:.0}\n- Time running: {:.1} s\n- Cost: {}\n",
+        inline(&view.executor),
+        view.permission,
+        inline(&view.dir.to_string_lossy()),
+        view.created_at,
+        view.seconds,
+        cost(&view.usage),
+    )
+}
+
+fn lineage(task: &Task) -> String {
+    let spec = &task.spec;
+    let continues = spec.previous.as_ref().map_or("The first iteration of its chain".into(), |previous| {
+        format!("Continues {}, which {} left {}", previous.id, previous.executor, previous.state)
+    });
+    let after = spec.after.map(|id| format!("Ran after {id}"));
+    bullets(
+        &[continues]
+            .into_iter()
+            .chain(after)
+            .chain(spec.parent.map(|id| format!("Dispatched by {id}")))
+            .collect::<Vec<_>>(),
+    )
+}
+
+fn steps(view: &TaskView) -> String {
+    let line = |step: &bid_core::api::StepView| {
+        let by = step.executor.as_ref().map(|name| format!(", by {name}")).unwrap_or_default();
+        format!("{}: {} ({}{by})", step.id, one_line(&step.description, 300), step.state)
+    };
+    bullets(&view.steps.iter().map(line).collect::<Vec<_>>())
+}
+
+fn checks(task: &Task, view: &TaskView) -> String {
+    let line = |(position, check): (usize, &bid_core::api::CheckView)| match task.checks.get(position) {
+        Some(ran) if ran.passed() => format!("- {}: passed\n", inline(&check.command)),
+        Some(ran) => format!("- {}: failed\n\n{}\n\n", inline(&check.command), fenced(&ran.explain(6000))),
+        None => format!("- {}: not run on the files as they are now\n", inline(&check.command)),
+    };
+    view.checks.iter().enumerate().map(line).collect()
+}
+
+fn files(view: &TaskView) -> String {
+    let line = |file: &bid_core::snapshot::FileChange| {
+        format!("{} ({}{})", file.path, file.change, if file.stored { "" } else { ", too large to store" })
+    };
+    let mut lines: Vec<_> = view.files.iter().map(line).collect();
+    match view.files_changed - lines.len() {
+        0 if lines.is_empty() => lines.push("None".into()),
+        0 => {}
+        more => lines.push(format!("and {more} more")),
+    }
+    bullets(&lines)
+}
+
+fn spending(view: &TaskView) -> String {
+    let row = |spend: &bid_core::task::Spend| {
+        let Usage { input_tokens, cached_tokens, output_tokens, .. } = spend.usage;
+        let (role, executor, calls) = (spend.role, inline(&spend.executor), spend.calls);
+        format!(
+            "| {role} | {executor} | {calls} | {input_tokens} | {cached_tokens} | {output_tokens} | {} |\n",
+            cost(&spend.usage)
+        )
+    };
+    let heading = "| Role | Executor | Calls | Tokens in | Of those, cached | Tokens out | Cost |\n|---|---|---|---|---|---|---|\n";
+    if view.spend.is_empty() {
+        String::new()
+    } else {
+        view.spend.iter().map(row).fold(heading.into(), |table, row| table + &row)
+    }
+}
+
+fn cost(usage: &Usage) -> String {
+    usage.cost_usd.map_or("not reported".into(), |usd| format!("${usd:.4}"))
+}
+
+/// Says `unavailable` for whatever the dispatcher did not state. Nothing is guessed.
+pub fn traceability(task: &Task) -> String {
+    let (dispatcher, stated) =
+        (&task.spec.dispatcher, |value: &Option<String>| inline(value.as_deref().unwrap_or("unavailable")));
+    format!(
+        "## Dispatcher Traceability\n\n- Platform: {}\n- Conversation id: {}\n",
+        stated(&dispatcher.platform),
+        stated(&dispatcher.session_id)
+    )
+}
+
+fn bullets(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("- {}\n", inline(line))).collect()
+}
+
+pub fn inline(text: &str) -> String {
+    let line = one_line(text, 2000);
+    let mut escaped = String::new();
+    for (at, character) in line.char_indices() {
+        // An underscore inside a word is not emphasis.
+        let within_word = line[..at].ends_with(char::is_alphanumeric)
+            && line[at + character.len_utf8()..].starts_with(char::is_alphanumeric);
+        if r"\`*[]<>|&~#".contains(character) || character == '_' && !within_word {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
+}

@@ -1,0 +1,94 @@
+//! Starting and stopping the Runner.
+
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bid_core::config::Config;
+use bid_core::journal::{Journal, Objects};
+use bid_core::{Code, Error, Home, IoContext, Result, create_private_dir};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{Runner, api, driver, queue::Queue};
+
+/// Runs until it is told to stop. `ready` is called once clients can connect.
+///
+/// Stopping is no different from crashing: runs go on under their supervisors, and the next Runner
+/// picks everything up from the journal.
+pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
+    create_private_dir(&home.data)?;
+    home.data = home.data.canonicalize().at("resolve", &home.data)?;
+    let lock = claim(&home)?;
+    // Each run and each waiting client holds descriptors, and macOS starts a process with 256.
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(10_240)), hard).ok();
+    }
+    let runner = Arc::new(Runner {
+        bidctl: std::env::current_exe().map_err(Error::internal)?,
+        journal: Journal::open(&home.journal())?,
+        objects: Objects::open(&home.snapshots())?,
+        // A typo in the config must not keep the user from their tasks. Submitting reports it.
+        queue: Queue::new(Config::load(&home.config).unwrap_or_default().max_parallel.get()),
+        home,
+        tasks: Default::default(),
+        servers: Default::default(),
+        admission: Default::default(),
+        sandbox: Default::default(),
+        collected_bytes: Default::default(),
+        collection_due: Default::default(),
+        stopping: Default::default(),
+    });
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().map_err(Error::internal)?;
+    let result = runtime.block_on(run(runner, ready));
+    // Threads that wait on a supervisor's lease would never join, and one may be in the middle of a write.
+    // So the lock is held until the process is gone.
+    runtime.shutdown_background();
+    std::mem::forget(lock);
+    result
+}
+
+/// The lock decides who the Runner is. The pid inside is only there for people.
+fn claim(home: &Home) -> Result<File> {
+    let path = home.lock();
+    let mut file = File::options().create(true).append(true).open(&path).at("open", &path)?;
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::Error(error)) => return Err(error).at("lock", &path),
+        Err(TryLockError::WouldBlock) => {
+            let message = format!("a Runner is already running for {}", home.data.display());
+            return Err(Error::new(Code::RunnerAlreadyRunning, message, "`bidctl runner stop` ends it."));
+        }
+    }
+    file.set_len(0).and_then(|()| write!(file, "{}", std::process::id())).ok();
+    Ok(file)
+}
+
+async fn run(runner: Arc<Runner>, ready: impl FnOnce()) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate()).map_err(Error::internal)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::internal)?;
+    let unsettled = runner.journal.unsettled()?.into_iter().filter_map(|id| {
+        // One damaged task does not hold up the others. Asking about it gives the error.
+        runner.task(id).inspect_err(|error| tracing::error!(task = %id, %error, "cannot resume")).ok()
+    });
+    let unsettled = unsettled.collect();
+    let server = api::listen(&runner)?;
+    driver::resume_all(&runner, unsettled);
+    let server = tokio::spawn(server);
+    tracing::info!(pid = std::process::id(), version = env!("CARGO_PKG_VERSION"), "started");
+    ready();
+    tokio::select! {
+        () = runner.stopped() => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    runner.stopping.send_replace(true);
+    std::fs::remove_file(runner.home.socket()).ok();
+    // Lets replies go out, but not a client that has stopped reading hold us up.
+    tokio::time::timeout(Duration::from_secs(2), server).await.ok();
+    runner.servers.stop_all().await;
+    tracing::info!("stopped");
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! What a supervisor does with its program's output: logs it, and reads it line by line in bounded memory.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bid_adapters::agent::Transcript;
+use bid_core::task::checks::TestCount;
+use bid_core::task::{Exit, RunResult};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::log::Log;
+use super::{Lease, Order, Reader};
+
+/// The rest of a longer line is logged but not read.
+const LONGEST_LINE: usize = 4 << 20;
+const KEPT_HEAD: usize = 16 << 10;
+const KEPT_TAIL: usize = 32 << 10;
+
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+enum Reading {
+    Agent(Box<Transcript>),
+    Plain { tests: TestCount, head: Vec<u8>, tail: VecDeque<u8>, dropped: usize },
+}
+
+pub struct Output {
+    lease: Lease,
+    log: Log,
+    reading: Reading,
+    unfinished: [Vec<u8>; 2],
+    last_heard: Instant,
+    session: Option<String>,
+    /// Notified once an agent has given its result.
+    pub concluded: Rc<Notify>,
+}
+
+impl Output {
+    pub fn new(lease: &Lease, order: &Order) -> Self {
+        let reading = match order.reader.clone() {
+            Reader::Agent { kind, resumed } => Reading::Agent(Box::new(Transcript::new(kind, resumed))),
+            Reader::Plain => {
+                Reading::Plain { tests: TestCount::default(), head: Vec::new(), tail: VecDeque::new(), dropped: 0 }
+            }
+        };
+        let (log, (unfinished, session, concluded)) =
+            (Log::new(lease.folder.clone(), order.log_bytes), Default::default());
+        Self { lease: lease.clone(), log, reading, unfinished, last_heard: Instant::now(), session, concluded }
+    }
+
+    pub fn receive(&mut self, stream: Stream, bytes: &[u8]) {
+        self.last_heard = Instant::now();
+        self.log.write(bytes);
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            let line = &mut self.unfinished[stream as usize];
+            line.extend(&piece[..piece.len().min(LONGEST_LINE - line.len())]);
+            if piece.ends_with(b"\n") {
+                self.end_line(stream);
+            }
+        }
+        match &mut self.reading {
+            Reading::Plain { head, tail, dropped, .. } => {
+                let (first, rest) = bytes.split_at(bytes.len().min(KEPT_HEAD - head.len()));
+                head.extend(first);
+                tail.extend(rest);
+                *dropped += tail.drain(..tail.len().saturating_sub(KEPT_TAIL)).len();
+            }
+            Reading::Agent(transcript) => {
+                if let Some(id) = transcript.session().filter(|id| self.session.as_deref() != Some(id)) {
+                    self.lease.write_session(self.session.insert(id.to_owned()));
+                }
+                if transcript.grace().is_some() {
+                    self.concluded.notify_one();
+                }
+            }
+        }
+    }
+
+    fn end_line(&mut self, stream: Stream) {
+        let bytes = &mut self.unfinished[stream as usize];
+        let line = String::from_utf8_lossy(bytes);
+        let line = line.trim_end_matches(['\n', '\r']);
+        match (&mut self.reading, stream) {
+            (Reading::Plain { tests, .. }, _) => tests.read(line),
+            (Reading::Agent(transcript), Stream::Out) => transcript.stdout(line),
+            (Reading::Agent(transcript), Stream::Err) => transcript.stderr(line),
+        }
+        bytes.clear();
+    }
+
+    /// When it last printed, and how long it may stay quiet if it has already given its result.
+    pub fn silence(&self) -> (Instant, Option<Duration>) {
+        match &self.reading {
+            Reading::Agent(transcript) => (self.last_heard, transcript.grace()),
+            Reading::Plain { .. } => (self.last_heard, None),
+        }
+    }
+
+    pub fn finish(mut self, exit: Exit) -> RunResult {
+        for stream in [Stream::Out, Stream::Err] {
+            if !self.unfinished[stream as usize].is_empty() {
+                self.end_line(stream);
+            }
+        }
+        let mut result = RunResult::new(exit);
+        match self.reading {
+            Reading::Agent(transcript) => transcript.finish(&mut result),
+            Reading::Plain { tests, mut head, tail, dropped } => {
+                if dropped > 0 {
+                    head.extend(format!("\n[{dropped} bytes left out]\n").bytes());
+                }
+                head.extend(tail);
+                (result.output, result.no_tests) = (String::from_utf8_lossy(&head).into_owned(), tests.none_executed());
+            }
+        }
+        result
+    }
+}
