@@ -1,1 +1,25 @@
+//! End-to-end tests. Each drives the real `bidctl` with a throwaway home.
 
+// A helper that fails should panic, as the test that called it would.
+#![allow(clippy::unwrap_used)]
+
+mod agent_output;
+mod bad_input;
+mod chains;
+mod checks;
+mod crashes;
+mod environments;
+mod isolation;
+mod model_loop;
+mod model_pull;
+mod model_server;
+mod questions;
+mod real_agents;
+mod real_llama;
+mod records;
+mod runner;
+mod sandbox;
+mod supervision;
+mod support;
+mod teams;
+mod undo;

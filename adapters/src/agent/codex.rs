@@ -8,7 +8,7 @@ use super::{Attachments, Message, Transcript, api_fault};
 use crate::process::Invocation;
 
 pub fn prepare(invocation: &mut Invocation, agent: &Agent, launch: &AgentLaunch, attachments: &Attachments) {
-    invocation.push(&["exec", "--json", "--skip-git-repo-check", "--disable", "unbounded_connection_retries"]);
+    invocation.push(&["exec", "--json", "--skip-git-repo-check", "-c", "features.unbounded_connection_retries=false"]);
     // As config, because `resume` does not take `--sandbox`.
     let never_ask = r#"approval_policy="never""#;
     invocation.push(&match launch.access {

@@ -111,9 +111,11 @@ fn header(line: &str) -> Option<(&str, &str)> {
     if regex!(r"(?i)^[\s*#`]*done[\s*.!`]*$").is_match(line) {
         return Some(("Done", ""));
     }
-    let found =
-        regex!(r"^[\s*#`]{0,6}(WRITE|REPLACE|READ|RUN|FILES)\**(?::\**\s*|\s+)(\S.*?)[\s*]*$").captures(line)?;
-    Some((found.get(1)?.as_str(), found.get(2)?.as_str()))
+    let found = regex!(r"^[\s*#`]{0,6}(WRITE|REPLACE|READ|RUN|FILES)(\**(?::\**\s*|\s+))(\S.*)$").captures(line)?;
+    let argument = found.get(3)?.as_str().trim_end();
+    // A final star is emphasis only if the line opened one that is still open.
+    let emphasised = line.trim_start().starts_with('*') && !found[2].contains('*');
+    Some((found.get(1)?.as_str(), if emphasised { argument.trim_end_matches('*') } else { argument }))
 }
 
 fn fence(line: &str) -> Option<usize> {

@@ -75,7 +75,7 @@ impl Task {
             return Some(Wait::Question { id: question.id.clone() });
         }
         let timer = self.outcome.as_ref().and_then(|outcome| outcome.retry_at);
-        (self.state == State::Pending).then(|| match timer {
+        (self.state == State::Pending).then_some(match timer {
             _ if self.spec.held => Wait::Dispatch,
             Some(until) => Wait::Timer { until },
             None => Wait::Queue { behind: None },

@@ -17,7 +17,7 @@ use std::process::Stdio;
 
 use bid_adapters::process::end_tree;
 use bid_core::task::{Exit, RunResult};
-use bid_core::{Error, IoContext, Result, create_private_dir, write_atomically};
+use bid_core::{Code, Error, IoContext, Result, create_private_dir, write_atomically};
 use nix::fcntl::OFlag;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
@@ -118,7 +118,14 @@ impl Lease {
         write_atomically(&self.folder.join("session"), id.as_bytes()).ok();
     }
 
+    /// On a full disk the result is held, with the lease, until there is room for it.
     pub(super) fn write_result(&self, result: &RunResult) -> Result<()> {
-        write_atomically(&self.folder.join("result.json"), &serde_json::to_vec(result).map_err(Error::internal)?)
+        let bytes = serde_json::to_vec(result).map_err(Error::internal)?;
+        loop {
+            match write_atomically(&self.folder.join("result.json"), &bytes) {
+                Err(error) if error.code == Code::DiskFull => std::thread::sleep(std::time::Duration::from_secs(1)),
+                written => return written,
+            }
+        }
     }
 }

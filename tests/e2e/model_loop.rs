@@ -1,0 +1,208 @@
+//! The Manager/Worker/Reviewer loop on a scripted model.
+
+use crate::support::model::Role::{Manager, Reviewer, Worker};
+use crate::support::model::{Model, Reply, write};
+use crate::support::{Json, User, assert_has};
+
+/// It names no file in an empty project, so the Manager has to plan it.
+const LARGE: &str = "Build the thing";
+
+fn start() -> (User, Model) {
+    let mut user = User::new();
+    let model = Model::serving(&mut user);
+    (user, model)
+}
+
+#[test]
+fn run_shows_progress_and_the_files_changed_and_removes_nothing() {
+    let (user, model) = start();
+    user.write("mine.txt", "mine");
+    model.script(Worker, [write("hello.txt", "hi\n")]);
+    let output = user.command(&["run", "Create hello.txt saying hi"]).output().unwrap();
+    assert_eq!(output.status.code(), Some(0));
+    assert_has(&String::from_utf8_lossy(&output.stderr), &["1. Create hello.txt saying hi"]);
+    assert_has(&String::from_utf8_lossy(&output.stdout), &["completed (declared", "[x] 1.", "added    hello.txt"]);
+    assert_eq!(user.sh("ls -A; cat hello.txt mine.txt"), "hello.txt\nmine.txt\nhi\nmine");
+    assert!(model.asked(Manager).is_empty(), "a small request is one item, with no plan");
+}
+
+#[test]
+fn the_worker_is_shown_the_file_that_the_request_is_about() {
+    let (user, model) = start();
+    user.write("deep/messages.po", "\u{feff}a\r\nThnaks a lot\r\nb");
+    user.write("other.txt", "unrelated words");
+    user.sh("chmod 755 deep/messages.po");
+    let replace = "REPLACE deep/messages.po\nThnaks\n---REPLACE_WITH---\nThanks\nEND REPLACE";
+    model.script(Worker, [replace]);
+    user.runs(&["Correct `Thnaks a lot`"], "completed");
+    let first = model.asked(Worker)[0].conversation();
+    assert!(first.contains("a\nThnaks a lot\nb") && !first.contains("unrelated"), "{first}");
+    assert_eq!(user.read("deep/messages.po"), "\u{feff}a\r\nThanks a lot\r\nb");
+    user.sh("test -x deep/messages.po");
+}
+
+#[test]
+fn items_are_provisional_until_the_manager_ratifies_them() {
+    let (mut user, model) = start();
+    user.set("BID_PROVISIONAL_BATCH", 2);
+    let plan = "Sure!\n1. a.txt: first\n2. b.txt: second\n3. c.txt: third";
+    model.script(Manager, [plan, "# Done\nT1, T2\n# Project\nCONTINUE", "# Done\nT3\n# Project\nCOMPLETE"]);
+    model.script(Worker, ["a", "b", "c"].map(|name| write(&format!("{name}.txt"), "x\n")));
+    let task = user.runs(&[LARGE], "completed");
+    assert_eq!(task["steps"].each("state"), ["done"; 3]);
+    assert_has(model.asked(Manager)[1].last(), &["[-] T1", "[-] T2", "[ ] T3"]);
+    assert_has(model.asked(Manager)[2].last(), &["[x] T2", "[-] T3"]);
+    assert!(!model.asked(Worker)[2].conversation().contains("second"), "a Worker gets one item and no history");
+}
+
+#[test]
+fn a_rework_restores_the_base_and_passes_on_the_reason() {
+    let (user, model) = start();
+    model.script(Worker, [write("a.txt", "wrong\n") + &write("stray.txt", "x\n"), write("a.txt", "right\n")]);
+    model.script(Reviewer, ["REWORK\nReason: it says wrong"]);
+    let task = user.runs(&["Create a.txt"], "completed");
+    assert_eq!(user.sh("ls; cat a.txt"), "a.txt\nright\n");
+    assert_has(&model.asked(Reviewer)[0].conversation(), &["Create a.txt", "+wrong"]);
+    assert_has(&model.asked(Worker)[1].conversation(), &["it says wrong"]);
+    user.ok(&["task", "restore", &task.id(), "stray.txt"]);
+    assert_eq!(user.read("stray.txt"), "x\n");
+}
+
+#[test]
+fn a_rework_leaves_what_the_user_wrote_meanwhile() {
+    let (user, model) = start();
+    let project = user.project.clone();
+    model.script(Worker, [write("a.txt", "wrong\n") + &write("b.txt", "worker\n"), write("a.txt", "right\n")]);
+    model.otherwise(move |request| {
+        if !request.conversation().contains("+wrong") {
+            return "ACCEPT".into();
+        }
+        ["b.txt", "c.txt"].iter().for_each(|name| std::fs::write(project.join(name), "user\n").unwrap());
+        "REWORK\nReason: wrong".into()
+    });
+    let task = user.runs(&["Create a.txt"], "completed");
+    assert_eq!(user.sh("cat a.txt b.txt c.txt"), "right\nuser\nuser\n");
+    assert!(!task["files"].each("path").contains(&"c.txt"));
+}
+
+#[test]
+fn an_item_out_of_reworks_goes_to_the_manager_and_then_fails_with_the_cause() {
+    let (mut user, model) = start();
+    user.set("BID_MAX_TASK_REWORKS", 0);
+    user.set("BID_MAX_MANAGER_REWORKS", 1);
+    model.script(Worker, [write("a.txt", "one\n"), write("a.txt", "two\n")]);
+    model.script(Reviewer, ["REWORK\nReason: first fault", "REWORK\nReason: second fault"]);
+    model.script(Manager, ["- Create a.txt", "- a.txt: another way"]);
+    let task = user.runs(&["Create a.txt"], "failed");
+    assert_has(model.asked(Manager)[0].last(), &["first fault", "+one"]);
+    assert_has(model.asked(Manager)[1].last(), &["Give a different one"]);
+    assert_eq!(task["reason"], "reworks_exhausted");
+    assert_has(task["summary"].text(), &["second fault"]);
+    assert!(!user.has("a.txt"));
+}
+
+#[test]
+fn sending_an_item_back_reopens_those_after_it_and_a_faulty_decision_applies_nothing() {
+    let (user, model) = start();
+    let (faulty, back) = ("# Done\nT1\nT9\n# Project\nCONTINUE", "# Done\nT1\n# Rework\nT2: redo it\nCONTINUE");
+    model.script(Manager, ["- a.txt: 1\n- b.txt: 2\n- c.txt: 3", faulty, back]);
+    model.script(Manager, ["# Done\nT2 T3\n# Add\n- d.txt: 4\nCONTINUE", "COMPLETE"]);
+    let writes = [("a", "1"), ("b", "old"), ("c", "old"), ("b", "2"), ("c", "3"), ("d", "4")];
+    model.script(Worker, writes.map(|(name, text)| write(&format!("{name}.txt"), &format!("{text}\n"))));
+    let task = user.runs(&[LARGE], "completed");
+    assert_eq!(user.sh("cat *.txt"), "1\n2\n3\n4\n");
+    assert_eq!(task["steps"].each("state"), ["done"; 4]);
+    assert_has(model.asked(Manager)[2].last(), &["T9 is not a finished item"]);
+    let redo = model.asked(Worker)[3].conversation();
+    assert!(redo.contains("redo it") && !redo.contains("old"), "{redo}");
+}
+
+#[test]
+fn the_reviewer_is_told_of_changes_to_ratified_work() {
+    let (mut user, model) = start();
+    user.set("BID_PROVISIONAL_BATCH", 1);
+    model.script(Manager, ["- a.txt: 1\n- b.txt: 2", "# Done\nT1\nCONTINUE", "COMPLETE"]);
+    model.script(Worker, [write("a.txt", "1\n"), write("b.txt", "2\n") + &write("a.txt", "changed\n")]);
+    user.runs(&[LARGE], "completed");
+    assert_has(model.asked(Reviewer)[1].last(), &["already ratified: a.txt"]);
+}
+
+#[test]
+fn with_an_empty_diff_the_reviewer_sees_what_was_run_and_a_run_of_no_tests_is_reworked() {
+    let (user, model) = start();
+    user.write("notes", "x");
+    model.script(Worker, ["RUN echo 'no tests ran in 0.01s'\nDone", "RUN echo all is well\nDone"]);
+    user.runs(&["See whether it works"], "completed");
+    assert_has(&model.asked(Worker)[1].conversation(), &["executed no test"]);
+    assert_has(model.asked(Reviewer)[0].last(), &["No file was changed", "all is well"]);
+}
+
+#[test]
+fn a_manager_that_cannot_plan_is_asked_three_times() {
+    let (user, model) = start();
+    model.script(Manager, ["Happy to help!"; 3]);
+    assert_eq!(user.runs(&[LARGE], "failed")["reason"], "plan_invalid");
+    assert_eq!(model.requests().len(), 3);
+}
+
+#[test]
+fn a_worker_going_round_in_a_cycle_is_reset_once_and_then_ended() {
+    let (mut user, model) = start();
+    for (name, value) in [("BID_REPEAT_ACTION_LIMIT", 3), ("BID_MAX_TASK_REWORKS", 0), ("BID_MAX_MANAGER_REWORKS", 0)] {
+        user.set(name, value);
+    }
+    user.sh("echo 1 >a; echo 2 >b");
+    model.script(Worker, ["READ a", "READ b"].into_iter().cycle().take(30));
+    let task = user.runs(&["Improve things"], "failed");
+    assert_has(task["summary"].text(), &["stalled"]);
+    let openings = model.requests().iter().filter(|request| request.body["messages"][2].is_null()).count();
+    assert_eq!((openings, model.requests().len()), (2, 8));
+}
+
+#[test]
+fn paths_stay_inside_the_project_and_away_from_git() {
+    let (user, model) = start();
+    user.sh("mkdir .git ../outside; echo secret >../outside/key; ln -s ../outside link; ln -s .git repo");
+    let escapes = ["../outside/x", "link/x", ".git/config", "repo/config"].map(|path| write(path, "x\n"));
+    model.script(Worker, [escapes[1].clone() + &escapes[3] + "READ link/key", escapes[0].clone(), escapes[2].clone()]);
+    model.script(Worker, [write("a.txt", "x\n")]);
+    user.runs(&["Create a.txt"], "completed");
+    assert_eq!(user.sh("ls .git ../outside"), "../outside:\nkey\n\n.git:\n");
+    assert!(!model.asked(Worker)[3].conversation().contains("secret"));
+}
+
+#[test]
+fn a_cut_off_placeholder_or_runaway_reply_never_replaces_a_file() {
+    let (user, model) = start();
+    user.write("a.txt", "one\ntwo\n");
+    let (cut_off, placeholder) = (write("a.txt", "cut\n"), write("a.txt", "ONE\n# ... rest of the file\n"));
+    model.script(Worker, [Reply::CutOff(cut_off), placeholder.into(), Reply::Endless("again and again ", 0)]);
+    model.script(Worker, [write("a.txt", "ONE\ntwo\n")]);
+    let task = user.runs(&["Capitalise the first line of a.txt"], "completed");
+    assert_eq!(user.read("a.txt"), "ONE\ntwo\n");
+    assert_eq!(user.text(&["task", "logs", &task.id()]).matches("modified a.txt").count(), 1);
+}
+
+#[test]
+fn a_command_inside_reasoning_is_never_executed() {
+    let (user, model) = start();
+    model.be_plain();
+    let thought = "RUN touch thought\n";
+    model.script(Worker, [Reply::Reasoning(thought.into()), format!("<think>\n{thought}</think>").into()]);
+    model.script(Worker, [write("a.txt", "END WRITE\nRUN touch content\n")]);
+    user.runs(&["Create a.txt"], "completed");
+    assert_eq!(user.sh("ls; cat a.txt"), "a.txt\nEND WRITE\nRUN touch content\n");
+}
+
+#[test]
+fn the_log_has_every_request_reply_and_token_count_as_json_lines() {
+    let (user, model) = start();
+    model.script(Worker, [write("a.txt", "x\n")]);
+    let task = user.runs(&["Create a.txt"], "completed");
+    let log = user.text(&["task", "logs", &task.id(), "--json"]);
+    let events = log.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["event"].take());
+    let replies: Vec<_> = events.filter(|event| event["step"] == "answered").collect();
+    assert_eq!(replies.len(), model.requests().len());
+    assert_eq!(replies[0]["text"], write("a.txt", "x\n"));
+    assert_eq!(task["usage"]["output_tokens"], 10 * replies.len());
+}

@@ -1,0 +1,65 @@
+//! `model pull`, against a mirror on loopback.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bid_core::Digest;
+use serde_json::json;
+
+use crate::support::{Json, User, assert_has, http};
+
+/// Returns the count of requests.
+fn mirror(user: &mut User, honest: bool) -> Arc<AtomicUsize> {
+    user.program("packaged", "#!/bin/sh\n");
+    user.sh("cd ..; mkdir llama; cp bin/packaged llama/llama-server; tar czf release.tar.gz llama");
+    let archive = std::fs::read(user.root.join("release.tar.gz")).unwrap();
+    let digest = format!("sha256:{}", Digest::of(if honest { &archive[..] } else { b"other" }));
+    let requests = Arc::<AtomicUsize>::default();
+    let counter = requests.clone();
+    let url = http::serve(move |exchange| {
+        counter.fetch_add(1, Ordering::Relaxed);
+        let url = format!("http://{}/archive", exchange.headers["host"]);
+        let asset = |system| json!({"name": format!("llama-b1-bin-{system}.tar.gz"), "browser_download_url": url, "digest": digest});
+        let assets = ["ubuntu-x64", "ubuntu-arm64", "macos-x64", "macos-arm64"].map(asset);
+        match exchange.path.as_str() {
+            "/release" => exchange.json(200, &json!({"assets": assets})),
+            "/archive" => exchange.bytes(200, "application/gzip", &archive),
+            _ => exchange.bytes(200, "application/octet-stream", b"GGUF"),
+        }
+    });
+    user.set("BID_LLAMA_RELEASE", format!("{url}/release"));
+    user.set("HF_ENDPOINT", url);
+    // Without Python nothing can be built from source.
+    user.set("PATH", user.root.join("bin").display());
+    requests
+}
+
+#[test]
+fn it_says_what_it_downloads_sets_up_local_and_downloads_nothing_twice() {
+    let mut user = User::new();
+    let requests = mirror(&mut user, true);
+    assert_has(&user.text(&["model", "pull"]), &["Downloading", "/archive", "SmolLM3-Q4_K_M.gguf (4 B)"]);
+    let local = user.ok(&["config", "get", "executor.local"]);
+    assert_eq!(std::fs::read(local["gguf"].text()).unwrap(), b"GGUF");
+    assert!(local["llama_server"].text().ends_with("llama/llama-server"));
+    user.ok(&["model", "pull"]);
+    user.ok(&["model", "pull", "--if-needed"]);
+    assert_eq!(requests.load(Ordering::Relaxed), 3);
+}
+
+#[test]
+fn a_release_with_the_wrong_checksum_is_not_used() {
+    let mut user = User::new();
+    mirror(&mut user, false);
+    assert_has(&user.text(&["model", "pull"]), &["checksum is wrong", "error:"]);
+    assert!(crate::support::files_under(&user.home).is_empty());
+}
+
+#[test]
+fn a_server_that_the_user_has_chosen_is_kept() {
+    let mut user = User::new();
+    let requests = mirror(&mut user, true);
+    user.configure("executor.local.endpoint", &user.env["HF_ENDPOINT"]);
+    assert_eq!(user.ok(&["model", "pull", "--if-needed"])["endpoint"], user.env["HF_ENDPOINT"]);
+    assert_eq!(requests.load(Ordering::Relaxed), 0);
+}

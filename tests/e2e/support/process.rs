@@ -1,0 +1,30 @@
+//! Processes that a test started.
+
+use std::process::Command;
+
+use nix::sys::signal::{self, Signal};
+use nix::unistd::Pid;
+
+use super::eventually;
+
+fn describe(pid: i32, field: &str) -> String {
+    let output = Command::new("ps").args(["-o", &format!("{field}="), "-p", &pid.to_string()]).output().unwrap();
+    String::from_utf8(output.stdout).unwrap().trim().into()
+}
+
+pub fn is_alive(pid: i32) -> bool {
+    describe(pid, "state").starts_with(|state| state != 'Z')
+}
+
+pub fn resident_megabytes(pid: i32) -> u64 {
+    describe(pid, "rss").parse::<u64>().unwrap() >> 10
+}
+
+pub fn send(pid: i32, signal: Signal) {
+    signal::kill(Pid::from_raw(pid), signal).unwrap();
+}
+
+pub fn kill(pid: i32) {
+    send(pid, Signal::SIGKILL);
+    eventually(|| !is_alive(pid));
+}

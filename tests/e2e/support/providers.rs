@@ -1,0 +1,136 @@
+//! A scripted stand-in for the APIs that Codex, Claude Code and Hermes call.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use super::http::{self, Exchange};
+
+#[derive(Clone)]
+pub enum Step {
+    Say(String),
+    /// A call to the agent's shell tool.
+    Shell(String),
+    /// This answers every request until the script is replaced.
+    Fail(u16),
+}
+
+#[derive(Default)]
+struct State {
+    script: VecDeque<Step>,
+    requests: Vec<Value>,
+}
+
+pub struct Provider {
+    pub url: String,
+    state: Arc<Mutex<State>>,
+}
+
+impl Provider {
+    pub fn start() -> Self {
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        Self { url: http::serve(move |exchange| answer(&shared, exchange)), state }
+    }
+
+    pub fn script(&self, steps: impl IntoIterator<Item = Step>) {
+        self.state.lock().unwrap().script = steps.into_iter().collect();
+    }
+
+    /// The newest request of the agent's main conversation.
+    pub fn last_request(&self) -> String {
+        self.state.lock().unwrap().requests.last().unwrap().to_string()
+    }
+}
+
+fn answer(state: &Mutex<State>, mut exchange: Exchange) {
+    let route = exchange.path.split('?').next().unwrap().rsplit('/').next().unwrap().to_owned();
+    let format = match route.as_str() {
+        "responses" => responses,
+        "messages" => messages,
+        "completions" => chat,
+        _ => return exchange.json(404, &json!({"error": {"message": "not found"}})),
+    };
+    // Titles, summaries and probes come without tools, and take no step.
+    let main = route == "responses" || exchange.body["tools"].as_array().is_some_and(|tools| !tools.is_empty());
+    let mut state = state.lock().unwrap();
+    state.requests.extend(main.then(|| exchange.body.clone()));
+    if let Some(&Step::Fail(status)) = state.script.front() {
+        let kind = if status == 429 { "rate_limit_error" } else { "authentication_error" };
+        return exchange.json(status, &json!({"type": "error", "error": {"type": kind, "message": "scripted"}}));
+    }
+    let step = main.then(|| state.script.pop_front()).flatten().unwrap_or(Step::Say("aside".into()));
+    if exchange.body["stream"] != true {
+        let message = json!({"role": "assistant", "content": "aside"});
+        let whole = json!({"type": "message", "role": "assistant", "content": [{"type": "text", "text": "aside"}],
+            "usage": {"input_tokens": 0, "output_tokens": 0}, "choices": [{"message": message, "finish_reason": "stop"}]});
+        return exchange.json(200, &whole);
+    }
+    exchange.begin_events();
+    for event in format(&step, &format!("n{}", fastrand::u64(..)), &exchange.body["model"]) {
+        exchange.event(&event);
+    }
+    if route == "completions" {
+        exchange.send("data: [DONE]\n\n");
+    }
+}
+
+fn responses(step: &Step, id: &str, _: &Value) -> Vec<Value> {
+    let item = match step {
+        Step::Say(text) => {
+            json!({"type": "message", "role": "assistant", "id": id, "content": [{"type": "output_text", "text": text}]})
+        }
+        Step::Shell(command) => json!({"type": "function_call", "id": id, "call_id": id, "name": "exec_command",
+            "arguments": json!({"cmd": command}).to_string()}),
+        Step::Fail(_) => unreachable!(),
+    };
+    let usage = json!({"input_tokens": 1000, "output_tokens": 50, "total_tokens": 1050});
+    vec![
+        json!({"type": "response.created", "response": {"id": id}}),
+        json!({"type": "response.output_item.done", "item": item}),
+        json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
+    ]
+}
+
+fn messages(step: &Step, id: &str, model: &Value) -> Vec<Value> {
+    let (block, delta, ending) = match step {
+        Step::Say(text) => {
+            (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn")
+        }
+        Step::Shell(command) => (
+            json!({"type": "tool_use", "id": id, "name": "Bash", "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": json!({"command": command}).to_string()}),
+            "tool_use",
+        ),
+        Step::Fail(_) => unreachable!(),
+    };
+    let message = json!({"id": id, "type": "message", "role": "assistant", "model": model, "content": [],
+        "usage": {"input_tokens": 1000, "output_tokens": 0}});
+    vec![
+        json!({"type": "message_start", "message": message}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "usage": {"output_tokens": 50}, "delta": {"stop_reason": ending}}),
+        json!({"type": "message_stop"}),
+    ]
+}
+
+fn chat(step: &Step, id: &str, model: &Value) -> Vec<Value> {
+    let (delta, ending) = match step {
+        Step::Say(text) => (json!({"role": "assistant", "content": text}), "stop"),
+        Step::Shell(command) => {
+            let function = json!({"name": "terminal", "arguments": json!({"command": command}).to_string()});
+            let call = json!({"index": 0, "id": id, "type": "function", "function": function});
+            (json!({"role": "assistant", "tool_calls": [call]}), "tool_calls")
+        }
+        Step::Fail(_) => unreachable!(),
+    };
+    let chunk = |choices: Value, usage: Value| json!({"id": id, "object": "chat.completion.chunk", "model": model, "choices": choices, "usage": usage});
+    vec![
+        chunk(json!([{"index": 0, "delta": delta}]), Value::Null),
+        chunk(json!([{"index": 0, "delta": {}, "finish_reason": ending}]), Value::Null),
+        chunk(json!([]), json!({"prompt_tokens": 1000, "completion_tokens": 50, "total_tokens": 1050})),
+    ]
+}
