@@ -2,6 +2,7 @@
 
 usage: make_gguf.py FOLDER OUT.gguf        (needs: pip install gguf numpy)
 """
+
 import json
 import struct
 import sys
