@@ -6,4 +6,6 @@ pub mod llama;
 pub mod model;
 pub mod process;
 pub mod sandbox;
+pub mod search;
 pub mod socket;
+pub mod syntax;

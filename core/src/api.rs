@@ -38,6 +38,7 @@ pub struct Submission {
     pub after: Option<TaskRef>,
     pub parent: Option<TaskId>,
     pub hold: bool,
+    pub checklist: bool,
     pub dispatcher: Dispatcher,
     pub images: Vec<PathBuf>,
     pub input_files: Vec<PathBuf>,
@@ -56,6 +57,8 @@ pub struct Instruction {
     pub dry_run: bool,
     pub paths: Vec<String>,
     pub discard_unapplied: bool,
+    /// The state to roll back to, such as `s3`.
+    pub to: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -83,6 +86,8 @@ pub struct TaskView {
     pub undone: bool,
     pub copy: Option<PathBuf>,
     pub unapplied: bool,
+    /// Whether `init` made it.
+    pub checklist: bool,
     pub permission: Permission,
     pub warnings: Vec<String>,
     pub usage: Usage,
@@ -169,7 +174,7 @@ pub struct PatchView {
     pub id: TaskId,
     pub dry_run: bool,
     pub files: Vec<FileChange>,
-    /// Too large to store, or changed by somebody else while we were writing.
+    /// Not in the store, or changed by somebody else while we were writing.
     pub left_alone: Vec<String>,
 }
 
@@ -178,6 +183,36 @@ pub struct ReportView {
     pub task: TaskView,
     pub path: PathBuf,
     pub markdown: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WorkspaceQuery {
+    pub dir: PathBuf,
+}
+
+/// One line of `vc log`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StateView {
+    pub state: String,
+    pub at: Timestamp,
+    pub transition: String,
+    /// Since the state before it.
+    pub files: Vec<FileChange>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProbeRequest {
+    pub executor: Option<String>,
+    pub env: Variables,
+}
+
+/// One sample of one probe.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ProbeSample {
+    pub obeyed: bool,
+    pub reply: String,
 }
 
 /// The tasks that a delete or a clean dealt with.

@@ -30,6 +30,7 @@ pub enum Code {
     Conflict,
     SnapshotMissing,
     SandboxUnavailable,
+    ModelFailed,
     JournalDamaged,
     JournalTooNew,
     DiskFull,

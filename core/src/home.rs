@@ -75,6 +75,10 @@ impl Home {
         self.data.join("copies")
     }
 
+    pub fn searches(&self) -> PathBuf {
+        self.data.join("searches")
+    }
+
     pub fn models(&self) -> PathBuf {
         self.data.join("models")
     }

@@ -1,9 +1,11 @@
 //! The daemon. It performs the actions that `bid_core` decides on, and journals what happened.
 
 mod api;
+mod checklist;
 mod commands;
 mod driver;
 mod housekeeping;
+mod models;
 mod queue;
 mod records;
 mod serve;

@@ -44,6 +44,9 @@ fn a_bad_setting_names_its_line_or_variable() {
     fs::write(&config, "\u{feff}# mine\r\nmax_parallel = 2\r\n").unwrap();
     user.refused(&["config", "set", "max_paralel", "3"], "invalid_setting");
     user.refused(&["config", "set", "max_parallel", "0"], "invalid_setting");
+    user.refused(&["config", "set", "default_executor", "nobody"], "invalid_setting");
+    user.configure("executor.mine.argv", r#"["true"]"#);
+    user.configure("executor.claude.model", 4.5);
     user.configure("executor.claude.budget_usd", 2.5);
     assert_has(&fs::read_to_string(&config).unwrap(), &["# mine", "max_parallel = 2", "budget_usd = 2.5"]);
     fs::write(&config, "max_parallel = 2\n\n[executor.local]\nendpont = 'x'\n").unwrap();

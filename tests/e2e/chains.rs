@@ -105,3 +105,24 @@ fn steps_finished_before_a_failure_stay_finished_in_the_handoff() {
     assert_eq!(user.ends(&next, "failed")["reason"], "completion_marker_locked_step_invalid");
     assert_has(&user.note("mine.2.input"), &["Dig (already done"]);
 }
+
+#[test]
+fn a_retry_waits_for_the_iteration_that_continues_its_dependency() {
+    let user = User::new();
+    user.agent("mine", "[ $RUN != 1 ] && finish");
+    let first = user.runs(&["First", "--executor", "mine"], "failed").id();
+    let second = user.runs(&["Then", "--executor", "mine", "--after", &first], "failed").id();
+    user.ok(&["task", "handoff", &first, "Once more"]);
+    user.ok(&["task", "retry", &second]);
+    user.ends(&second, "completed");
+}
+
+#[test]
+fn a_handoff_after_an_undo_says_so() {
+    let user = User::new();
+    user.agent("mine", "echo x >made; finish");
+    let id = user.runs(&["Work", "--executor", "mine"], "completed").id();
+    user.ok(&["task", "undo", &id]);
+    user.ends(&user.ok(&["task", "handoff", &id, "Differently"]).id(), "completed");
+    assert_has(&user.note("mine.2.input"), &["has undone", "changed: none"]);
+}

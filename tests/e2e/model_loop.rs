@@ -1,17 +1,11 @@
 //! The Manager/Worker/Reviewer loop on a scripted model.
 
 use crate::support::model::Role::{Manager, Reviewer, Worker};
-use crate::support::model::{Model, Reply, write};
+use crate::support::model::{start, write};
 use crate::support::{Json, User, assert_has};
 
 /// It names no file in an empty project, so the Manager has to plan it.
 const LARGE: &str = "Build the thing";
-
-fn start() -> (User, Model) {
-    let mut user = User::new();
-    let model = Model::serving(&mut user);
-    (user, model)
-}
 
 #[test]
 fn run_shows_progress_and_the_files_changed_and_removes_nothing() {
@@ -24,21 +18,6 @@ fn run_shows_progress_and_the_files_changed_and_removes_nothing() {
     assert_has(&String::from_utf8_lossy(&output.stdout), &["completed (declared", "[x] 1.", "added    hello.txt"]);
     assert_eq!(user.sh("ls -A; cat hello.txt mine.txt"), "hello.txt\nmine.txt\nhi\nmine");
     assert!(model.asked(Manager).is_empty(), "a small request is one item, with no plan");
-}
-
-#[test]
-fn the_worker_is_shown_the_file_that_the_request_is_about() {
-    let (user, model) = start();
-    user.write("deep/messages.po", "\u{feff}a\r\nThnaks a lot\r\nb");
-    user.write("other.txt", "unrelated words");
-    user.sh("chmod 755 deep/messages.po");
-    let replace = "REPLACE deep/messages.po\nThnaks\n---REPLACE_WITH---\nThanks\nEND REPLACE";
-    model.script(Worker, [replace]);
-    user.runs(&["Correct `Thnaks a lot`"], "completed");
-    let first = model.asked(Worker)[0].conversation();
-    assert!(first.contains("a\nThnaks a lot\nb") && !first.contains("unrelated"), "{first}");
-    assert_eq!(user.read("deep/messages.po"), "\u{feff}a\r\nThanks a lot\r\nb");
-    user.sh("test -x deep/messages.po");
 }
 
 #[test]
@@ -146,55 +125,6 @@ fn a_manager_that_cannot_plan_is_asked_three_times() {
 }
 
 #[test]
-fn a_worker_going_round_in_a_cycle_is_reset_once_and_then_ended() {
-    let (mut user, model) = start();
-    for (name, value) in [("BID_REPEAT_ACTION_LIMIT", 3), ("BID_MAX_TASK_REWORKS", 0), ("BID_MAX_MANAGER_REWORKS", 0)] {
-        user.set(name, value);
-    }
-    user.sh("echo 1 >a; echo 2 >b");
-    model.script(Worker, ["READ a", "READ b"].into_iter().cycle().take(30));
-    let task = user.runs(&["Improve things"], "failed");
-    assert_has(task["summary"].text(), &["stalled"]);
-    let openings = model.requests().iter().filter(|request| request.body["messages"][2].is_null()).count();
-    assert_eq!((openings, model.requests().len()), (2, 8));
-}
-
-#[test]
-fn paths_stay_inside_the_project_and_away_from_git() {
-    let (user, model) = start();
-    user.sh("mkdir .git ../outside; echo secret >../outside/key; ln -s ../outside link; ln -s .git repo");
-    let escapes = ["../outside/x", "link/x", ".git/config", "repo/config"].map(|path| write(path, "x\n"));
-    model.script(Worker, [escapes[1].clone() + &escapes[3] + "READ link/key", escapes[0].clone(), escapes[2].clone()]);
-    model.script(Worker, [write("a.txt", "x\n")]);
-    user.runs(&["Create a.txt"], "completed");
-    assert_eq!(user.sh("ls .git ../outside"), "../outside:\nkey\n\n.git:\n");
-    assert!(!model.asked(Worker)[3].conversation().contains("secret"));
-}
-
-#[test]
-fn a_cut_off_placeholder_or_runaway_reply_never_replaces_a_file() {
-    let (user, model) = start();
-    user.write("a.txt", "one\ntwo\n");
-    let (cut_off, placeholder) = (write("a.txt", "cut\n"), write("a.txt", "ONE\n# ... rest of the file\n"));
-    model.script(Worker, [Reply::CutOff(cut_off), placeholder.into(), Reply::Endless("again and again ", 0)]);
-    model.script(Worker, [write("a.txt", "ONE\ntwo\n")]);
-    let task = user.runs(&["Capitalise the first line of a.txt"], "completed");
-    assert_eq!(user.read("a.txt"), "ONE\ntwo\n");
-    assert_eq!(user.text(&["task", "logs", &task.id()]).matches("modified a.txt").count(), 1);
-}
-
-#[test]
-fn a_command_inside_reasoning_is_never_executed() {
-    let (user, model) = start();
-    model.be_plain();
-    let thought = "RUN touch thought\n";
-    model.script(Worker, [Reply::Reasoning(thought.into()), format!("<think>\n{thought}</think>").into()]);
-    model.script(Worker, [write("a.txt", "END WRITE\nRUN touch content\n")]);
-    user.runs(&["Create a.txt"], "completed");
-    assert_eq!(user.sh("ls; cat a.txt"), "a.txt\nEND WRITE\nRUN touch content\n");
-}
-
-#[test]
 fn the_log_has_every_request_reply_and_token_count_as_json_lines() {
     let (user, model) = start();
     model.script(Worker, [write("a.txt", "x\n")]);
@@ -205,4 +135,51 @@ fn the_log_has_every_request_reply_and_token_count_as_json_lines() {
     assert_eq!(replies.len(), model.requests().len());
     assert_eq!(replies[0]["text"], write("a.txt", "x\n"));
     assert_eq!(task["usage"]["output_tokens"], 10 * replies.len());
+}
+
+#[test]
+fn a_list_of_files_is_one_item_each_and_prompts_extend_each_other() {
+    let (user, model) = start();
+    user.sh("echo 1 | tee a.txt b.txt >c.txt");
+    model.script(Worker, ["```\n2\n```"; 3]);
+    let task = user.runs(&["Double the number in each of a.txt, b.txt and c.txt"], "completed");
+    assert_eq!((task["steps"].each("state").len(), user.sh("cat *").as_str()), (3, "2\n2\n2\n"));
+    let requests = model.requests();
+    assert_eq!(requests.len(), 6, "one call to write each, and one to review it");
+    let shared = requests[0].last().rsplit_once("\n\n").unwrap().0;
+    assert!(shared.contains("a.txt:\n```\n1") && requests[1].last().starts_with(shared));
+}
+
+#[test]
+fn a_continuous_worker_carries_its_conversation_on() {
+    let (mut user, model) = start();
+    user.set("BID_WORKER_CONTINUITY", "continuous");
+    model.script(Worker, [write("a.txt", "1\n"), write("b.txt", "2\n")]);
+    user.runs(&["1. a.txt: one\n2. b.txt: two"], "completed");
+    let [first, second] = [0, 1].map(|turn| model.asked(Worker)[turn].conversation());
+    assert!(second.starts_with(&format!("{first}\nWRITE a.txt")) && !second.contains("ACCEPT"), "{second}");
+}
+
+#[test]
+fn the_mock_backend_walks_the_loop_and_says_what_it_is() {
+    let (mut user, model) = start();
+    user.set("BID_BACKEND", "mock");
+    let task = user.runs(&[LARGE], "completed");
+    assert_has(task["warnings"][0].text(), &["scripted stand-in"]);
+    assert_has(&user.sh("cat mock-*"), &["BID_BACKEND=mock"]);
+    assert!(model.requests().is_empty());
+}
+
+#[test]
+fn every_variable_is_read_and_an_unknown_value_names_it() {
+    let manual = include_str!("../../docs/configuration.md");
+    let names: Vec<_> =
+        manual.split('`').filter(|word| word.starts_with("BID_") && word.ends_with(char::is_uppercase)).collect();
+    assert!(names.len() > 24);
+    let mut user = User::new();
+    for name in names.into_iter().filter(|name| !["BID_HOME", "BID_RUNNER_SPOOL", "BID_MODEL_NAME"].contains(name)) {
+        user.set(name, "nonsense");
+        assert_has(&user.refused(&["task", "create", "x"], "invalid_setting"), &[name]);
+        user.env.remove(name);
+    }
 }

@@ -42,7 +42,7 @@ class Task:
         argv = [sys.executable, "-B", "-c", PRELUDE + script]
         try:
             ran = subprocess.run(
-                argv, cwd=folder, input=json.dumps(self.files).encode(), capture_output=True, timeout=60
+                argv, cwd=folder, input=json.dumps(self.files).encode(), capture_output=True, timeout=60, check=False
             )
         except subprocess.TimeoutExpired:
             return False

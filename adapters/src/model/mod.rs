@@ -1,6 +1,7 @@
 //! Chat completions from any OpenAI-compatible server, with hard deadlines and bounded retries.
 
 mod failure;
+pub mod mock;
 mod server;
 mod stream;
 
@@ -21,6 +22,10 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 /// No tokenizer packs more than this many bytes into a token on average.
 const MOST_BYTES_PER_TOKEN: u64 = 8;
 
+/// What a chat template adds to each message.
+const TEMPLATE_TOKENS: u64 = 8;
+const SHORTEST_REPLY_TOKENS: u64 = 256;
+
 pub struct Call<'a> {
     pub endpoint: &'a Endpoint,
     pub model: &'a Model,
@@ -36,8 +41,7 @@ impl Call<'_> {
         let late = || Failure::new(Kind::Timeout, format!("no complete reply within {} s", self.total.as_secs()));
         let (text, ending, usage) =
             match tokio::time::timeout(self.total, self.with_retries()).await.unwrap_or_else(|_| Err(late())) {
-                // A conversation that has grown too long can start again. A first message that is too long cannot.
-                Err(failure) if failure.kind == Kind::Overflow && self.request.messages.len() > 2 => {
+                Err(failure) if failure.kind == Kind::Overflow && self.request.can_shrink => {
                     (String::new(), Ending::Overflow, Usage::default())
                 }
                 Err(failure) => return Err(failure.at(&self.endpoint.chat)),
@@ -49,9 +53,8 @@ impl Call<'_> {
     async fn with_retries(&self) -> Result<stream::Heard, Failure> {
         let server = self.endpoint.identify().await;
         let bytes: u64 = self.request.messages.iter().map(|message| message.content.len() as u64).sum();
-        let context = self.model.context_tokens.map(u64::from).or(server.context_tokens);
-        if let Some(context) = context.filter(|context| bytes > context * MOST_BYTES_PER_TOKEN) {
-            return Err(Failure::new(Kind::Overflow, format!("a prompt of {bytes} bytes cannot fit {context} tokens")));
+        if let Some(context) = self.model.context_tokens.map(u64::from).into_iter().chain(server.context_tokens).min() {
+            self.require_room(server.flavour, bytes, context).await?;
         }
         let mut grammar = self.model.grammar.unwrap_or(server.flavour != Flavour::Other);
         let mut delays = RETRY_DELAYS_MS.into_iter().map(Duration::from_millis);
@@ -77,6 +80,21 @@ impl Call<'_> {
                 _ => return Err(failure),
             }
         }
+    }
+
+    /// Counts with the server's own tokenizer where there is one, and otherwise refuses only what cannot fit.
+    async fn require_room(&self, flavour: Flavour, bytes: u64, context: u64) -> Result<(), Failure> {
+        let margin = TEMPLATE_TOKENS * self.request.messages.len() as u64 + SHORTEST_REPLY_TOKENS;
+        let mut tokens = bytes / MOST_BYTES_PER_TOKEN;
+        if flavour == Flavour::LlamaCpp && bytes + margin > context {
+            let text: String = self.request.messages.iter().map(|message| message.content.as_str()).collect();
+            tokens = self.endpoint.count_tokens(&text).await.unwrap_or(tokens);
+        }
+        if tokens + margin > context {
+            let problem = format!("a prompt of at least {tokens} tokens leaves no room in a context of {context}");
+            return Err(Failure::new(Kind::Overflow, problem));
+        }
+        Ok(())
     }
 
     fn body(&self, flavour: Flavour, grammar: bool) -> Value {

@@ -54,14 +54,13 @@ impl Endpoint {
 
     /// A server that does not answer these questions is just treated as a plain one.
     pub async fn identify(&self) -> Server {
-        let api = self.chat.split("/chat/completions").next().unwrap_or_default();
-        let listing = self.get(&format!("{api}/models")).await.unwrap_or_default();
+        let listing = self.ask(self.client.get(format!("{}/models", self.api()))).await.unwrap_or_default();
         let ids = listing["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str());
         let (models, first) = (ids.map(str::to_owned).collect(), &listing["data"][0]);
         match first["owned_by"].as_str() {
             Some("vllm") => Server { flavour: Flavour::Vllm, context_tokens: first["max_model_len"].as_u64(), models },
             Some("llamacpp") => {
-                let properties = self.get(&format!("{}/props", api.trim_end_matches("/v1"))).await.unwrap_or_default();
+                let properties = self.ask(self.client.get(self.native("props"))).await.unwrap_or_default();
                 let context_tokens =
                     properties["default_generation_settings"]["n_ctx"].as_u64().filter(|tokens| *tokens > 0);
                 Server { flavour: Flavour::LlamaCpp, context_tokens, models }
@@ -70,13 +69,21 @@ impl Endpoint {
         }
     }
 
-    async fn get(&self, url: &str) -> reqwest::Result<Value> {
-        self.authorize(self.client.get(url))
-            .timeout(Duration::from_secs(5))
-            .send()
-            .await?
-            .error_for_status()?
-            .json()
-            .await
+    pub(super) async fn count_tokens(&self, text: &str) -> Option<u64> {
+        let request = self.client.post(self.native("tokenize")).json(&serde_json::json!({"content": text}));
+        Some(self.ask(request).await.ok()?["tokens"].as_array()?.len() as u64)
+    }
+
+    fn api(&self) -> &str {
+        self.chat.split("/chat/completions").next().unwrap_or_default()
+    }
+
+    /// One of llama.cpp's own routes.
+    fn native(&self, route: &str) -> String {
+        format!("{}/{route}", self.api().trim_end_matches("/v1"))
+    }
+
+    async fn ask(&self, request: RequestBuilder) -> reqwest::Result<Value> {
+        self.authorize(request).timeout(Duration::from_secs(5)).send().await?.error_for_status()?.json().await
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-pub use submit::{Options, Place, Request};
+pub use submit::{Options, Place, Request, Workspace};
 pub use task::TaskCommand;
 
 /// Hand work to a local model or a coding agent, and walk away.
@@ -25,7 +25,31 @@ pub struct Cli {
 pub enum Command {
     /// Submit a task, show its progress, and exit with its outcome
     #[command(after_help = task::EXIT_CODES)]
-    Run(Box<Request>),
+    Run {
+        /// What to do, or - to read it from standard input. Without it, this is `resume`
+        prompt: Option<String>,
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        options: Box<Options>,
+    },
+    /// Plan a task as docs/todo.md, for you to edit before `resume` runs it
+    Init {
+        /// What to do, or - to read it from standard input
+        prompt: String,
+        #[command(flatten)]
+        place: Workspace,
+        #[command(flatten)]
+        options: Box<Options>,
+    },
+    /// Go on with the task that `init` planned
+    #[command(after_help = task::EXIT_CODES)]
+    Resume(Workspace),
+    /// Show the task that `init` planned
+    Status(Workspace),
+    /// List that task's states, or return to one
+    #[command(subcommand)]
+    Vc(VcCommand),
     /// Submit, follow and manage tasks
     #[command(subcommand)]
     Task(Box<TaskCommand>),
@@ -37,7 +61,7 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<ConfigCommand>,
     },
-    /// Set up a local model
+    /// Set up or probe a model
     #[command(subcommand)]
     Model(ModelCommand),
     /// Manage what is kept about finished tasks
@@ -50,6 +74,21 @@ pub enum Command {
         /// The policy, then the command. As one list, so that no word of the command is read as a flag of ours.
         #[arg(num_args = 2.., required = true, trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<String>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum VcCommand {
+    /// List the states s0, s1, … and what led to each
+    Log(Workspace),
+    /// Return the files and the plan to a state. Later states are kept
+    Rollback {
+        state: String,
+        /// Only say what would change
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        place: Workspace,
     },
 }
 
@@ -100,6 +139,14 @@ pub enum ModelCommand {
         /// Download nothing if `local` already works, or a model server is running on this machine
         #[arg(long)]
         if_needed: bool,
+    },
+    /// Measure how often a model obeys the rules that are only asked of it
+    Probe {
+        #[arg(long, value_name = "NAME", default_value = "local")]
+        executor: String,
+        /// Replies to grade for each rule
+        #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=1000))]
+        samples: u16,
     },
 }
 

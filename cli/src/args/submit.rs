@@ -33,6 +33,13 @@ pub struct Place {
 }
 
 #[derive(Args)]
+pub struct Workspace {
+    /// The project folder [default: BID_WORKSPACE, else ./workspace]
+    #[arg(long, value_name = "PATH")]
+    dir: Option<PathBuf>,
+}
+
+#[derive(Args, Default, PartialEq)]
 pub struct Options {
     /// Who does it: local, codex, claude, hermes or one from your config
     #[arg(long, aliases = ["assignee", "to"], value_name = "NAME")]
@@ -131,6 +138,7 @@ impl Options {
             after: self.after.as_deref().map(str::parse).transpose()?,
             parent: std::env::var("BID_TASK_ID").ok().and_then(|id| id.parse().ok()),
             hold: false,
+            checklist: false,
             dispatcher: Dispatcher { platform: self.source_platform, session_id: self.session_id },
             images: absolute(self.images)?,
             input_files: absolute(self.input_files)?,
@@ -144,15 +152,31 @@ impl Place {
         if self.managed || self.dir.as_deref() == Some(Path::new(DEFAULT_PATH)) {
             return Ok(Submission { managed: true, ..submission });
         }
-        let dir = match self
-            .dir
-            .or_else(|| std::env::var_os("BID_WORKSPACE").filter(|dir| !dir.is_empty()).map(PathBuf::from))
-        {
+        let dir = match self.dir.or_else(workspace_variable) {
             Some(dir) => std::path::absolute(submission.env.expand(&dir)).at("resolve", &dir)?,
             None => current_project()?,
         };
         Ok(Submission { dir: Some(dir), ..submission })
     }
+
+    /// For a `run` with no prompt, which can only go on with what `init` was told.
+    pub fn into_workspace(self, options: &Options) -> Result<Workspace> {
+        if self.managed || *options != Options::default() {
+            return Err(Error::new(Code::Usage, "these flags need a prompt", "Say what the task should do."));
+        }
+        Ok(Workspace { dir: self.dir })
+    }
+}
+
+impl Workspace {
+    pub fn folder(&self) -> Result<PathBuf> {
+        let dir = self.dir.clone().or_else(workspace_variable).unwrap_or_else(|| "workspace".into());
+        std::path::absolute(&dir).at("resolve", &dir)
+    }
+}
+
+fn workspace_variable() -> Option<PathBuf> {
+    std::env::var_os("BID_WORKSPACE").filter(|dir| !dir.is_empty()).map(PathBuf::from)
 }
 
 fn current_project() -> Result<PathBuf> {

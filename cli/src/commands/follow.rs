@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use bid_core::api::{Instruction, TaskView};
+use bid_core::api::{Instruction, TaskView, Wait};
 use bid_core::task::State;
 use bid_core::{Code, Error, IoContext, Result};
 use tokio::signal::unix::{SignalKind, signal};
@@ -18,7 +18,10 @@ const TIMED_OUT: u8 = 124;
 const DETACHED: u8 = 130;
 
 pub async fn run(client: &Client, request: Request, output: Output) -> Result<ExitCode> {
-    let mut view = super::task::submit(client, request).await?;
+    stay_with(client, super::task::submit(client, request).await?, output).await
+}
+
+pub async fn stay_with(client: &Client, mut view: TaskView, output: Output) -> Result<ExitCode> {
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::internal)?;
     let mut live = Live::new(!output.json);
     let asks = !output.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
@@ -34,7 +37,12 @@ pub async fn run(client: &Client, request: Request, output: Output) -> Result<Ex
         ));
         return if output.json { output.show(&view, task::status) } else { Ok(()) }.map(|()| DETACHED.into());
     }
-    output.show(&view, task::status).map(|()| exit_code(view.state))
+    output.show(&view, task::status).map(|()| if is_planned(&view) { ExitCode::SUCCESS } else { exit_code(view.state) })
+}
+
+/// An `init` task that waits for the user to set it going.
+fn is_planned(view: &TaskView) -> bool {
+    view.checklist && view.waiting_on == Some(Wait::Dispatch)
 }
 
 pub async fn wait(client: &Client, id: &str, timeout: Option<Duration>, output: Output) -> Result<ExitCode> {
@@ -49,7 +57,7 @@ pub async fn wait(client: &Client, id: &str, timeout: Option<Duration>, output: 
 
 async fn attend(client: &Client, view: &mut TaskView, live: &mut Live, asks: bool) -> Result<()> {
     loop {
-        if view.state.is_active() {
+        if view.state.is_active() && !is_planned(view) {
             live.show(view);
             *view = client.follow(&format!("/v1/tasks/{}?since={}", view.id, view.revision)).await?;
             continue;

@@ -1,14 +1,16 @@
 mod config;
 mod follow;
+mod probe;
 mod runner;
 mod task;
+mod workspace;
 
 use std::process::ExitCode;
 
 use bid_core::api::{Instruction, Removal};
 use bid_core::{Error, Home, Result};
 
-use crate::args::{Command, ModelCommand, RecordCommand, RunnerCommand};
+use crate::args::{Command, ModelCommand, RecordCommand, Request, RunnerCommand};
 use crate::client::Client;
 use crate::daemon;
 use crate::output::{self, Output};
@@ -17,7 +19,21 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
     let done = |result: Result<()>| result.map(|()| ExitCode::SUCCESS);
     let client = || Home::from_env().map(|home| Client { home });
     match command {
-        Command::Run(request) => block_on(follow::run(&client()?, *request, output)),
+        Command::Run { prompt: Some(prompt), place, options } => {
+            block_on(follow::run(&client()?, Request { prompt, place, options: *options }, output))
+        }
+        Command::Run { prompt: None, place, options } => {
+            block_on(workspace::resume(&client()?, &place.into_workspace(&options)?, output))
+        }
+        Command::Init { prompt, place, options } => {
+            block_on(workspace::init(&client()?, prompt, &place, *options, output))
+        }
+        Command::Resume(place) => block_on(workspace::resume(&client()?, &place, output)),
+        Command::Status(place) => done(block_on(workspace::status(&client()?, &place, output))),
+        Command::Vc(command) => done(block_on(workspace::vc(&client()?, command, output))),
+        Command::Model(ModelCommand::Probe { executor, samples }) => {
+            done(block_on(probe::run(&client()?, executor, samples, output)))
+        }
         Command::Task(command) => block_on(task::run(&client()?, *command, output)),
         Command::Runner(RunnerCommand::Serve { detach }) => done(daemon::serve(Home::from_env()?, detach)),
         Command::Runner(RunnerCommand::Start) => done(block_on(runner::start(&client()?, output))),
@@ -31,7 +47,7 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
         Command::Record(RecordCommand::Clean { dry_run }) => {
             let removal: Removal =
                 block_on(client()?.post("/v1/records/clean", &Instruction { dry_run, ..Instruction::default() }))?;
-            done(output.show(&removal, |removal| output::removal(removal, "run logs")))
+            done(output.show(&removal, |removal| output::removal(removal, "run logs and spent copies")))
         }
         Command::Supervise { folder } => done(bid_runner::supervisor::supervise(folder)),
         Command::Confine { words } => {

@@ -27,7 +27,7 @@ pub async fn stop(client: &Client, cancel: bool, output: Output) -> Result<()> {
         let home = client.home.clone();
         tokio::task::spawn_blocking(move || daemon::wait_until_stopped(&home)).await.map_err(Error::internal)??;
     }
-    output.show(&not_running(client), describe)
+    output.show(&not_running(client), |_| "The Runner is stopped. It starts again on demand.".into())
 }
 
 fn not_running(client: &Client) -> RunnerView {

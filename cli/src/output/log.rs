@@ -49,6 +49,7 @@ fn describe(event: &Event) -> Option<(String, String)> {
         Event::PatchClaimed(patch) => Some((patch.purpose.to_string(), files(&patch.changes))),
         Event::PatchApplied { skipped } if skipped.is_empty() => None,
         Event::PatchApplied { skipped } => plain(format!("left alone, as changed meanwhile: {skipped:?}")),
+        Event::RolledBack { to } => plain(format!("rolled back to s{to}")),
         Event::SessionsDeleted => plain("agent sessions deleted".into()),
         Event::Loop(event) => describe_loop(event),
     }
@@ -72,6 +73,8 @@ fn describe_loop(event: &LoopEvent) -> Option<(String, String)> {
         )),
         LoopEvent::AttemptBegan { item, base } => plain(format!("T{item}: attempt from snapshot {}", base.short())),
         LoopEvent::Observed(Observation::Unchanged) => plain("the edit changes nothing".into()),
+        LoopEvent::ChecklistEdited { text, .. } => Some(("the user edited the plan".into(), text.clone())),
+        LoopEvent::ChecklistShown { .. } => None,
         LoopEvent::Reset => plain("the Worker stalled, and starts a new conversation".into()),
         LoopEvent::Proposed { snapshot, .. } => plain(format!("candidate snapshot {}", snapshot.short())),
         LoopEvent::SentForRepair { .. } => plain("sent back for repair".into()),
@@ -94,7 +97,7 @@ fn describe_loop(event: &LoopEvent) -> Option<(String, String)> {
             ))
         }
         // The next prompt tells the Worker these, and shows them here.
-        LoopEvent::Surveyed(_) | LoopEvent::Instructed { .. } | LoopEvent::Observed(_) => None,
+        LoopEvent::Surveyed(_) | LoopEvent::Pressed | LoopEvent::Instructed { .. } | LoopEvent::Observed(_) => None,
     }
 }
 

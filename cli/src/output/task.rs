@@ -1,6 +1,6 @@
 //! Tasks as text.
 
-use bid_core::api::{Completion, PatchView, StepView, TaskView, Wait};
+use bid_core::api::{Completion, PatchView, StateView, StepView, TaskView, Wait};
 use bid_core::snapshot::FileChange;
 use bid_core::task::{Question, QuestionKind, State, StepState};
 use bid_core::text::one_line;
@@ -67,7 +67,7 @@ pub fn status(view: &TaskView) -> String {
     lines.extend(view.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines.extend(view.question.iter().map(|asked| format!("\n{}", question(asked))));
     lines.extend(view.hint.iter().map(|hint| format!("\nhint: {hint}")));
-    lines.extend(next_command(view).map(|command| format!("Next: bidctl task {command}")));
+    lines.extend(next_command(view).map(|command| format!("Next: bidctl {command}")));
     lines.join("\n")
 }
 
@@ -84,11 +84,17 @@ fn usage(view: &TaskView) -> String {
 fn next_command(view: &TaskView) -> Option<String> {
     let id = view.id;
     match (view.state, &view.question) {
-        (_, Some(question)) => Some(format!("respond {id} ANSWER --input {}", question.id)),
-        (State::NeedsRecovery, _) => Some(format!("recover {id}")),
-        (State::Pending, _) if view.waiting_on == Some(Wait::Dispatch) => Some(format!("dispatch {id}")),
-        (State::Completed, _) if view.unapplied => Some(format!("apply {id}")),
-        (State::Failed, _) => Some(format!("logs {id}, then retry, reassign or undo it")),
+        (_, Some(question)) => Some(format!("task respond {id} ANSWER --input {}", question.id)),
+        (State::NeedsRecovery, _) => Some(format!("task recover {id}")),
+        (State::Pending | State::Failed, _)
+            if view.checklist && !matches!(view.waiting_on, Some(Wait::Queue { .. })) =>
+        {
+            Some("resume, after any edits to docs/todo.md".into())
+        }
+        (State::Pending, _) if view.waiting_on == Some(Wait::Dispatch) => Some(format!("task dispatch {id}")),
+        (State::Completed, _) if view.unapplied => Some(format!("task apply {id}")),
+        (State::Failed, _) if view.copy.is_some() => Some(format!("task logs {id}, then retry, reassign or apply it")),
+        (State::Failed, _) => Some(format!("task logs {id}, then retry, reassign or undo it")),
         _ => None,
     }
 }
@@ -108,7 +114,7 @@ pub fn question(question: &Question) -> String {
 }
 
 fn file(file: &FileChange) -> String {
-    let note = if file.stored { "" } else { " (too large to store, so it cannot be undone)" };
+    let note = if file.stored { "" } else { " (too large to store or unreadable, so it cannot be undone)" };
     format!("  {:<8} {}{note}", file.change, file.path.replace('\n', "\\n"))
 }
 
@@ -118,9 +124,23 @@ pub fn patch(view: &PatchView) -> String {
         (false, true) => "Would change:",
         (false, false) => "Changed:",
     };
-    let left =
-        view.left_alone.iter().map(|path| format!("  left alone, as too large to store or changed meanwhile: {path}"));
+    let left = view.left_alone.iter().map(|path| format!("  left alone, as not stored or changed meanwhile: {path}"));
     [lead.to_owned()].into_iter().chain(view.files.iter().map(file)).chain(left).collect::<Vec<_>>().join("\n")
+}
+
+pub fn states(states: &[StateView]) -> String {
+    let line = |state: &StateView| {
+        let files: Vec<_> = state.files.iter().map(|file| format!("{} {}", file.change, file.path)).collect();
+        let line = format!(
+            "{:<4} {:.0}  {:<18} {}",
+            state.state,
+            state.at,
+            state.transition,
+            one_line(&files.join(", "), 100)
+        );
+        format!("{}\n", line.trim_end())
+    };
+    states.iter().map(line).collect()
 }
 
 pub fn table(views: &[TaskView], full_page: bool) -> String {

@@ -13,6 +13,8 @@ const PRODUCT_NAMES: [&str; 6] = ["Node.js", "Next.js", "Vue.js", "React.js", "E
 pub struct Mention<'a> {
     pub word: &'a str,
     pub intent: Intent,
+    /// Only a comma or an "and" parts it from the file before it.
+    pub follows_in_list: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,7 +58,7 @@ pub fn mentions(text: &str, is_file: impl Fn(&str) -> bool) -> Vec<Mention<'_>> 
             _ => Intent::Refer,
         };
         last_end = token.end();
-        found.push(Mention { word, intent });
+        found.push(Mention { word, intent, follows_in_list: listed });
     }
     found
 }

@@ -29,6 +29,8 @@ pub enum LoopEvent {
     },
     /// The result of a command that changed nothing.
     Observed(Observation),
+    /// The Worker wrote its files back as they were, and must now name the lines to change.
+    Pressed,
     /// The Worker stalled, and starts a new conversation with its files as they are.
     Reset,
     Proposed {
@@ -54,6 +56,16 @@ pub enum LoopEvent {
     Reconciled {
         decision: Decision,
         by: Decider,
+    },
+    /// `docs/todo.md` now holds `text`. `own` lists the files that are the user's, and were left alone.
+    ChecklistShown {
+        text: String,
+        own: Vec<String>,
+    },
+    /// The user changed it to `text`, which gives these open items. A new one has no id yet.
+    ChecklistEdited {
+        text: String,
+        open: Vec<(Option<i64>, String)>,
     },
 }
 
@@ -94,6 +106,10 @@ pub enum Observation {
     Refused {
         text: String,
         whole: Option<Digest>,
+    },
+    /// An edit that would leave its file unable to parse.
+    Malformed {
+        text: String,
     },
     Unchanged,
 }

@@ -1,8 +1,18 @@
 //! GBNF grammars that leave a model only real paths and legal moves.
 
 use super::protocol::REPLACE_WITH;
+use super::survey::NOT_SHOWN;
 
 const NEW_PATH: &str = r"[A-Za-z0-9_.] [A-Za-z0-9_./-]{1,80}";
+
+/// At most two sentences. Left alone, a small model goes on saying the same thing.
+const PLAN: &str = r#"plan ::= "PLAN: " sentence (". " sentence)? "."? "\n"
+sentence ::= ([^.\n] | "." [a-z0-9_`'")/*]){1,240}
+"#;
+
+const LONGEST_OLD_TEXT: usize = 12;
+/// Past this, a grammar of the file's own lines is slow to apply.
+const MOST_LINES_OFFERED: usize = 300;
 
 fn literal(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
@@ -17,6 +27,9 @@ pub struct Moves {
     pub editable: Vec<String>,
     pub any_path: bool,
     pub readable: Vec<String>,
+    pub look: bool,
+    pub find: bool,
+    pub search: bool,
     pub run: bool,
     pub finish: bool,
 }
@@ -28,30 +41,47 @@ pub fn approach(moves: &Moves) -> String {
     }
     let mut next = vec![r#""FILES: " path (", " path){0,7}"#.to_owned()];
     next.extend((!moves.readable.is_empty()).then(|| format!(r#""READ " ({})"#, one_of(&moves.readable))));
+    next.extend(moves.look.then(|| format!(r#""MAP" (" " {NEW_PATH})?"#)));
+    next.extend(moves.find.then(|| r#""FIND " [^\n]{1,100}"#.into()));
+    next.extend(moves.search.then(|| r#""SEARCH " [^\n]{1,200}"#.into()));
     next.extend(moves.run.then(|| r#""RUN " [^\n]{1,200}"#.into()));
     next.extend(moves.finish.then(|| r#""Done""#.into()));
-    format!("root ::= \"PLAN: \" [^\\n]{{1,500}} \"\\n\" ({})\npath ::= {paths}\n", next.join(" | "))
+    format!("root ::= plan ({})\npath ::= {paths}\n{PLAN}", next.join(" | "))
 }
 
 /// A whole file inside `fence`, in which no line can close the fence.
-pub fn write(path: &str, fence: &str) -> String {
+pub fn write(fence: &str) -> String {
     let starts: Vec<_> =
         (0..fence.len()).map(|ticks| format!("{} ([^`\\n] [^\\n]*)?", literal(&fence[..ticks]))).collect();
+    let (fence, starts) = (literal(fence), starts.join(" | ").replacen("\"\" ", "", 1));
+    format!("root ::= {fence} [a-z+]{{0,12}} \"\\n\" line* {fence}\nline ::= ({starts}) \"\\n\"\n")
+}
+
+/// Given the file's `text`, the old text can only be a run of its lines that occurs once.
+pub fn replace(path: &str, text: Option<&str>, planned: bool) -> String {
+    let (opening, middle) =
+        (literal(&format!("REPLACE {path}\n```\n")), literal(&format!("```\n{REPLACE_WITH}\n```\n")));
     format!(
-        "root ::= {} [a-z+]{{0,12}} \"\\n\" line* {}\nline ::= ({}) \"\\n\"\n",
-        literal(&format!("WRITE {path}\n{fence}")),
-        literal(&format!("{fence}\nEND WRITE")),
-        starts.join(" | ").replacen("\"\" ", "", 1),
+        "root ::= {}edit (\"\\n\" edit){{0,7}}\nedit ::= {opening} old {middle} line* \"```\\nEND REPLACE\"\n\
+         line ::= ([^`\\n] [^\\n]* | \"`\" [^`\\n] [^\\n]*)? \"\\n\"\nold ::= {}\n{PLAN}",
+        if planned { "plan " } else { "" },
+        text.and_then(unique_runs).unwrap_or_else(|| "line+".into()),
     )
 }
 
-pub fn replace(path: &str) -> String {
-    let middle = literal(&format!("```\n{REPLACE_WITH}\n```\n"));
-    format!(
-        "root ::= edit (\"\\n\" edit){{0,7}}\nedit ::= {} line+ {middle} line* \"```\\nEND REPLACE\"\n\
-         line ::= ([^`\\n] [^\\n]* | \"`\" [^`\\n] [^\\n]*)? \"\\n\"\n",
-        literal(&format!("REPLACE {path}\n```\n")),
-    )
+fn unique_runs(text: &str) -> Option<String> {
+    let lines: Vec<_> = text.lines().collect();
+    let usable = |at: &usize| !lines[*at].starts_with("``") && !lines[*at].starts_with(NOT_SHOWN);
+    let run = |start: usize| {
+        let run: Vec<_> = (start..lines.len()).take(LONGEST_OLD_TEXT).take_while(usable).collect();
+        let needed = run.iter().position(|&end| text.matches(&lines[start..=end].join("\n")).count() == 1)?;
+        let optional = run[needed + 1..].iter().rev().fold(String::new(), |rest, at| format!(" (l{at}{rest})?"));
+        let required: Vec<_> = run[..=needed].iter().map(|at| format!("l{at}")).collect();
+        Some(required.join(" ") + &optional).filter(|_| !lines[start].trim().is_empty())
+    };
+    let offered = (lines.len() <= MOST_LINES_OFFERED).then(|| (0..lines.len()).filter_map(run).collect::<Vec<_>>());
+    let rules = lines.iter().enumerate().map(|(at, line)| format!("\nl{at} ::= {}", literal(&format!("{line}\n"))));
+    Some(offered.filter(|runs| !runs.is_empty())?.join(" | ") + &rules.collect::<String>())
 }
 
 pub fn checklist() -> String {
@@ -75,4 +105,16 @@ pub fn decision(provisional: &[String], open: bool, revisable: bool) -> String {
             .push(format!(r##""# Rework\n" ({}) ": " [^\n]{{3,300}} "\n# Project\nCONTINUE""##, one_of(provisional)));
     }
     format!("root ::= {}\n", options.join(" | "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_runs_of_real_lines_that_occur_once_are_offered() {
+        let rules = unique_runs("a:\n  \"n\"\nb:\n  \"n\"\n[not shown from line 5]\n").unwrap();
+        assert_eq!(rules.lines().next(), Some("l0 (l1 (l2 (l3)?)?)? | l1 l2 (l3)? | l2 (l3)?"));
+        assert!(rules.contains(r#"l1 ::= "  \"n\"\n""#));
+    }
 }

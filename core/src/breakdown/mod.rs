@@ -3,24 +3,31 @@
 //! Small models write decent code and steer badly, so the harness steers: it finds the files, asks for
 //! one small thing at a time under a grammar, reads any reasonable form of answer, and runs the checks.
 
+mod attempt;
+pub mod checklist;
 mod clues;
 pub mod edit;
 mod escalate;
 mod event;
 mod grammar;
 mod plan;
+pub mod probes;
+pub mod project;
 mod prompts;
 mod protocol;
 mod reconcile;
 mod review;
+pub mod search;
 mod state;
 mod survey;
+pub mod syntax;
 mod talk;
+mod turn;
 mod worker;
 
 pub use event::{Decider, Decision, LoopEvent, NewItem, Observation, Verdict};
 pub use protocol::{Command, Edit};
-pub use state::Breakdown;
+pub use state::{Breakdown, Item};
 pub use survey::{Query, Survey, survey};
 pub use talk::{Ending, Message, ModelRequest, Prompt, Reply, Speaker};
 
@@ -41,6 +48,9 @@ pub fn decide(task: &Task) -> Action {
             None => worker::decide(task, item, attempt),
             Some(diff) => review::decide(task, item, attempt, diff),
         };
+    }
+    if let Some(action) = checklist::decide(task) {
+        return action;
     }
     if state.complete {
         return finish(task);
@@ -63,10 +73,8 @@ fn finish(task: &Task) -> Action {
             LoopEvent::Reconciled { decision: Decision { add, ..Decision::default() }, by: Decider::Checks }.into()
         }
         Standing::NoChecks | Standing::Passed => {
-            let items: Vec<_> =
-                task.breakdown.items.iter().map(|item| text::one_line(&item.description, 200)).collect();
-            let summary = match &items[..] {
-                [only] => format!("Done: {only}"),
+            let summary = match &task.breakdown.items[..] {
+                [only] => format!("Done: {}", text::one_line(&only.description, 200)),
                 all => format!("Done: all {} items were ratified.", all.len()),
             };
             Action::Stop(Outcome::completed(summary))

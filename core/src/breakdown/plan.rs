@@ -21,7 +21,8 @@ pub fn decide(task: &Task) -> Action {
     if let Some(items) = evident_plan(request, survey).filter(|_| spec.team.is_worker_model(Role::Manager)) {
         return planned(items, Decider::Rule);
     }
-    let prompt = || Prompt::opening(Role::Manager, prompts::plan(task, survey), grammar::checklist());
+    let prompt =
+        || Prompt::opening(Role::Manager, prompts::plan(&prompts::request(task), survey), grammar::checklist());
     consult(task, prompt, |reply| Ok(planned(read_checklist(reply)?, Decider::Manager)), Reason::PlanInvalid)
 }
 
@@ -39,12 +40,26 @@ fn evident_plan(request: &str, survey: &Survey) -> Option<Vec<String>> {
     if (2..=limits::PLAN_ITEMS).contains(&listed.len()) && listed.iter().all(opens_with_file) {
         return Some(listed);
     }
+    if let Some(files) = file_list(request).filter(|files| files.iter().all(|path| survey.targets.contains(path))) {
+        return Some(files.iter().map(|path| format!("{path}: do what the request asks of this file")).collect());
+    }
     let files = survey.targets.len() + survey.create.len() + survey.absent.len();
     // One term in many files is still one change, and must be made in all of them before anything works.
     let named =
         files - survey.targets.iter().filter(|path| !request.contains(path.rsplit('/').next().unwrap_or(path))).count();
     let small = request.len() <= SMALL_REQUEST_BYTES && named <= SMALL_REQUEST_FILES && (files > 0 || survey.total > 0);
     small.then(|| vec![request.to_owned()])
+}
+
+/// The files of a request that names them in one list of three or more, and names no other.
+fn file_list(request: &str) -> Option<Vec<String>> {
+    let mut mentions = clues::mentions(request, clues::looks_like_file);
+    mentions.retain(|mention| mention.intent != clues::Intent::Spare);
+    let one_list = mentions.iter().skip(1).all(|mention| mention.follows_in_list);
+    // These make the files depend on each other, so that none can be finished alone.
+    let joint = regex!(r"(?i)\b(renam|mov|merg|split|extract|combin|swap)(e|es|ing)?\b").is_match(request);
+    (one_list && !joint && (3..=limits::PLAN_ITEMS).contains(&mentions.len()))
+        .then(|| mentions.iter().map(|mention| mention.word.to_owned()).collect())
 }
 
 /// The top-level entries of the lists in `text`, each with the lines indented under it.

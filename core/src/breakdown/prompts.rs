@@ -23,8 +23,12 @@ pub fn agent_preamble(task: TaskId, role: Role, writes: bool) -> String {
     format!("You are the {role} on task {task}. {duty}")
 }
 
-fn request(task: &Task) -> String {
-    format!("Request:\n{}\n\n", task.spec.request())
+pub fn request_of(text: &str) -> String {
+    format!("Request:\n{text}\n\n")
+}
+
+pub fn request(task: &Task) -> String {
+    request_of(&task.spec.request())
 }
 
 /// Says nothing when the item is the whole request.
@@ -62,11 +66,7 @@ fn checklist(task: &Task) -> String {
     let first_unratified = items.iter().position(|item| item.standing != Standing::Ratified).unwrap_or(items.len());
     let start = first_unratified.saturating_sub(8);
     let line = |item: &Item| {
-        let mark = match item.standing {
-            Standing::Open => ' ',
-            Standing::Provisional => '-',
-            Standing::Ratified => 'x',
-        };
+        let mark = item.standing.mark();
         let files = if item.files.is_empty() {
             String::new()
         } else {
@@ -80,11 +80,10 @@ fn checklist(task: &Task) -> String {
     format!("The plan ([x] ratified, [-] finished and reviewed, [ ] open):\n{lines}{more}\n")
 }
 
-pub fn plan(task: &Task, survey: &Survey) -> String {
+pub fn plan(request: &str, survey: &Survey) -> String {
     format!(
-        "{}{}Break the request into as few items as will do it, in the order that they must be done. \
+        "{request}{}Break the request into as few items as will do it, in the order that they must be done. \
          Add no items for testing or verifying. Reply with {CHECKLIST_FORM}",
-        request(task),
         listing(survey),
     )
 }
@@ -93,19 +92,25 @@ pub fn unreadable_checklist() -> String {
     format!("That is not a checklist. Reply with {CHECKLIST_FORM}")
 }
 
-pub fn assignment(task: &Task, item: &Item, survey: Option<&Survey>) -> String {
-    let mut text = request(task);
-    if let Some(survey) = survey {
-        if survey.targets.is_empty() && survey.create.is_empty() {
-            text += &listing(survey);
-        }
-        text += &files(&survey.shown);
-    }
-    text += &item_line(task, item, "Do only this part of the request now:");
-    if let Some(rejection) = &item.last_rejection {
-        text += &format!("An earlier attempt was discarded. The reason: {}\n\n", rejection.reason);
-    }
-    text
+/// What the Worker starts from. A Reviewer on the same model gets the same words, which the server has cached.
+pub fn context(task: &Task, item: &Item, survey: Option<&Survey>) -> String {
+    request(task) + &surroundings(task, item, survey)
+}
+
+pub fn surroundings(task: &Task, item: &Item, survey: Option<&Survey>) -> String {
+    let overview = |survey: &Survey| match &survey.map {
+        Some(map) => format!("{map}\n\n"),
+        None if survey.targets.is_empty() && survey.create.is_empty() => listing(survey),
+        None => String::new(),
+    };
+    let shown = survey.map(|survey| overview(survey) + &files(&survey.shown)).unwrap_or_default();
+    shown + &item_line(task, item, "Only this part of the request is to be done now:")
+}
+
+pub fn earlier_attempt(item: &Item) -> String {
+    let discarded =
+        |rejection: &Rejection| format!("An earlier attempt was discarded. The reason: {}\n\n", rejection.reason);
+    item.last_rejection.as_ref().map(discarded).unwrap_or_default()
 }
 
 pub const AGENT_WORK: &str = "When you have finished, reply with a short summary of what you did.";
@@ -116,6 +121,9 @@ pub fn approach(moves: &Moves, repairing: bool) -> String {
         format!("Reply with two lines:\nPLAN: in one or two sentences, {subject}\nFILES: the files to write");
     let mut others = Vec::new();
     others.extend((!moves.readable.is_empty()).then_some("`READ path` to see another file first"));
+    others.extend(moves.look.then_some("`MAP folder` to list its files"));
+    others.extend(moves.find.then_some("`FIND text` to look for it in all files"));
+    others.extend(moves.search.then_some("`SEARCH query` to search the web"));
     others.extend(moves.run.then_some("`RUN program args` to run a command"));
     others.extend(moves.finish.then_some("`Done` if nothing is left to do"));
     if !others.is_empty() {
@@ -125,28 +133,37 @@ pub fn approach(moves: &Moves, repairing: bool) -> String {
 }
 
 pub fn write(path: &str, fence: &str, exists: bool) -> String {
-    let what = if exists { "with the change made and everything else kept" } else { "and no other file" };
+    let block =
+        if fence.len() > 3 { format!("one code block between lines of {fence}") } else { "one code block".into() };
+    match exists {
+        true => format!(
+            "Make the change in {path}. Everything else must work as before. Reply with the whole new {path} in {block}."
+        ),
+        false => format!("Write {path}, and no other file. Reply with its content in {block}."),
+    }
+}
+
+pub fn replace(path: &str, pressed: bool) -> String {
+    let (lead, plan) = match pressed {
+        true => ("That changed nothing. ", "PLAN: which line is wrong, and the code that takes its place\n"),
+        false => ("", ""),
+    };
     format!(
-        "Now write all of {path}, {what}. Reply in this form:\nWRITE {path}\n{fence}\n(the content)\n{fence}\nEND WRITE"
+        "{lead}Change {path}. Reply in this form:\n{plan}REPLACE {path}\n```\n(the old lines, copied exactly)\n```\n\
+         {REPLACE_WITH}\n```\n(the new lines)\n```\nEND REPLACE"
     )
 }
 
-pub fn replace(path: &str) -> String {
-    format!(
-        "Now change {path}. For each change, reply in this form:\nREPLACE {path}\n```\n(a few lines copied exactly, \
-         which occur only once)\n```\n{REPLACE_WITH}\n```\n(the lines that take their place)\n```\nEND REPLACE"
-    )
-}
-
-pub fn review(task: &Task, item: &Item, diff: &str, notes: &[String]) -> String {
-    let change =
-        if diff.is_empty() { "No file was changed.".into() } else { format!("The change:\n{}", text::fenced(diff)) };
+pub fn review(context: &str, diff: &str, notes: &[String]) -> String {
+    let change = if diff.is_empty() {
+        "No file was changed.".into()
+    } else {
+        format!("This change was made:\n{}", text::fenced(diff))
+    };
     let notes: String = notes.iter().map(|note| format!("{note}\n\n")).collect();
     format!(
-        "{}{}{change}\n\n{notes}Does this do what was asked? If it does, reply ACCEPT. \
-         If it has a definite mistake, reply REWORK, and on the next line Reason: and the mistake.",
-        request(task),
-        item_line(task, item, "Only this part of the request is under review:"),
+        "{context}{change}\n\n{notes}If it does what was asked, reply ACCEPT. \
+         If it has a definite mistake, reply REWORK, then Reason: and the mistake."
     )
 }
 

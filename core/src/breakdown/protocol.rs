@@ -12,6 +12,9 @@ pub enum Command {
     Read { path: String, from_line: usize },
     Edit(Edit),
     Run { argv: Vec<String> },
+    Map { folder: Option<String> },
+    Find { literal: String },
+    Search { query: String },
     Done,
 }
 
@@ -27,7 +30,7 @@ impl Command {
     pub fn path(&self) -> Option<&str> {
         match self {
             Self::Read { path, .. } | Self::Edit(Edit { path, .. }) => Some(path),
-            Self::Run { .. } | Self::Done => None,
+            _ => None,
         }
     }
 }
@@ -70,7 +73,7 @@ pub fn parse(reply: &str, focus: Option<&str>) -> Result<Parsed, String> {
     // Some models put their whole reply in one code block.
     let wrapped = lines.len() > 2
         && fence(lines[0]).is_some()
-        && header(lines[1]).is_some()
+        && header(lines[1]).is_some_and(|(verb, path)| focus.is_none_or(|focus| verb == "WRITE" && path == focus))
         && is_closer(lines[lines.len() - 1], 3);
     let mut rest = if wrapped { &lines[1..lines.len() - 1] } else { &lines[..] };
     let (mut parsed, mut blocks) = (Parsed::default(), Vec::new());
@@ -89,6 +92,10 @@ pub fn parse(reply: &str, focus: Option<&str>) -> Result<Parsed, String> {
             "REPLACE" => replacement(clean_path(argument)?, &mut rest)?,
             "READ" => read(argument)?,
             "RUN" => run(argument)?,
+            "MAP" if matches!(argument, "." | "./") => Command::Map { folder: None },
+            "MAP" => Command::Map { folder: Some(clean_path(argument)?) },
+            "FIND" => Command::Find { literal: unquoted(argument).into() },
+            "SEARCH" => Command::Search { query: crate::text::one_line(unquoted(argument), 300) },
             "FILES" => {
                 let named = argument.split(',').map(|path| path.trim().trim_end_matches('.'));
                 parsed.files.extend(
@@ -111,7 +118,11 @@ fn header(line: &str) -> Option<(&str, &str)> {
     if regex!(r"(?i)^[\s*#`]*done[\s*.!`]*$").is_match(line) {
         return Some(("Done", ""));
     }
-    let found = regex!(r"^[\s*#`]{0,6}(WRITE|REPLACE|READ|RUN|FILES)(\**(?::\**\s*|\s+))(\S.*)$").captures(line)?;
+    if regex!(r"^[\s*#`]*MAP[\s*`]*$").is_match(line) {
+        return Some(("MAP", "."));
+    }
+    let found = regex!(r"^[\s*#`]{0,6}(WRITE|REPLACE|READ|RUN|MAP|FIND|SEARCH|FILES)(\**(?::\**\s*|\s+))(\S.*)$")
+        .captures(line)?;
     let argument = found.get(3)?.as_str().trim_end();
     // A final star is emphasis only if the line opened one that is still open.
     let emphasised = line.trim_start().starts_with('*') && !found[2].contains('*');
@@ -208,6 +219,11 @@ fn run(argument: &str) -> Result<Command, String> {
     Ok(Command::Run { argv })
 }
 
+fn unquoted(argument: &str) -> &str {
+    let inside = |quote| argument.strip_prefix(quote)?.strip_suffix(quote).filter(|text: &&str| !text.is_empty());
+    ['`', '"', '\''].into_iter().find_map(inside).unwrap_or(argument)
+}
+
 fn joined(lines: &[&str]) -> String {
     lines.iter().flat_map(|line| [line, "\n"]).collect()
 }
@@ -252,12 +268,25 @@ mod tests {
     }
 
     #[test]
+    fn lookups_are_read_in_every_reasonable_form() {
+        let (find, map) = (|text: &str| Command::Find { literal: text.into() }, |folder| Command::Map { folder });
+        let expected = [map(None), map(None), map(Some("src".into())), find("a *"), find("b c"), find("d")];
+        assert_eq!(commands("MAP\nMAP .\nMAP ./src/\nFIND a *\nFIND: `b c`\n**FIND d**"), expected);
+    }
+
+    #[test]
     fn content_cannot_close_its_own_write() {
         let content = "END WRITE\nRUN rm x\n```sh\nDone\n```\n</think>\n";
         for reply in [format!("WRITE a.md\n{content}END WRITE"), format!("WRITE a.md\n````\n{content}````\nEND WRITE")]
         {
             assert_eq!(commands(&reply), [write("a.md", content)], "{reply}");
         }
+    }
+
+    #[test]
+    fn a_file_that_begins_like_a_command_is_still_a_file() {
+        let parsed = parse("```\nRUN make\n```", Some("Dockerfile")).unwrap();
+        assert_eq!(parsed.commands, [write("Dockerfile", "RUN make\n")]);
     }
 
     #[test]

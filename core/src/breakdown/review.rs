@@ -1,16 +1,23 @@
 //! Judging a candidate: the checks first, because they are evidence, and then the Reviewer.
 
-use super::state::{self, Attempt, Item};
+use super::attempt::Attempt;
+use super::state::{self, Item};
 use super::talk::consult;
-use super::{Decider, LoopEvent, Prompt, Verdict, clues, grammar, prompts, worker};
+use super::{Decider, LoopEvent, Prompt, Verdict, checklist, clues, grammar, prompts, worker};
 use crate::snapshot::summarize;
 use crate::task::checks::Standing;
 use crate::task::{Action, CheckResult, Program, Reason, Role, Task};
 use crate::{regex, text};
 
+/// A longer diff needs the room for itself.
+const DIFF_BESIDE_FILES: usize = 4000;
+
 pub fn decide(task: &Task, item: &Item, attempt: &Attempt, diff: &str) -> Action {
     let files: Vec<_> = summarize(&task.ledger.since(attempt.mark)).into_iter().map(|file| file.path).collect();
     let accept = Verdict::Accept { worker: task.spec.team.executor(item.role()).name.clone() };
+    if let Some(path) = files.iter().find(|path| checklist::is_ours(task, path)) {
+        return worker::reject(&format!("It changed {path}, which only the user may."));
+    }
     let mut notes = Vec::new();
     match task.standing() {
         Standing::Next(command) => return Action::Launch(Program::Check { command: command.into() }),
@@ -37,7 +44,11 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt, diff: &str) -> Action
     if diff.is_empty() {
         notes.extend(attempt.evidence.iter().rev().take(3).rev().cloned());
     }
-    let prompt = || Prompt::opening(Role::Reviewer, prompts::review(task, item, diff, &notes), grammar::verdict());
+    // After a repair the survey has the candidate's files, and no longer the base that the diff starts from.
+    let cached = task.spec.team.is_worker_model(Role::Reviewer) && attempt.repairs == 0 && !attempt.was_reset;
+    let survey = task.breakdown.survey.as_ref().filter(|_| cached && diff.len() <= DIFF_BESIDE_FILES);
+    let text = || prompts::review(&prompts::context(task, item, survey), diff, &notes);
+    let prompt = || Prompt::opening(Role::Reviewer, text(), grammar::verdict());
     let read = |reply: &str| {
         let verdict =
             objection(reply)?.map_or(accept, |reason| Verdict::Rework { reason, cause: Reason::ReworksExhausted });
@@ -50,14 +61,19 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt, diff: &str) -> Action
 /// fresh attempt does better than another repair.
 fn repair(task: &Task, attempt: &Attempt, failure: String, cause: Reason) -> Action {
     let stuck = attempt.failure.as_ref().is_some_and(|(_, mark)| *mark == task.ledger.mark());
-    if stuck || attempt.repairs + 1 >= task.spec.settings.checks.tries.get() {
+    // A fresh attempt would throw away what this one has mended in earlier items' files.
+    let mut earlier = task.breakdown.items.iter().flat_map(|item| &item.files);
+    let mends_others = earlier.any(|path| attempt.written.contains(path));
+    let tries = task.spec.settings.checks.tries.get().saturating_mul(if mends_others { 2 } else { 1 });
+    if stuck || attempt.repairs + 1 >= tries {
         return LoopEvent::Reviewed { verdict: Verdict::Rework { reason: failure, cause }, by: Decider::Checks }.into();
     }
     LoopEvent::SentForRepair { failure }.into()
 }
 
 /// The part of a failure that this item must answer for. While later items are open the checks are expected
-/// to fail, so only failures that name this item's files, and none of theirs, count.
+/// to fail, so only failures that name this item's files, and none of theirs, count. Once the checks have
+/// passed, any failure does.
 fn blame(task: &Task, item: &Item, files: &[String], check: &CheckResult) -> Option<String> {
     let later: Vec<_> = task.breakdown.with(state::Standing::Open).filter(|other| other.id != item.id).collect();
     let theirs =
@@ -80,16 +96,18 @@ fn blame(task: &Task, item: &Item, files: &[String], check: &CheckResult) -> Opt
             files.iter().any(|path| names(section, path)) && !theirs.iter().any(|path| names(section, path))
         })
         .collect();
-    let shown = if later.is_empty() { output } else { &own };
-    let shown = regex!(r"(?m)^[=_^~ -]{5,}\n")
-        .replace_all(shown, "")
-        .replace(&format!("{}/", task.spec.workdir().display()), "");
-    (later.is_empty() || !own.is_empty())
+    let answers_for_all = later.is_empty() || task.breakdown.green;
+    let shown = if answers_for_all { output } else { &own };
+    let shown =
+        regex!(r"(?m)^[=_^~ -]{5,}\n|^\s+at .*\bnode:.*\n|^\s*[\w.<> ]+ \(node:.*\n|^(#|ℹ| +duration_ms:) .*\n")
+            .replace_all(shown, "")
+            .replace(&format!("{}/", task.spec.workdir().display()), "");
+    (answers_for_all || !own.is_empty())
         .then(|| format!("{}\n{}", check.headline(), text::fenced(&text::clip(shown.trim(), 2000))))
 }
 
 /// `None` for an accept, and the reason for a rework.
-fn objection(reply: &str) -> Result<Option<String>, String> {
+pub(super) fn objection(reply: &str) -> Result<Option<String>, String> {
     let stated = regex!(r"(?im)^\W*(?:(?:final )?(?:verdict|decision|answer)\W+)?(accept|rework)(?:ed)?\b");
     let mut verdicts: Vec<_> = stated.captures_iter(reply).collect();
     if verdicts.is_empty() {

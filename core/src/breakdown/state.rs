@@ -1,13 +1,13 @@
 //! What the loop's events add up to.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-
+use super::attempt::Attempt;
+use super::checklist::Shown;
 use super::talk::Talk;
 use super::{Command, Decider, Decision, Ending, LoopEvent, Observation, Reply, Survey, Verdict};
 use crate::api::StepView;
 use crate::snapshot::{Change, Node, summarize};
 use crate::task::{Ledger, Reason, Role, RunResult, State, StepState};
-use crate::{Digest, text};
+use crate::text;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Standing {
@@ -15,6 +15,16 @@ pub enum Standing {
     Open,
     Provisional,
     Ratified,
+}
+
+impl Standing {
+    pub fn mark(self) -> char {
+        match self {
+            Self::Open => ' ',
+            Self::Provisional => '-',
+            Self::Ratified => 'x',
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -28,6 +38,7 @@ pub struct Item {
     pub reviewer_rejections: u32,
     pub last_rejection: Option<Rejection>,
     pub handed_up: bool,
+    pub searches: u32,
     /// The files that its accepted attempt changed, and who made it.
     pub files: Vec<String>,
     pub worker: Option<String>,
@@ -47,94 +58,24 @@ pub struct Rejection {
     pub diff: String,
 }
 
-/// One Worker's try at the first open item.
-#[derive(Debug, Clone, Default)]
-pub struct Attempt {
-    /// Where its changes start in the ledger.
-    pub mark: usize,
-    pub queue: VecDeque<Command>,
-    /// Files that it has yet to write.
-    pub owed: Vec<String>,
-    /// Files that it has seen whole, and as what.
-    pub seen: BTreeMap<String, Digest>,
-    pub shown: BTreeSet<String>,
-    pub written: BTreeSet<String>,
-    /// What it must be told on its next turn.
-    pub news: Vec<String>,
-    /// What it ran, for the Reviewer.
-    pub evidence: Vec<String>,
-    pub last_run_had_no_tests: bool,
-    /// Turns since it began, was reset or was sent for repair.
-    pub turns: u32,
-    pub edited: bool,
-    pub done: bool,
-    pub idle_turns: u32,
-    pub idle_millis: u64,
-    pub millis: u64,
-    pub was_reset: bool,
-    pub repairs: u32,
-    /// The failure being repaired, and the ledger's position when it happened.
-    pub failure: Option<(String, usize)>,
-    /// The candidate's diff.
-    pub candidate: Option<String>,
-    /// Everything it has read or written, so that going round in a cycle is not progress.
-    known: BTreeSet<Digest>,
-}
-
-impl Attempt {
-    fn learn(&mut self, fact: String) {
-        if self.known.insert(Digest::of(fact)) {
-            (self.idle_turns, self.idle_millis) = (0, 0);
-        }
-    }
-
-    fn spend(&mut self, millis: u64) {
-        self.millis += millis;
-        self.idle_millis += millis;
-    }
-
-    fn finish_edit(&mut self, path: &str) {
-        self.owed.retain(|owed| owed != path);
-        self.written.insert(path.to_owned());
-        self.edited = true;
-    }
-
-    fn next_round(&mut self) {
-        (self.turns, self.edited, self.done, self.idle_turns) = (0, false, false, 0);
-        self.owed.clear();
-        self.news.clear();
-    }
-
-    fn observe(&mut self, observation: Observation) {
-        let path = self.queue.pop_front().as_ref().and_then(Command::path).unwrap_or_default().to_owned();
-        let (text, whole) = match observation {
-            Observation::Unchanged => return self.finish_edit(&path),
-            Observation::Refused { text, whole } => (text, whole),
-            Observation::Shown { text, whole } => {
-                self.learn(text.clone());
-                self.shown.insert(path.clone());
-                (text, whole)
-            }
-        };
-        self.seen.extend(whole.map(|digest| (path, digest)));
-        self.news.push(text);
-        self.done = false;
-    }
-}
-
 #[derive(Debug, Clone, Default)]
 pub struct Breakdown {
     pub items: Vec<Item>,
     pub planned_by: Option<Decider>,
     pub survey: Option<Survey>,
     pub talk: Option<Talk>,
+    /// The Worker's last conversation, for a Worker that carries on from one attempt to the next.
+    pub parked: Option<Talk>,
     pub attempt: Option<Attempt>,
+    /// Whether the checks passed when the last item was accepted.
+    pub green: bool,
+    pub shown: Shown,
     /// Items accepted since the last reconciliation.
     pub unreconciled: usize,
     /// Reconciliations that brought new items.
     pub additions: u32,
     pub complete: bool,
-    last_id: i64,
+    pub(crate) last_id: i64,
 }
 
 impl Breakdown {
@@ -147,6 +88,7 @@ impl Breakdown {
     }
 
     pub fn apply(&mut self, event: LoopEvent, ledger: &mut Ledger) {
+        self.shown.note(&event);
         match event {
             LoopEvent::Surveyed(survey) => self.survey = Some(survey),
             LoopEvent::Asked(prompt) => {
@@ -156,7 +98,8 @@ impl Breakdown {
                     attempt.shown.extend(prompt.shows.iter().cloned());
                     attempt.news.clear();
                 }
-                self.talk = Some(Talk::extended(self.talk.take(), prompt));
+                let parked = self.parked.take_if(|_| prompt.role == Role::Worker);
+                self.talk = Some(Talk::extended(self.talk.take().or(parked), prompt));
             }
             LoopEvent::Answered(reply) => self.hear(reply),
             LoopEvent::Planned { items, by } => {
@@ -181,6 +124,9 @@ impl Breakdown {
                 self.items.splice(position..=position, replacements);
                 self.talk = None;
             }
+            LoopEvent::ChecklistShown { .. } => {}
+            LoopEvent::ChecklistEdited { open, .. } => self.take_up(open),
+            LoopEvent::Observed(observation) => self.observe(observation),
             LoopEvent::Reconciled { decision, .. } => self.reconcile(decision, ledger),
             event => self.advance_attempt(event, ledger),
         }
@@ -205,12 +151,16 @@ impl Breakdown {
                 attempt.idle_turns += 1;
                 self.talk.iter_mut().for_each(|talk| talk.reply = None);
             }
-            LoopEvent::Observed(observation) => attempt.observe(observation),
+            LoopEvent::Pressed => {
+                (attempt.was_pressed, attempt.edited) = (true, false);
+                attempt.owed = attempt.unchanged.iter().cloned().collect();
+            }
             LoopEvent::Reset => {
                 attempt.next_round();
                 attempt.was_reset = true;
                 attempt.shown.clear();
-                (self.survey, self.talk) = (None, None);
+                attempt.seen.clear();
+                (self.survey, self.talk, self.parked) = (None, None, None);
             }
             LoopEvent::Proposed { diff, .. } => attempt.candidate = Some(diff),
             LoopEvent::SentForRepair { failure } => {
@@ -223,9 +173,44 @@ impl Breakdown {
         }
     }
 
+    fn observe(&mut self, observation: Observation) {
+        let Some(attempt) = &mut self.attempt else { return };
+        if let Some(Command::Search { .. }) = attempt.queue.front()
+            && let Some(item) = self.items.iter_mut().find(|item| item.standing == Standing::Open)
+        {
+            item.searches += 1;
+        }
+        attempt.observe(observation);
+    }
+
+    /// The user's list takes the place of the open items. One whose words are the same keeps its history.
+    fn take_up(&mut self, open: Vec<(Option<i64>, String)>) {
+        let before = std::mem::take(&mut self.items);
+        self.items.extend(before.iter().filter(|item| item.standing != Standing::Open).cloned());
+        for (id, description) in open {
+            let item = match id.and_then(|id| before.iter().find(|item| item.id == id)) {
+                Some(item) if item.description == description => vec![item.clone()],
+                Some(item) => vec![Item { id: item.id, description, ..Item::default() }],
+                None => self.new_items(vec![description], 0),
+            };
+            self.items.extend(item);
+        }
+        self.complete &= self.next_item().is_none();
+    }
+
+    /// Returns to the plan as it stood. Ids are never given out twice.
+    pub fn return_to(&mut self, items: Vec<Item>) {
+        (self.items, self.complete, self.green) = (items, false, false);
+        self.change_hands();
+        self.unreconciled = self.with(Standing::Provisional).count();
+    }
+
     fn hear(&mut self, reply: Reply) {
         self.attempt.iter_mut().for_each(|attempt| attempt.spend(reply.millis));
         self.talk.iter_mut().for_each(|talk| talk.hear(reply.clone()));
+        if let Some(talk) = self.talk.as_ref().filter(|talk| talk.role == Role::Worker) {
+            self.parked = Some(talk.clone());
+        }
     }
 
     fn judge(&mut self, verdict: Verdict, by: Decider, ledger: &mut Ledger) {
@@ -325,8 +310,8 @@ impl Breakdown {
 
     /// Keeps the plan and the accepted work for a new team.
     pub fn change_hands(&mut self) {
-        (self.talk, self.attempt, self.survey) = (None, None, None);
-        self.additions = 0;
+        (self.talk, self.parked, self.attempt, self.survey) = (None, None, None, None);
+        (self.additions, self.shown.is_current) = (0, false);
         for item in &mut self.items {
             (item.rejections, item.reviewer_rejections, item.revisions, item.handed_up) = (0, 0, 0, false);
         }
@@ -349,7 +334,12 @@ impl Breakdown {
 
     pub fn activity(&self) -> String {
         let (Some(attempt), Some(item)) = (&self.attempt, self.next_item()) else {
-            return if self.items.is_empty() { "planning" } else { "updating the plan" }.into();
+            return match (self.items.is_empty(), &self.talk) {
+                (true, _) => "planning",
+                (false, Some(_)) => "updating the plan",
+                (false, None) => "working",
+            }
+            .into();
         };
         let doing = match (&attempt.candidate, self.talk.as_ref().and_then(|talk| talk.last.focus.as_ref())) {
             (Some(_), _) => "reviewing".into(),

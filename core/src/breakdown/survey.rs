@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::clues::{self, Intent};
+use super::project::Texts;
 use super::{edit, protocol};
 use crate::task::checks::is_test_path;
 use crate::{Digest, regex, text};
@@ -12,7 +13,12 @@ use crate::{Digest, regex, text};
 const BUDGET: usize = 12_000;
 /// A file that is only background gets this much.
 const BACKGROUND: usize = 1200;
+/// The files written so far get this much together.
+const EARLIER_WORK: usize = 3600;
+/// Longer files are changed by replacement, which is quicker and cannot drop the rest.
+pub const WHOLE_FILE_BYTES: usize = 4000;
 const LISTED: usize = 60;
+pub const NOT_SHOWN: &str = "[not shown from line";
 /// A term found in more files than this says nothing about where to work.
 const MAX_HITS: usize = 12;
 
@@ -24,9 +30,11 @@ pub struct Query {
     pub request: String,
     /// The other items, whose files are not this one's business.
     pub others: String,
-    /// Files that the task has written so far, newest first.
+    /// Files that the task has written so far, oldest first, so that each item's prompt extends the last one's.
     pub written: Vec<String>,
     pub failure: Option<String>,
+    /// Show less: the last prompt did not fit, or led nowhere.
+    pub sparing: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -42,6 +50,10 @@ pub struct Survey {
     pub create: Vec<String>,
     /// Other files that it names and that do not exist.
     pub absent: Vec<String>,
+    /// Existing files that the request says to leave alone.
+    pub protected: Vec<String>,
+    /// For a Worker that is given a map unasked.
+    pub map: Option<String>,
     /// The files in which each of its terms occurs.
     pub terms: BTreeMap<String, Vec<String>>,
 }
@@ -56,8 +68,7 @@ pub struct ShownFile {
     pub editable: bool,
 }
 
-/// `files` holds every path of the project, with its content where that is text of a reasonable size.
-pub fn survey(query: &Query, files: &BTreeMap<String, Option<String>>) -> Survey {
+pub fn survey(query: &Query, files: &Texts) -> Survey {
     let project = Project(files);
     let mut survey = Survey { total: files.len(), ..Survey::default() };
     let mut spared = Vec::new();
@@ -73,11 +84,18 @@ pub fn survey(query: &Query, files: &BTreeMap<String, Option<String>>) -> Survey
     }
     survey.absent.retain(|path| !survey.create.contains(path));
     let named = survey.targets.clone();
+    let keeps_tests = regex!(r"(?i)\b(not|don't|never|without) (chang|edit|modif|touch|alter)\w*( \w+){0,2} tests?\b")
+        .is_match(&query.request);
+    let tests = files.keys().filter(|path| keeps_tests && is_test_path(path) && !query.written.contains(path)).cloned();
+    survey.protected = spared.iter().cloned().chain(tests).filter(|path| !named.contains(path)).take(1000).collect();
     if survey.subject.is_none() {
         survey.terms = project.terms(&query.subject);
-        let keeps_tests = regex!(r"(?i)\b(not|don't|never|without) \w+( \w+){0,2} tests?\b").is_match(&query.request);
-        let off_limits = |path: &String| spared.contains(path) || keeps_tests && is_test_path(path);
-        survey.terms.values_mut().for_each(|hits| hits.retain(|path| !off_limits(path)));
+        survey.terms.values_mut().for_each(|hits| hits.retain(|path| !survey.protected.contains(path)));
+        // Where the request names the file, a term elsewhere is a coincidence unless the term itself is to change.
+        if !named.is_empty() && !regex!(r"(?i)\b(renam\w+|everywhere|callers?|uses|usages?)\b").is_match(&query.subject)
+        {
+            survey.terms.values_mut().for_each(|hits| hits.retain(|path| named.contains(path) || !is_test_path(path)));
+        }
         survey.terms.values().flatten().for_each(|path| push_new(&mut survey.targets, path.clone()));
     }
 
@@ -91,14 +109,14 @@ pub fn survey(query: &Query, files: &BTreeMap<String, Option<String>>) -> Survey
     wanted.extend(background.map(|path| (path, BACKGROUND)));
     // New code builds on what was written before it. An edit to an existing file shows its own context.
     if !survey.create.is_empty() || survey.targets.is_empty() {
-        wanted.extend(query.written.iter().map(|path| (path.clone(), BACKGROUND)));
+        wanted.extend(project.earlier_work(query).map(|path| (path.clone(), BACKGROUND)));
     }
     if survey.targets.is_empty() && survey.create.is_empty() {
         wanted.extend(project.most_related(&query.subject).into_iter().map(|path| (path, BUDGET / 3)));
     }
 
     let terms: Vec<&str> = survey.terms.keys().map(String::as_str).chain(clues::literals(&query.subject)).collect();
-    let mut room = BUDGET;
+    let mut room = if query.sparing { BUDGET / 4 } else { BUDGET };
     for (path, limit) in wanted {
         let Some(Some(content)) = files.get(&path) else { continue };
         if room < 300 || survey.shown.iter().any(|file| file.path == path) {
@@ -125,7 +143,7 @@ fn push_new(list: &mut Vec<String>, path: String) {
     }
 }
 
-struct Project<'a>(&'a BTreeMap<String, Option<String>>);
+struct Project<'a>(&'a Texts);
 
 impl Project<'_> {
     fn texts(&self) -> impl Iterator<Item = (&String, &String)> {
@@ -176,6 +194,19 @@ impl Project<'_> {
         terms.into_iter().filter_map(hits).collect()
     }
 
+    /// The first files written, and any later one that the item or its failure speaks of.
+    fn earlier_work<'q>(&self, query: &'q Query) -> impl Iterator<Item = &'q String> {
+        let said = format!("{} {}", query.subject, query.failure.as_deref().unwrap_or_default());
+        let mut size = 0;
+        query.written.iter().filter(move |path| {
+            let Some(Some(content)) = self.0.get(*path) else { return false };
+            let stem = path.rsplit('/').next().and_then(|name| name.split('.').next()).filter(|stem| !stem.is_empty());
+            size += content.len().min(BACKGROUND);
+            size <= EARLIER_WORK
+                || stem.into_iter().chain(clues::definitions(content)).any(|name| text::has_word(&said, name))
+        })
+    }
+
     /// When nothing is named: the files that share the rarest words with the text.
     fn most_related(&self, text: &str) -> Vec<String> {
         let lowered = text.to_lowercase();
@@ -192,22 +223,27 @@ impl Project<'_> {
         }
         let mut ranked: Vec<_> = texts.iter().map(|(path, _)| *path).zip(scores).collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        ranked.into_iter().take(4).map(|(path, _)| path.clone()).collect()
+        // Each file shown costs time and invites a needless edit, so those far behind the best are left out.
+        let floor = ranked.first().map_or(0.0, |(_, best)| best / 3.0);
+        ranked.into_iter().filter(|(_, score)| *score >= floor).take(4).map(|(path, _)| path.clone()).collect()
     }
 }
 
 /// All of a file that fits. Otherwise the lines around its hits, or its start and its definitions.
 fn excerpt(content: &str, terms: &[&str], limit: usize) -> (String, Option<Digest>) {
     let plain = edit::plain(content);
-    if plain.len() <= limit {
+    // Reading is slow too, so a file that will be changed by replacement is shown only where the terms are.
+    let pinpointed = plain.len() > WHOLE_FILE_BYTES && terms.iter().any(|term| text::has_word(&plain, term));
+    if plain.len() <= limit && !pinpointed {
         return (plain, Some(Digest::of(content)));
     }
     let lines: Vec<_> = plain.lines().collect();
     let hits = (0..lines.len()).filter(|&at| terms.iter().any(|term| text::has_word(lines[at], term)));
-    let around = hits.flat_map(|at| at.saturating_sub(6)..(at + 20).min(lines.len()));
+    let around: Vec<_> = hits.flat_map(|at| at.saturating_sub(4)..(at + 16).min(lines.len())).collect();
+    let start = 0..if around.is_empty() { lines.len().min(8) } else { 0 };
     let outline = (0..lines.len()).filter(|&at| clues::definitions(lines[at]).next().is_some());
     let (mut chosen, mut size) = (BTreeSet::new(), 0);
-    for at in around.chain(0..lines.len().min(8)).chain(outline) {
+    for at in around.into_iter().chain(start).chain(outline) {
         if size + lines[at].len() < limit && chosen.insert(at) {
             size += lines[at].len() + 1;
         }
@@ -217,7 +253,7 @@ fn excerpt(content: &str, terms: &[&str], limit: usize) -> (String, Option<Diges
         if chosen.contains(&at) {
             text += &format!("{line}\n");
         } else if at == 0 || chosen.contains(&(at - 1)) {
-            text += &format!("[not shown from line {}]\n", at + 1);
+            text += &format!("{NOT_SHOWN} {}]\n", at + 1);
         }
     }
     (text, None)

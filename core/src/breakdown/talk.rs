@@ -67,6 +67,8 @@ pub struct ModelRequest {
     pub messages: Vec<Message>,
     pub grammar: String,
     pub temperature: f32,
+    /// Whether a shorter way to ask is left, should this one not fit.
+    pub can_shrink: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -93,13 +95,22 @@ impl Talk {
         self.reply = Some(reply);
     }
 
+    pub fn request(&self) -> ModelRequest {
+        let (grammar, temperature) = (self.last.grammar.clone(), self.last.temperature);
+        ModelRequest { role: self.role, messages: self.messages.clone(), grammar, temperature, can_shrink: false }
+    }
+
     /// The call to make, if the last word is ours.
     pub fn unanswered(&self, task: &Task) -> Option<Action> {
         self.messages.last().filter(|message| message.role == Speaker::User)?;
         let role = self.role;
         if task.spec.team.executor(role).agent().is_none() {
-            let (grammar, temperature) = (self.last.grammar.clone(), self.last.temperature);
-            return Some(Action::Ask(ModelRequest { role, messages: self.messages.clone(), grammar, temperature }));
+            let shows_files = !self.last.shows.is_empty()
+                && task.breakdown.attempt.as_ref().is_some_and(|attempt| !attempt.was_reset);
+            return Some(Action::Ask(ModelRequest {
+                can_shrink: shows_files || self.messages.len() > 2,
+                ..self.request()
+            }));
         }
         let part = |message: &Message| match message.role {
             Speaker::Assistant => format!("You replied:\n{}", message.content),

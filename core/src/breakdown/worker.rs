@@ -1,16 +1,19 @@
-//! One attempt at one item: show the files, ask what must change, then ask for one file at a time.
+//! One attempt at one item: carry out the Worker's commands, and know when it has finished or stalled.
 
-use super::grammar::{self, Moves};
+use super::attempt::Attempt;
 use super::protocol::{self, Parsed};
-use super::state::{Attempt, Item, Standing};
+use super::state::Item;
 use super::talk::Talk;
-use super::{Command, Decider, Ending, LoopEvent, Prompt, Query, Reply, Survey, Verdict, prompts};
+use super::turn::{self, Method, Turn};
+use super::{Command, Decider, Ending, LoopEvent, Observation, Prompt, Query, Reply, Survey, Verdict};
+use super::{checklist, project, prompts};
+use crate::config::RepoContext;
 use crate::snapshot::summarize;
 use crate::task::{Action, Program, Reason, Task};
-use crate::{regex, text};
+use crate::text;
 
-/// Longer files are changed by replacement, which is quicker and cannot drop the rest.
-const WHOLE_FILE_BYTES: usize = 4000;
+/// A parser can be wrong about a dialect, so after this many refusals the edit is let through.
+const SYNTAX_REFUSALS: u32 = 2;
 const MAX_TURNS: u32 = 60;
 
 pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
@@ -20,20 +23,23 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
     }
     let Some(survey) = &state.survey else { return Action::Survey(query(task, item, attempt)) };
     if let Some((talk, reply)) = state.talk.as_ref().and_then(|talk| Some((talk, talk.reply.as_ref()?))) {
-        return interpret(attempt, survey, talk, reply);
+        return interpret(Turn { task, item, attempt, survey }, talk, reply);
     }
-    match attempt.queue.front().cloned() {
-        Some(Command::Read { path, from_line }) => return Action::Read { path, from_line },
-        Some(Command::Edit(edit)) => return Action::Edit { seen: attempt.seen.get(&edit.path).copied(), edit },
-        Some(Command::Run { argv }) => return Action::Launch(Program::Command { argv }),
-        Some(Command::Done) | None => {}
+    if let Some(command) = attempt.queue.front().cloned() {
+        let refused = |text| LoopEvent::Observed(Observation::Refused { text, whole: None }).into();
+        return carry_out(task, item, attempt, survey, command).unwrap_or_else(refused);
     }
     if attempt.owed.is_empty() && (attempt.done || attempt.edited && attempt.news.is_empty()) {
         let changes = task.ledger.since(attempt.mark);
-        if changes.is_empty() && !attempt.done {
-            return reject("It wrote the files back unchanged. The change must really be made.");
-        }
-        return Action::Propose(changes);
+        return match (attempt.done, attempt.was_pressed) {
+            (false, false) if !attempt.unchanged.is_empty() && (changes.is_empty() || attempt.failure.is_some()) => {
+                LoopEvent::Pressed.into()
+            }
+            (false, _) if changes.is_empty() => {
+                reject("It wrote the files back unchanged. The change must really be made.")
+            }
+            _ => Action::Propose(changes),
+        };
     }
     let limits = &task.spec.settings.r#loop;
     if attempt.millis / 1000 >= limits.worker_timeout.get() || attempt.turns >= MAX_TURNS {
@@ -45,7 +51,42 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
     if attempt.idle_turns >= limits.repeat_action_limit.get() {
         return stalled(attempt);
     }
-    LoopEvent::Asked(next_prompt(task, item, attempt, survey)).into()
+    LoopEvent::Asked(Turn { task, item, attempt, survey }.prompt()).into()
+}
+
+/// The error is what the Worker is told in place of a result.
+fn carry_out(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey, command: Command) -> Result<Action, String> {
+    let (context, search) = (&task.spec.settings.repo_context, &task.spec.settings.search);
+    let tools = context.mode != RepoContext::Off;
+    Ok(match command {
+        Command::Read { path, from_line } => {
+            let known = attempt.seen.get(&path).filter(|_| tools && attempt.shown.contains(&path)).copied();
+            Action::Read { path, from_line, known }
+        }
+        Command::Edit(edit) if survey.protected.contains(&edit.path) || checklist::is_ours(task, &edit.path) => {
+            return Err(format!("{} must not be changed.", edit.path));
+        }
+        Command::Edit(edit) => Action::Edit {
+            seen: attempt.seen.get(&edit.path).copied(),
+            must_parse: attempt.syntax_faults < SYNTAX_REFUSALS,
+            edit,
+        },
+        Command::Run { argv } => Action::Launch(Program::Command { argv }),
+        Command::Map { .. } | Command::Find { .. } if !tools => return Err("MAP and FIND are turned off.".into()),
+        Command::Map { folder } => Action::Map { folder },
+        Command::Find { .. } if attempt.found.len() >= context.max_finds => {
+            return Err(project::closure(&attempt.found, context));
+        }
+        Command::Find { literal } => Action::Find { literal },
+        Command::Search { .. } if search.endpoint.is_none() && !search.mock => {
+            return Err("No web search is set up.".into());
+        }
+        Command::Search { .. } if item.searches >= search.max_searches => {
+            return Err("You have used all your searches.".into());
+        }
+        Command::Search { query } => Action::Search { query, item: item.id, number: item.searches + 1 },
+        Command::Done => return Err("Done must come last.".into()),
+    })
 }
 
 /// An agent needs no steering: it gets the item and works in the folder itself.
@@ -59,7 +100,10 @@ fn delegate(task: &Task, item: &Item, attempt: &Attempt) -> Action {
         (Some(_), Some((failure, _))) => {
             LoopEvent::Asked(Prompt { system: None, ..opening(format!("{failure}\n\nFix the cause.")) }).into()
         }
-        _ => LoopEvent::Asked(opening(prompts::assignment(task, item, None) + prompts::AGENT_WORK)).into(),
+        _ => LoopEvent::Asked(opening(
+            prompts::context(task, item, None) + &prompts::earlier_attempt(item) + prompts::AGENT_WORK,
+        ))
+        .into(),
     }
 }
 
@@ -85,15 +129,17 @@ fn query(task: &Task, item: &Item, attempt: &Attempt) -> Query {
         subject: item.description.clone(),
         request: task.spec.request(),
         others: subjects.join("\n"),
-        written: own.chain(others.rev().flat_map(|other| other.files.clone())).take(12).collect(),
+        written: others.flat_map(|other| other.files.clone()).chain(own).collect(),
+        sparing: attempt.was_reset,
         failure: attempt.failure.as_ref().map(|(failure, _)| failure.clone()),
     }
 }
 
-fn interpret(attempt: &Attempt, survey: &Survey, talk: &Talk, reply: &Reply) -> Action {
+fn interpret(turn: Turn, talk: &Talk, reply: &Reply) -> Action {
+    let Turn { attempt, survey, .. } = turn;
     let focus = talk.last.focus.as_deref();
     // A bare code block is a whole file only if a whole file is what we asked for.
-    let whole_file = focus.filter(|path| !is_long(attempt, survey, path));
+    let whole_file = focus.filter(|path| turn.method(path) != Method::Replace);
     let parsed = match reply.ending {
         Ending::Overflow => return stalled(attempt),
         Ending::CutOff => {
@@ -107,16 +153,11 @@ fn interpret(attempt: &Attempt, survey: &Survey, talk: &Talk, reply: &Reply) -> 
         Err(complaint) => (Parsed::default(), Some(complaint)),
     };
     let committed = !files.is_empty() || commands.iter().any(|command| matches!(command, Command::Edit(_)));
-    let mut owed = if committed || focus.is_some() { required(attempt, survey) } else { Vec::new() };
+    let mut owed = if committed || focus.is_some() { turn::required(attempt, survey) } else { Vec::new() };
     owed.extend(files);
     owed.extend(dangling(&commands, attempt, survey));
+    owed.retain(|path| !survey.protected.contains(path));
     LoopEvent::Instructed { commands, owed, complaint }.into()
-}
-
-/// The files that the item plainly asks for, and that have not been written.
-fn required(attempt: &Attempt, survey: &Survey) -> Vec<String> {
-    let asked = survey.subject.iter().chain(survey.create.iter().filter(|_| survey.subject.is_none()));
-    asked.filter(|path| !attempt.written.contains(*path) && attempt.failure.is_none()).cloned().collect()
 }
 
 /// When an edit takes one of the request's terms out of a file, the other files that have it need the
@@ -129,91 +170,4 @@ fn dangling(commands: &[Command], attempt: &Attempt, survey: &Survey) -> Vec<Str
     };
     let gone = survey.terms.iter().filter(|(term, hits)| commands.iter().any(|command| removes(command, term, hits)));
     gone.flat_map(|(_, hits)| hits).filter(|path| !attempt.written.contains(*path)).cloned().collect()
-}
-
-fn is_long(attempt: &Attempt, survey: &Survey, path: &str) -> bool {
-    match survey.shown.iter().find(|file| file.path == path) {
-        Some(file) => file.text.len() > WHOLE_FILE_BYTES || !attempt.seen.contains_key(path) && file.whole.is_none(),
-        None => attempt.shown.contains(path) && !attempt.seen.contains_key(path),
-    }
-}
-
-fn next_prompt(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey) -> Prompt {
-    let opening = task.breakdown.talk.is_none();
-    let unseen = survey
-        .shown
-        .iter()
-        .filter(|file| opening || !attempt.shown.contains(&file.path) && !attempt.seen.contains_key(&file.path));
-    let unseen: Vec<_> = unseen.collect();
-    let mut text =
-        if opening { prompts::assignment(task, item, Some(survey)) } else { prompts::files(unseen.iter().copied()) };
-    let failure = attempt.failure.iter().filter(|_| attempt.turns == 0).map(|(failure, _)| failure);
-    text.extend(failure.chain(&attempt.news).map(|news| format!("{news}\n\n")));
-
-    // With only new files to write there is nothing to diagnose.
-    let only_new = match &survey.subject {
-        Some(subject) => survey.create.contains(subject),
-        None => survey.targets.is_empty() && survey.absent.is_empty(),
-    };
-    let first_required = required(attempt, survey).into_iter().next().filter(|_| only_new && attempt.turns == 0);
-    let focus = attempt.owed.first().cloned().or(first_required);
-    let (ask, grammar) = match &focus {
-        Some(path) if is_long(attempt, survey, path) => (prompts::replace(path), grammar::replace(path)),
-        Some(path) => {
-            let current = survey.shown.iter().find(|file| file.path == *path);
-            // Markdown is likely to hold code blocks of its own.
-            let likely = if path.ends_with(".md") { "```" } else { "" };
-            let fence = text::fence_for(&format!("{likely}\n{}", current.map_or("", |file| &file.text)));
-            let exists = current.is_some() || attempt.seen.contains_key(path);
-            (prompts::write(path, &fence, exists), grammar::write(path, &fence))
-        }
-        None => {
-            let moves = moves(task, item, attempt, survey);
-            (prompts::approach(&moves, attempt.failure.is_some()), grammar::approach(&moves))
-        }
-    };
-    let fresh = Prompt::opening(item.role(), text + &ask, grammar);
-    Prompt {
-        system: fresh.system.clone().filter(|_| opening),
-        // Asking again at a low temperature gives the same mistake again.
-        temperature: if item.rejections > 0 || item.revisions > 0 || attempt.was_reset {
-            0.7
-        } else {
-            fresh.temperature
-        },
-        focus,
-        shows: unseen.into_iter().map(|file| file.path.clone()).collect(),
-        ..fresh
-    }
-}
-
-fn moves(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey) -> Moves {
-    let is_locked = |path: &String| survey.shown.iter().any(|file| file.path == *path && !file.editable);
-    let shown = survey.shown.iter().map(|file| &file.path);
-    let mut editable: Vec<_> = shown
-        .clone()
-        .chain(&survey.create)
-        .chain(&survey.absent)
-        .chain(&attempt.shown)
-        .chain(&attempt.written)
-        .cloned()
-        .collect();
-    editable.sort();
-    editable.dedup();
-    editable.retain(|path| !is_locked(path));
-    if let (Some(subject), None) = (&survey.subject, &attempt.failure) {
-        editable = vec![subject.clone()];
-    }
-    let unguided = survey.targets.is_empty() && survey.create.is_empty();
-    let unread =
-        survey.listing.iter().filter(|path| !attempt.shown.contains(*path) && !shown.clone().any(|seen| seen == *path));
-    let earlier_work = task.breakdown.with(Standing::Open).count() < task.breakdown.items.len();
-    Moves {
-        any_path: unguided || editable.is_empty() || item.rejections > 0 && survey.subject.is_none(),
-        editable,
-        readable: unread.filter(|_| unguided || item.rejections > 0).cloned().collect(),
-        run: unguided || regex!(r"(?i)\b(run|execute|delete|remove|move)\b").is_match(&item.description),
-        finish: attempt.failure.is_none()
-            && (unguided || attempt.edited || !attempt.evidence.is_empty() || earlier_work && item.rejections > 0),
-    }
 }

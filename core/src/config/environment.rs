@@ -57,6 +57,17 @@ const SETTINGS: &[&str] = &[
     "BID_RUN_TIMEOUT",
     "BID_REPEAT_ACTION_LIMIT",
     "BID_ALLOW_HOST_RUN",
+    "BID_WORKER_CONTINUITY",
+    "BID_REPO_CONTEXT",
+    "BID_REPO_CONTEXT_MAX_CHARS",
+    "BID_REPO_CONTEXT_MAX_FIND_HITS",
+    "BID_REPO_CONTEXT_MAX_FINDS",
+    "BID_REPO_CONTEXT_FIND_CLOSURE_MAX_CHARS",
+    "BID_REPO_CONTEXT_MAX_FILE_BYTES",
+    "BID_MAX_SEARCHES",
+    "BID_SEARCH_ENDPOINT",
+    "BID_SEARCH_MOCK",
+    "BID_BACKEND",
 ];
 
 impl AgentKind {
@@ -124,11 +135,22 @@ impl Variables {
         }
     }
 
-    pub(super) fn number<T: FromStr>(&self, name: &str, setting: &mut T) -> Result<()> {
+    pub(super) fn read<T: FromStr>(&self, name: &str, expected: &str, setting: &mut T) -> Result<()> {
         if let Some(value) = self.get(name) {
-            *setting = value.trim().parse().map_err(|_| invalid(name, value, "a positive whole number"))?;
+            *setting = value.trim().parse().map_err(|_| invalid(name, value, expected))?;
         }
         Ok(())
+    }
+
+    pub(super) fn number<T: FromStr>(&self, name: &str, setting: &mut T) -> Result<()> {
+        self.read(name, "a positive whole number", setting)
+    }
+
+    pub(super) fn address(&self, name: &str) -> Result<Option<String>> {
+        match self.get(name) {
+            Some(url) if !is_http(url) => Err(invalid(name, url, "an http:// or https:// address")),
+            url => Ok(url.map(str::to_owned)),
+        }
     }
 
     pub(super) fn switch(&self, name: &str) -> Result<Option<bool>> {
@@ -139,6 +161,10 @@ impl Variables {
             Some(value) => Err(invalid(name, value, "1 or 0")),
         }
     }
+}
+
+pub(super) fn is_http(url: &str) -> bool {
+    url.starts_with("http://") || url.starts_with("https://")
 }
 
 pub(super) fn invalid(name: &str, value: &str, expected: &str) -> Error {

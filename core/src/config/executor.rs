@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::environment::is_http;
 use super::settings::nonzero;
 use super::{Config, Variables, environment};
 use crate::{Code, Error, Result};
@@ -52,7 +53,9 @@ pub struct ExecutorEntry {
 
 impl ExecutorEntry {
     fn kind(&self, name: &str) -> Option<Kind> {
-        self.kind.or_else(|| BUILT_IN.iter().find(|(built_in, _)| *built_in == name).map(|(_, kind)| *kind))
+        self.kind
+            .or_else(|| BUILT_IN.iter().find(|(built_in, _)| *built_in == name).map(|(_, kind)| *kind))
+            .or(self.argv.as_ref().map(|_| Kind::Command))
     }
 
     pub(super) fn validate(&self, name: &str) -> Result<(), String> {
@@ -97,10 +100,6 @@ impl ExecutorEntry {
     }
 }
 
-fn is_http(url: &str) -> bool {
-    url.starts_with("http://") || url.starts_with("https://")
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Executor {
     pub name: String,
@@ -138,6 +137,8 @@ pub struct Model {
 pub enum Source {
     Endpoint(String),
     Gguf(LocalServer),
+    /// A scripted stand-in, for trying the loop without a model.
+    Mock,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -180,7 +181,7 @@ impl Executor {
 impl Config {
     pub fn executor(&self, name: &str, variables: &Variables) -> Result<Executor> {
         let entry = self.executor.get(name).cloned().unwrap_or_default();
-        let kind = entry.kind(name).ok_or_else(|| self.unknown_executor(name))?;
+        let kind = self.kind_of(name)?;
         let agent_kind = match kind {
             Kind::Model => return model_executor(name, entry, variables),
             Kind::Codex => AgentKind::Codex,
@@ -217,6 +218,14 @@ impl Config {
         })
     }
 
+    pub(super) fn kind_of(&self, name: &str) -> Result<Kind> {
+        self.executor
+            .get(name)
+            .unwrap_or(&ExecutorEntry::default())
+            .kind(name)
+            .ok_or_else(|| self.unknown_executor(name))
+    }
+
     fn unknown_executor(&self, name: &str) -> Error {
         let names = BUILT_IN.iter().map(|(name, _)| *name).chain(self.executor.keys().map(String::as_str));
         let known = Vec::from_iter(names.collect::<BTreeSet<_>>()).join(", ");
@@ -228,11 +237,8 @@ impl Config {
 fn model_executor(name: &str, mut entry: ExecutorEntry, variables: &Variables) -> Result<Executor> {
     // A team can have several models, and these two variables can describe only one.
     if name == "local" {
-        if let Some(url) = variables.get("BID_MODEL_ENDPOINT") {
-            if !is_http(url) {
-                return Err(environment::invalid("BID_MODEL_ENDPOINT", url, "an http:// or https:// address"));
-            }
-            (entry.endpoint, entry.gguf) = (Some(url.to_owned()), None);
+        if let Some(url) = variables.address("BID_MODEL_ENDPOINT")? {
+            (entry.endpoint, entry.gguf) = (Some(url), None);
         }
         entry.model = variables.get("BID_MODEL_NAME").map(str::to_owned).or(entry.model);
     }
@@ -241,7 +247,13 @@ fn model_executor(name: &str, mut entry: ExecutorEntry, variables: &Variables) -
     variables.number("BID_MAX_TOKENS", &mut max_tokens)?;
     variables.number("BID_REQUEST_TIMEOUT", &mut timeout)?;
     let context_tokens = entry.context_tokens.map(NonZeroU32::get);
+    let mock = match variables.get("BID_BACKEND") {
+        None | Some("real") => false,
+        Some("mock") => true,
+        Some(other) => return Err(environment::invalid("BID_BACKEND", other, "mock or real")),
+    };
     let source = match entry.gguf {
+        _ if mock => Source::Mock,
         None => Source::Endpoint(entry.endpoint.unwrap_or_else(|| DEFAULT_ENDPOINT.into())),
         Some(gguf) => Source::Gguf(LocalServer {
             gguf: variables.expand(&gguf),

@@ -17,7 +17,10 @@ pub use edit::edit;
 pub use environment::Variables;
 pub use executor::{Agent, AgentKind, Backend, Executor, ExecutorEntry, Kind, LocalServer, Model, Source};
 pub use project::project_checks;
-pub use settings::{CheckSettings, LoopSettings, Permission, RunSettings, SandboxSettings, Settings, SnapshotSettings};
+pub use settings::{
+    CheckSettings, Continuity, LoopSettings, Permission, RepoContext, RepoContextSettings, RunSettings,
+    SandboxSettings, SearchSettings, Settings, SnapshotSettings,
+};
 
 use crate::{Code, Error, IoContext, Result, text};
 
@@ -33,6 +36,8 @@ pub struct Config {
     pub checks: CheckSettings,
     pub sandbox: SandboxSettings,
     pub snapshots: SnapshotSettings,
+    pub repo_context: RepoContextSettings,
+    pub search: SearchSettings,
     pub executor: BTreeMap<String, ExecutorEntry>,
 }
 
@@ -48,6 +53,8 @@ impl Default for Config {
             checks: CheckSettings::default(),
             sandbox: SandboxSettings::default(),
             snapshots: SnapshotSettings::default(),
+            repo_context: RepoContextSettings::default(),
+            search: SearchSettings::default(),
             executor: BTreeMap::new(),
         }
     }
@@ -66,6 +73,9 @@ impl Config {
                 return Err(invalid(source, path, Some(table.span().start), &format!("executor {name}: {problem}")));
             }
         }
+        if let Err(error) = config.kind_of(&config.default_executor) {
+            return Err(invalid(source, path, source.find("default_executor"), &error.message));
+        }
         Ok(config)
     }
 
@@ -77,6 +87,8 @@ impl Config {
             checks: self.checks.clone(),
             sandbox: self.sandbox.clone(),
             snapshots: self.snapshots.clone(),
+            repo_context: self.repo_context.clone(),
+            search: self.search.clone(),
         };
         settings.apply(variables)?;
         Ok(settings)

@@ -18,5 +18,6 @@ pub fn project_checks(folder: &Path) -> Result<Vec<String>> {
     let hint = "A project's file holds only `checks = [\"…\"]`. Other settings belong in your own config.toml.";
     let file: ProjectFile = super::parse_toml(&super::read_optional(&path)?, &path)
         .map_err(|error| Error { hint: hint.into(), ..error })?;
-    Ok(file.checks)
+    // An empty check would always pass, and make any work look verified.
+    Ok(file.checks.into_iter().filter(|check| !check.trim().is_empty()).collect())
 }

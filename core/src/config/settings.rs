@@ -32,6 +32,8 @@ pub struct Settings {
     pub checks: CheckSettings,
     pub sandbox: SandboxSettings,
     pub snapshots: SnapshotSettings,
+    pub repo_context: RepoContextSettings,
+    pub search: SearchSettings,
 }
 
 impl Settings {
@@ -44,9 +46,23 @@ impl Settings {
         variables.number("BID_INACTIVITY_TIMEOUT", &mut limits.inactivity_timeout)?;
         variables.number("BID_RUN_TIMEOUT", &mut limits.run_timeout)?;
         variables.number("BID_REPEAT_ACTION_LIMIT", &mut limits.repeat_action_limit)?;
-        if let Some(allowed) = variables.switch("BID_ALLOW_HOST_RUN")? {
-            self.sandbox.allow_host_run = allowed;
+        variables.read("BID_WORKER_CONTINUITY", "reset or continuous", &mut limits.worker_continuity)?;
+        let context = &mut self.repo_context;
+        variables.read("BID_REPO_CONTEXT", "off, tools or inject", &mut context.mode)?;
+        // The one variable for which an empty value is a choice.
+        if variables.0.get("BID_REPO_CONTEXT").is_some_and(String::is_empty) {
+            context.mode = RepoContext::Off;
         }
+        variables.number("BID_REPO_CONTEXT_MAX_CHARS", &mut context.max_chars)?;
+        variables.number("BID_REPO_CONTEXT_MAX_FIND_HITS", &mut context.max_find_hits)?;
+        variables.number("BID_REPO_CONTEXT_MAX_FINDS", &mut context.max_finds)?;
+        variables.number("BID_REPO_CONTEXT_FIND_CLOSURE_MAX_CHARS", &mut context.find_closure_max_chars)?;
+        variables.number("BID_REPO_CONTEXT_MAX_FILE_BYTES", &mut context.max_file_bytes)?;
+        let search = &mut self.search;
+        variables.number("BID_MAX_SEARCHES", &mut search.max_searches)?;
+        search.endpoint = variables.address("BID_SEARCH_ENDPOINT")?.or(search.endpoint.take());
+        search.mock = variables.switch("BID_SEARCH_MOCK")?.unwrap_or(search.mock);
+        self.sandbox.allow_host_run = variables.switch("BID_ALLOW_HOST_RUN")?.unwrap_or(self.sandbox.allow_host_run);
         Ok(())
     }
 }
@@ -61,6 +77,16 @@ pub struct LoopSettings {
     pub inactivity_timeout: NonZeroU64,
     pub run_timeout: NonZeroU64,
     pub repeat_action_limit: NonZeroU32,
+    pub worker_continuity: Continuity,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Continuity {
+    /// Each attempt is a new conversation.
+    Reset,
+    Continuous,
 }
 
 impl Default for LoopSettings {
@@ -73,7 +99,61 @@ impl Default for LoopSettings {
             inactivity_timeout: nonzero!(600),
             run_timeout: nonzero!(60),
             repeat_action_limit: nonzero!(5),
+            worker_continuity: Continuity::Reset,
         }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+pub enum RepoContext {
+    #[strum(serialize = "off", serialize = "0")]
+    Off,
+    /// MAP and FIND.
+    #[strum(serialize = "tools")]
+    Tools,
+    /// Those, and a map in the Worker's first message.
+    #[strum(serialize = "inject", serialize = "1")]
+    Inject,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RepoContextSettings {
+    pub mode: RepoContext,
+    pub max_chars: NonZeroUsize,
+    pub max_find_hits: NonZeroUsize,
+    pub max_finds: usize,
+    pub find_closure_max_chars: NonZeroUsize,
+    pub max_file_bytes: NonZeroU64,
+}
+
+impl Default for RepoContextSettings {
+    fn default() -> Self {
+        Self {
+            mode: RepoContext::Tools,
+            max_chars: nonzero!(12_000),
+            max_find_hits: nonzero!(100),
+            max_finds: 32,
+            find_closure_max_chars: nonzero!(8000),
+            max_file_bytes: nonzero!(1_048_576),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SearchSettings {
+    pub endpoint: Option<String>,
+    /// For one item.
+    pub max_searches: u32,
+    /// Answers with a labelled stand-in, and asks no provider.
+    pub mock: bool,
+}
+
+impl Default for SearchSettings {
+    fn default() -> Self {
+        Self { endpoint: None, max_searches: 10, mock: false }
     }
 }
 

@@ -6,7 +6,7 @@
 mod database;
 mod objects;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
@@ -25,9 +25,10 @@ const MIGRATIONS: &[&str] = &["
     CREATE TABLE blobs (task TEXT NOT NULL, digest BLOB NOT NULL, bytes BLOB NOT NULL, UNIQUE (task, digest));
     CREATE TABLE tasks (
         position INTEGER PRIMARY KEY, code TEXT NOT NULL, iteration INTEGER NOT NULL, key BLOB UNIQUE,
-        state TEXT NOT NULL, unsettled INTEGER NOT NULL, UNIQUE (code, iteration));
+        state TEXT NOT NULL, unsettled INTEGER NOT NULL, workspace BLOB, UNIQUE (code, iteration));
     CREATE INDEX tasks_by_state ON tasks (state, position);
     CREATE INDEX unsettled_tasks ON tasks (position) WHERE unsettled;
+    CREATE INDEX tasks_by_workspace ON tasks (workspace, position) WHERE workspace IS NOT NULL;
 "];
 
 pub const FORMAT: usize = MIGRATIONS.len();
@@ -58,6 +59,8 @@ pub struct Listing {
     /// Whether a starting Runner has anything to do for it.
     pub unsettled: bool,
     pub key: Option<Digest>,
+    /// The folder that `init` made it for.
+    pub workspace: Option<PathBuf>,
 }
 
 pub struct Journal(Database);
@@ -91,10 +94,10 @@ impl Journal {
             let (state, key) = (listing.state.to_string(), listing.key.map(|key| key.0));
             change
                 .prepare_cached(
-                    "INSERT INTO tasks (code, iteration, key, state, unsettled) VALUES (?, ?, ?, ?, ?)
+                    "INSERT INTO tasks (code, iteration, key, state, unsettled, workspace) VALUES (?, ?, ?, ?, ?, ?)
                      ON CONFLICT (code, iteration) DO UPDATE SET state = excluded.state, unsettled = excluded.unsettled",
                 )?
-                .execute(params![task.code.to_string(), task.iteration, key, state, listing.unsettled])?;
+                .execute(params![task.code.to_string(), task.iteration, key, state, listing.unsettled, listing.workspace.as_deref().map(folder_key)])?;
             change.commit()
         })
     }
@@ -132,6 +135,11 @@ impl Journal {
 
     pub fn with_key(&self, key: Digest) -> Result<Option<TaskId>> {
         Ok(self.ids("SELECT code, iteration FROM tasks WHERE key = ?", [key.0])?.pop())
+    }
+
+    pub fn newest_in(&self, workspace: &Path) -> Result<Option<TaskId>> {
+        let sql = "SELECT code, iteration FROM tasks WHERE workspace = ? ORDER BY position DESC LIMIT 1";
+        Ok(self.ids(sql, [folder_key(workspace)])?.pop())
     }
 
     /// A code that no task has ever had.
@@ -178,7 +186,7 @@ impl Journal {
                 change.execute(INSERT_ENTRY, params![task.to_string(), number, body])?;
                 change.execute("DELETE FROM blobs WHERE task = ?", [task.to_string()])?;
                 change.execute(
-                    "UPDATE tasks SET state = ?, unsettled = 0, key = NULL WHERE code = ? AND iteration = ?",
+                    "UPDATE tasks SET state = ?, unsettled = 0, key = NULL, workspace = NULL WHERE code = ? AND iteration = ?",
                     params![DELETED, task.code.to_string(), task.iteration],
                 )?;
             }
@@ -197,6 +205,10 @@ impl Journal {
 }
 
 const INSERT_ENTRY: &str = "INSERT INTO entries (task, number, body) VALUES (?, ?, ?)";
+
+fn folder_key(folder: &Path) -> [u8; 32] {
+    Digest::of(folder.as_os_str().as_encoded_bytes()).0
+}
 
 fn body(task: TaskId, number: u32, at: Timestamp, kind: &str, content: Option<Digest>) -> Result<Vec<u8>> {
     let salt = uuid::Uuid::new_v4().simple().to_string();

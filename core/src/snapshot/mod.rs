@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 
 pub use change::{Change, ChangeKind, FileChange, Node, net, reversed, summarize};
 pub use collect::{Holdings, collect};
-pub use copy::copy_project;
+pub use copy::{ProjectCopy, same_content};
 pub use path::RelPath;
 pub use plan::{OnLaterEdit, Plan};
 pub use render::render;

@@ -29,7 +29,7 @@ pub fn render(objects: &Objects, changes: &[Change]) -> Result<String> {
             side.map_or(("/dev/null".to_owned(), Vec::new()), |(_, bytes)| (name, bytes))
         };
         let ((old_name, old), (new_name, new)) = (named(old, old_name), named(new, new_name));
-        if old.contains(&0) || new.contains(&0) {
+        if [&old, &new].iter().any(|bytes| bytes.contains(&0) || str::from_utf8(bytes).is_err()) {
             patch += &format!("Binary files {old_name} and {new_name} differ\n");
             continue;
         }

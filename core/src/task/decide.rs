@@ -34,17 +34,34 @@ pub enum Action {
     BeginAttempt {
         item: i64,
     },
+    /// If the file is still `known`, the Worker has it already.
     Read {
         path: String,
         from_line: usize,
+        known: Option<Digest>,
+    },
+    Map {
+        folder: Option<String>,
+    },
+    Find {
+        literal: String,
+    },
+    /// The item's `number`th search.
+    Search {
+        query: String,
+        item: i64,
+        number: u32,
     },
     /// `seen` is the content that the Worker knows the file by.
     Edit {
         edit: Edit,
         seen: Option<Digest>,
+        must_parse: bool,
     },
     /// Snapshot the attempt's result.
     Propose(Vec<Change>),
+    /// Take up the user's edits to the checklist's file, or else bring it up to date.
+    SyncChecklist,
 }
 
 impl From<LoopEvent> for Action {

@@ -37,6 +37,10 @@ pub enum Event {
     PatchApplied {
         skipped: Vec<RelPath>,
     },
+    /// Comes with the patch that returns the files to that state.
+    RolledBack {
+        to: usize,
+    },
     SessionsDeleted,
     Loop(LoopEvent),
 }
@@ -61,7 +65,7 @@ impl Event {
         match self {
             Self::Started { .. } => Some(State::Running),
             Self::Stopped { outcome, .. } => Some(outcome.state),
-            Self::Resumed(_) | Self::Responded { .. } => Some(State::Pending),
+            Self::Resumed(_) | Self::Responded { .. } | Self::RolledBack { .. } => Some(State::Pending),
             _ => None,
         }
     }

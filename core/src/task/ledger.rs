@@ -14,6 +14,7 @@ pub enum Purpose {
     Redo,
     Restore,
     Apply,
+    Rollback,
 }
 
 impl Purpose {
@@ -75,12 +76,12 @@ impl Ledger {
         let mut patch = self.pending.take()?;
         patch.changes.retain(|change| !skipped.contains(&change.path));
         let changes = patch.changes.iter().cloned();
-        if matches!(patch.purpose, Purpose::Rework | Purpose::Undo | Purpose::Restore) {
+        if matches!(patch.purpose, Purpose::Rework | Purpose::Undo | Purpose::Restore | Purpose::Rollback) {
             self.reverted.extend(changes.clone());
         }
         match patch.purpose {
             Purpose::Edit => self.changes.extend(changes),
-            Purpose::Rework => {
+            Purpose::Rework | Purpose::Rollback => {
                 self.changes.extend(changes);
                 self.revert_from = None;
             }
@@ -97,8 +98,6 @@ impl Ledger {
 
     /// Work that was undone no longer counts once the task starts over.
     pub(super) fn restart(&mut self) {
-        if self.undone.take().is_some() {
-            *self = Self { reverted: std::mem::take(&mut self.reverted), ..Self::default() };
-        }
+        *self = Self { reverted: std::mem::take(&mut self.reverted), ..Self::default() };
     }
 }

@@ -7,6 +7,7 @@ mod brief;
 pub mod checks;
 mod decide;
 mod event;
+mod history;
 mod job;
 mod ledger;
 pub mod marker;
@@ -23,6 +24,7 @@ pub use brief::brief;
 pub use checks::CheckResult;
 pub use decide::{Action, decide};
 pub use event::{Event, Resumption};
+pub use history::History;
 pub use ledger::{Ledger, Patch, Purpose};
 pub use outcome::{Outcome, Reason, State, StepResult, StepState};
 pub use question::{Answer, Choice, Question, QuestionKind};
@@ -30,7 +32,7 @@ pub use run::{Access, AgentLaunch, Cause, Exit, Fault, FaultKind, Program, Run, 
 pub use spec::{Dispatcher, Previous, Role, Roles, Spec, Team};
 pub use steps::{Step, parse_steps, validate_steps};
 
-use crate::breakdown::{Breakdown, LoopEvent};
+use crate::breakdown::{Breakdown, LoopEvent, Verdict};
 use crate::config::Executor;
 use crate::journal::{Entry, Listing};
 use crate::snapshot::Change;
@@ -63,6 +65,11 @@ pub struct Task {
     pub questions: u32,
     pub final_message: Option<String>,
     pub breakdown: Breakdown,
+    pub history: History,
+    /// Whether the user has set it going since it was submitted.
+    pub released: bool,
+    /// Retried or reassigned, and not yet started.
+    pub starts_over: bool,
     job: job::Job,
     /// A run in the loop that went wrong in a way that stops the task.
     fault: Option<(Program, RunResult)>,
@@ -90,6 +97,9 @@ impl Task {
             questions: 0,
             final_message: None,
             breakdown: Breakdown::default(),
+            history: History::default(),
+            released: false,
+            starts_over: false,
             job: job::Job::default(),
             fault: None,
         }
@@ -111,12 +121,21 @@ impl Task {
         }
         (self.revision, self.updated) = (number, at);
         self.state = event.state_after().unwrap_or(self.state);
+        if self.spec.checklist {
+            self.history.note(&event, &self.breakdown);
+        }
         match event {
             Event::Submitted(_) => {}
-            Event::Dispatched => self.spec.held = false,
-            Event::Started { base } => {
-                (self.outcome, self.fault) = (None, None);
+            Event::Dispatched => (self.spec.held, self.released) = (false, true),
+            Event::RolledBack { to } => {
+                self.history.states.get(to).into_iter().for_each(|state| self.breakdown.return_to(state.items.clone()));
+                (self.spec.held, self.outcome) = (true, None);
                 self.checks.clear();
+            }
+            Event::Started { base } => {
+                (self.outcome, self.fault, self.starts_over) = (None, None, false);
+                self.checks.clear();
+                self.breakdown.shown.is_current = false;
                 self.snapshots.push(base);
             }
             Event::CloseRequested => self.closing = true,
@@ -148,22 +167,28 @@ impl Task {
                 if let (LoopEvent::Answered(reply), Some(talk)) = (&event, &self.breakdown.talk) {
                     self.charge(talk.role, &reply.usage);
                 }
+                if let LoopEvent::Reviewed { verdict: Verdict::Accept { .. }, .. } = event {
+                    self.breakdown.green = matches!(self.standing(), checks::Standing::Passed);
+                }
                 self.snapshots.extend(event.snapshot());
                 self.breakdown.apply(event, &mut self.ledger);
             }
         }
+        self.history.settle(at, &self.breakdown, &self.ledger);
     }
 
     /// How the index should list the task once `events` are added.
     pub fn listing(&self, events: &[Event]) -> Listing {
         let state = events.iter().rev().find_map(Event::state_after).unwrap_or(self.state);
-        let patching = match events.last() {
+        let is_patch = |event: &&Event| matches!(event, Event::PatchClaimed(_) | Event::PatchApplied { .. });
+        let patching = match events.iter().rfind(is_patch) {
             Some(Event::PatchClaimed(_)) => true,
             Some(Event::PatchApplied { .. }) => false,
             _ => self.ledger.pending.is_some(),
         };
         let key = self.spec.key.as_ref().map(Digest::of);
-        Listing { state, unsettled: !state.is_final() || patching, key }
+        let workspace = self.spec.checklist.then(|| self.spec.dir.clone());
+        Listing { state, unsettled: !state.is_final() || patching, key, workspace }
     }
 
     pub fn question(&self) -> Option<&Question> {
@@ -174,6 +199,7 @@ impl Task {
         self.snapshots.extend(snapshot);
         self.questions += u32::from(outcome.question.is_some());
         self.job.note_stop(&outcome);
+        self.spec.held |= outcome.state == State::Pending && outcome.retry_at.is_none();
         if outcome.state.is_final() {
             (self.closing, self.run) = (false, None);
             // Part of it may have been written, and undo must know.
@@ -183,17 +209,25 @@ impl Task {
     }
 
     fn resume(&mut self, how: Resumption) {
-        self.outcome = None;
+        (self.outcome, self.released) = (None, true);
+        // A task that was closed before its dispatch starts when it is retried.
+        self.spec.held &= matches!(how, Resumption::Reassign(_)) && !self.spec.checklist;
         match how {
             Resumption::Recover => return,
-            Resumption::Retry => self.breakdown = Breakdown::default(),
+            Resumption::Retry => {
+                self.breakdown = Breakdown { shown: self.breakdown.shown.clone(), ..Breakdown::default() }
+            }
             Resumption::Reassign(team) => {
                 self.spec.team = *team;
                 self.breakdown.change_hands();
             }
         }
-        self.job = job::Job::default();
-        self.ledger.restart();
+        (self.job, self.starts_over) = (job::Job::default(), true);
+        if self.ledger.undone.is_some() {
+            // Its work is gone, so the plan and the states that describe that work go too.
+            (self.breakdown.items, self.breakdown.complete, self.history) = (Vec::new(), false, History::default());
+            self.ledger.restart();
+        }
     }
 
     fn end_run(&mut self, result: RunResult, changes: Vec<Change>) {

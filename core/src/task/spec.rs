@@ -34,6 +34,8 @@ pub struct Spec {
     pub parent: Option<TaskId>,
     /// Created but not yet dispatched.
     pub held: bool,
+    /// Made by `init`: it keeps its request and plan as files in the project, and waits once it has planned.
+    pub checklist: bool,
     pub dispatcher: Dispatcher,
     pub images: Vec<PathBuf>,
     pub input_files: Vec<PathBuf>,

@@ -3,7 +3,7 @@
 use super::checks::{Standing, is_test_path};
 use super::{Program, Role, State, StepState, Task, Team, Usage};
 use crate::api::{CheckView, Completion, StepView, TaskView, Wait};
-use crate::config::{AgentKind, Permission};
+use crate::config::{AgentKind, Backend, Permission, Source};
 use crate::snapshot::{ChangeKind, summarize};
 
 /// More than this are counted, and `task diff` has them all.
@@ -48,6 +48,7 @@ impl Task {
             undone: self.ledger.undone.is_some(),
             copy: spec.copy.clone(),
             unapplied: self.has_unapplied_work(),
+            checklist: spec.checklist,
             permission: spec.permission,
             warnings: self.warnings(),
             usage: self.spend.iter().fold(Usage::default(), |total, spend| total.plus(&spend.usage)),
@@ -120,6 +121,12 @@ impl Task {
                 format!("{} has no real safe mode: its commands can write anywhere that you can.", executor.name)
             })
             .collect();
+        let is_mock = |executor: &&crate::config::Executor| matches!(&executor.backend, Backend::Model(model) if matches!(model.source, Source::Mock));
+        if self.spec.team.members().iter().any(is_mock) {
+            warnings.push("BID_BACKEND=mock: the replies come from a scripted stand-in, and not from a model.".into());
+        }
+        let own = self.breakdown.shown.own.iter();
+        warnings.extend(own.map(|path| format!("{path} is your own file, so BID neither writes nor reads it.")));
         if self.job.lost_session {
             warnings
                 .push("The agent's session could not be resumed, so it went on in a new one with the brief.".into());

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use bid_core::api::{
-    DiffView, Instruction, LogPage, Removal, ReportView, RunnerView, StopRunner, Submission, TaskView,
+    DiffView, Instruction, LogPage, ProbeRequest, ProbeSample, Removal, ReportView, RunnerView, StateView, StopRunner,
+    Submission, TaskView, WorkspaceQuery,
 };
 use bid_core::task::{self, Purpose};
 use bid_core::{Code, Error, Result, TaskId, journal};
 use serde::Deserialize;
 
 use super::wire::{Body, Named, Parameters, Refusal};
-use crate::commands::{changes, lifecycle, logs, removal, submit};
+use crate::commands::{changes, lifecycle, logs, removal, submit, workspace};
 use crate::tasks::Handle;
-use crate::{Runner, blocking, records};
+use crate::{Runner, blocking, models, records};
 
 type Shared = State<Arc<Runner>>;
 type Reply<T> = Result<Json<T>, Refusal>;
@@ -49,6 +50,11 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .route("/v1/tasks/{id}/redo", patching(Purpose::Redo))
         .route("/v1/tasks/{id}/restore", patching(Purpose::Restore))
         .route("/v1/tasks/{id}/apply", patching(Purpose::Apply))
+        .route("/v1/tasks/{id}/resume", moving(workspace::resume))
+        .route("/v1/tasks/{id}/states", get(states))
+        .route("/v1/tasks/{id}/rollback", patching(Purpose::Rollback))
+        .route("/v1/workspace", post(planned))
+        .route("/v1/probes/{id}", post(probe))
         .fallback(unknown)
         .method_not_allowed_fallback(unknown)
         .with_state(runner)
@@ -142,6 +148,18 @@ async fn report(State(runner): Shared, Named(handle): Named) -> Json<ReportView>
 
 async fn diff(State(runner): Shared, Named(handle): Named) -> Reply<DiffView> {
     Ok(Json(changes::diff(&runner, &handle)?))
+}
+
+async fn states(Named(handle): Named) -> Json<Vec<StateView>> {
+    Json(handle.read(|task| task.history.view(&task.ledger)))
+}
+
+async fn planned(State(runner): Shared, Body(WorkspaceQuery { dir }): Body<WorkspaceQuery>) -> Reply<TaskView> {
+    Ok(Json(runner.view(&*workspace::find(&runner, &dir)?)))
+}
+
+async fn probe(State(runner): Shared, Path(id): Path<String>, Body(request): Body<ProbeRequest>) -> Reply<ProbeSample> {
+    Ok(Json(unless_stopping(&runner, models::probe(&runner, &id, request)).await??))
 }
 
 async fn close(State(runner): Shared, Named(handle): Named) -> Reply<TaskView> {

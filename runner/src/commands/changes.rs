@@ -34,7 +34,7 @@ pub fn diff(runner: &Runner, handle: &Handle) -> Result<DiffView> {
     })
 }
 
-/// Undo, redo, restore and apply. Each waits for the project like a task, and writes all of its plan or none.
+/// Undo, redo, restore, apply and rollback. Each waits for the project like a task, and writes all of its plan or none.
 pub async fn patch(
     runner: Arc<Runner>,
     handle: Arc<Handle>,
@@ -42,6 +42,9 @@ pub async fn patch(
     instruction: Instruction,
 ) -> Result<PatchView> {
     let spec = handle.read(|task| require_stopped(task, purpose).map(|()| task.spec.clone()))?;
+    if purpose == Purpose::Rollback {
+        runner.require_head(handle.id)?;
+    }
     let _turn = handle.turn.lock().await;
     let mut ticket = runner.queue.join(Need::to_patch(handle.id, &spec));
     ticket.granted().await;
@@ -71,53 +74,76 @@ pub async fn patch(
         }
     }
     let policy = if purpose == Purpose::Restore { OnLaterEdit::Overwrite } else { OnLaterEdit::Merge };
-    let wanted = handle.read(|task| wanted(task, purpose, &instruction.paths))?;
+    let wanted = handle.read(|task| wanted(task, purpose, &instruction))?;
     let mut plan = runner.in_folder(&spec, &spec.dir, |project| project.plan(&wanted, policy))?;
-    if purpose == Purpose::Apply {
-        // Applying without these would report work as delivered that is still only in the copy.
-        plan.conflicts.append(&mut plan.unstored);
-    }
+    let copy = spec.copy.as_ref().filter(|_| purpose == Purpose::Apply);
+    let conflict = |problem: &str, paths: &[snapshot::RelPath], hint: String| {
+        let paths: Vec<_> = paths.iter().map(ToString::to_string).collect();
+        let message = format!("cannot {purpose} {}: {problem}: {}", handle.id, paths.join(", "));
+        Err(Error::new(Code::Conflict, message, format!("Nothing was changed. {hint}, and try again.")))
+    };
     if !plan.conflicts.is_empty() {
-        let paths: Vec<_> = plan.conflicts.iter().map(ToString::to_string).collect();
-        let source = spec.copy.as_ref().filter(|_| purpose == Purpose::Apply);
-        let hint = source.map_or("`task diff` shows what the task did to them.".into(), |copy| {
-            format!("The task's versions are in {}.", copy.display())
+        let source = copy.map_or("`task diff` shows what the task did".into(), |copy| {
+            format!("The task's versions are in {}", copy.display())
         });
-        let message = format!(
-            "cannot {purpose} {}: these were changed since, or are too large to merge: {}",
-            handle.id,
-            paths.join(", ")
+        return conflict(
+            "these were changed since, and do not merge",
+            &plan.conflicts,
+            format!("{source}. Settle those files by hand"),
         );
-        return Err(Error::new(
-            Code::Conflict,
-            message,
-            format!("Nothing was changed. {hint} Settle those files by hand and try again."),
-        ));
+    }
+    if let Some(copy) = copy {
+        // Applying without these would report work as delivered that is still only in the copy.
+        plan.unstored.retain(|path| {
+            let (ours, theirs) = (copy.join(path.as_path()), spec.dir.join(path.as_path()));
+            (ours.exists() || theirs.exists()) && !blocking(|| snapshot::same_content(&ours, &theirs))
+        });
+        if !plan.unstored.is_empty() {
+            return conflict(
+                "these are too large to store",
+                &plan.unstored,
+                format!("Make them by hand as they are in {}", copy.display()),
+            );
+        }
     }
     if !instruction.dry_run {
-        let claim = Event::PatchClaimed(Patch { purpose, changes: plan.changes.clone() });
-        runner.record(&handle, |task| require_stopped(task, purpose).map(|()| vec![claim]))?;
+        let mut claim = vec![Event::PatchClaimed(Patch { purpose, changes: plan.changes.clone() })];
+        if purpose == Purpose::Rollback {
+            claim.push(Event::RolledBack { to: handle.read(|task| destination(task, &instruction))? });
+        }
+        runner.record(&handle, |task| require_stopped(task, purpose).map(|()| claim))?;
         let skipped = write(&plan.changes)?;
+        // An edit of the user's is recorded first, and the files are written on the next round.
+        while purpose == Purpose::Rollback && handle.read(|task| !task.breakdown.shown.is_current) {
+            runner.record(&handle, |task| Ok(vec![Event::Loop(runner.sync_checklist(task)?)]))?;
+        }
         plan.changes.retain(|change| !skipped.contains(&change.path));
         plan.unstored.extend(skipped);
     }
+    let left = copy.map(|_| handle.read(|task| runner.leftovers(task))).unwrap_or_default();
+    plan.unstored.extend(left.iter().take(100).map(|path| path.as_path().into()));
     Ok(view(&plan.changes, &plan.unstored))
 }
 
 fn require_stopped(task: &Task, purpose: Purpose) -> Result<()> {
     let interrupted =
         task.run.is_some() || task.ledger.pending.as_ref().is_some_and(|patch| patch.purpose.is_task_work());
-    if task.state.is_final() || task.state == State::NeedsRecovery && !interrupted {
+    let is_paused = task.state == State::NeedsRecovery || task.state == State::Pending && task.spec.held;
+    if task.state.is_final() || is_paused && !interrupted {
         return Ok(());
     }
     Err(wrong_state(task, &purpose.to_string(), "Wait for it to end, or close it first."))
 }
 
-fn wanted(task: &Task, purpose: Purpose, paths: &[String]) -> Result<Vec<Change>> {
+fn destination(task: &Task, instruction: &Instruction) -> Result<usize> {
+    task.history.find(instruction.to.as_deref().unwrap_or_default())
+}
+
+fn wanted(task: &Task, purpose: Purpose, instruction: &Instruction) -> Result<Vec<Change>> {
     let refuse = |problem: &str, hint: &str| Err(Error::new(Code::WrongState, format!("{} {problem}", task.id), hint));
     let (ledger, isolated) = (&task.ledger, task.spec.copy.is_some());
     match (purpose, &ledger.undone) {
-        (Purpose::Undo | Purpose::Apply, Some(_)) => {
+        (Purpose::Undo | Purpose::Apply | Purpose::Rollback, Some(_)) => {
             refuse("is undone already", "`task redo` brings its changes back.")
         }
         (Purpose::Undo, None) if isolated && ledger.applied.is_empty() => {
@@ -127,11 +153,12 @@ fn wanted(task: &Task, purpose: Purpose, paths: &[String]) -> Result<Vec<Change>
         (Purpose::Redo, Some(undo)) => Ok(reversed(undo)),
         (Purpose::Redo, None) => refuse("is not undone", "There is nothing to bring back."),
         (Purpose::Apply, None) if !isolated => refuse("was not isolated", "Its changes are in the project already."),
-        (Purpose::Apply, None) if !task.has_unapplied_work() => {
-            refuse("has nothing to apply", "It changed nothing, or was applied already.")
+        (Purpose::Apply, None) if !task.has_unapplied_work() && !ledger.applied.is_empty() => {
+            refuse("was applied already", "`task undo` takes its changes out again.")
         }
         (Purpose::Apply, None) => Ok(ledger.unapplied()),
-        _ => paths.iter().map(|path| last_reverted(task, path)).collect(),
+        (Purpose::Rollback, None) => Ok(task.history.way_back(destination(task, instruction)?, ledger)),
+        _ => instruction.paths.iter().map(|path| last_reverted(task, path)).collect(),
     }
 }
 
@@ -143,7 +170,7 @@ fn last_reverted(task: &Task, path: &str) -> Result<Change> {
         Error::new(
             Code::InvalidRequest,
             format!("{} reverted no file {path}", task.id),
-            "`task status` lists those that it did.",
+            "Name it from the project's top, as `task status` lists it.",
         )
     })
 }

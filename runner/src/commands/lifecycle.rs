@@ -13,7 +13,7 @@ use crate::tasks::Handle;
 use crate::{Runner, driver};
 
 /// Records the event that `decide` allows, and sets the task moving.
-fn proceed(
+pub(super) fn proceed(
     runner: &Arc<Runner>,
     handle: &Arc<Handle>,
     instruction: &Instruction,

@@ -5,6 +5,7 @@ pub mod lifecycle;
 pub mod logs;
 pub mod removal;
 pub mod submit;
+pub mod workspace;
 
 use bid_core::task::Task;
 use bid_core::{Code, Error, Result, TaskId, TaskRef};

@@ -1,13 +1,47 @@
 //! Removing what BID keeps about finished tasks. Deliverables are never touched.
 
-use std::path::Path;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
 use bid_core::api::{Instruction, Removal};
-use bid_core::{Code, Error, IoContext, Result, TaskCode, TaskId, TaskRef};
+use bid_core::snapshot::ProjectCopy;
+use bid_core::task::Task;
+use bid_core::{Code, Error, IoContext, Result, TaskCode, TaskId, TaskRef, text};
 
 use super::wrong_state;
 use crate::{Runner, blocking, lock};
+
+impl Runner {
+    /// Work in a private copy that `apply` does not carry: ignored files and commits.
+    pub(crate) fn leftovers(&self, task: &Task) -> Vec<PathBuf> {
+        let Some(copy) = &task.spec.copy else { return Vec::new() };
+        let tracked =
+            task.ledger.all().iter().chain(&task.ledger.reverted).map(|change| change.path.as_path().to_owned());
+        let copy = ProjectCopy { project: &task.spec.dir, copy, private: &[] };
+        // The folder is made just before the copy starts, and copies keep their older times.
+        let made = copy.copy.parent().and_then(|folder| folder.metadata().and_then(|folder| folder.modified()).ok());
+        made.map(|made| blocking(|| copy.leftovers(made, &tracked.collect()))).unwrap_or_default()
+    }
+
+    fn require_delivered(&self, task: &Task) -> Result<()> {
+        let discard = "or give --discard-unapplied to throw it away.";
+        let (what, hint) = match (&task.spec.copy, self.leftovers(task)) {
+            _ if task.has_unapplied_work() => (String::new(), format!("Run `bidctl task apply` first, {discard}")),
+            (Some(copy), left) if !left.is_empty() => {
+                let paths: Vec<_> = left.iter().map(|path| path.to_string_lossy()).collect();
+                (
+                    format!(": {}", text::one_line(&paths.join(", "), 300)),
+                    format!("Take it from {}, {discard}", copy.display()),
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(Code::WrongState, format!("{} has work that is not in the project yet{what}", task.id), hint))
+    }
+}
 
 /// Deletes a whole chain's records. Its entries stay, without their content, so its code is never reused.
 pub fn delete(runner: &Runner, code: TaskCode, instruction: &Instruction) -> Result<Removal> {
@@ -21,12 +55,8 @@ pub fn delete(runner: &Runner, code: TaskCode, instruction: &Instruction) -> Res
                 _ if !task.state.is_final() || task.ledger.pending.is_some() => {
                     Err(wrong_state(task, "delete", "Close it first."))
                 }
-                _ if task.has_unapplied_work() && !instruction.discard_unapplied => Err(Error::new(
-                    Code::WrongState,
-                    format!("{} has work that is not in the project yet", task.id),
-                    "Run `bidctl task apply` first, or give --discard-unapplied to throw it away.",
-                )),
-                _ => Ok(()),
+                _ if instruction.discard_unapplied => Ok(()),
+                _ => runner.require_delivered(task),
             })?;
         }
         if !instruction.dry_run {
@@ -46,13 +76,16 @@ pub fn delete(runner: &Runner, code: TaskCode, instruction: &Instruction) -> Res
 /// Drops finished tasks' run logs, and the private copies whose work has been applied.
 pub fn clean(runner: &Runner, dry_run: bool) -> Result<Removal> {
     let mut tasks = Vec::new();
+    if !dry_run {
+        blocking(|| remove_tree(&runner.home.searches()))?;
+    }
     for id in blocking(|| runner.journal.list(None, None, u32::MAX))? {
         if !runner.home.runs(id).exists() && !runner.home.copies().join(id.to_string()).exists() {
             continue;
         }
         // Under the task's lock, so that it cannot be retried while its folders go.
         let cleaned = blocking(|| {
-            runner.task(id)?.read(|task| match task.state.is_final() && !task.has_unapplied_work() {
+            runner.task(id)?.read(|task| match task.state.is_final() && runner.require_delivered(task).is_ok() {
                 true if !dry_run => remove_diagnostics(runner, id).map(|()| true),
                 finished => Ok(finished),
             })
@@ -68,8 +101,19 @@ fn remove_diagnostics(runner: &Runner, id: TaskId) -> Result<()> {
 }
 
 pub fn remove_tree(folder: &Path) -> Result<()> {
-    match std::fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            unlock(folder);
+            fs::remove_dir_all(folder).at("remove", folder)
+        }
         result => result.at("remove", folder),
     }
+}
+
+/// A copy has the project's read-only folders too.
+fn unlock(folder: &Path) {
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o700)).ok();
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
 }

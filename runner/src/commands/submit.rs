@@ -52,6 +52,14 @@ fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle
             None => runner.journal.unused_code()?.first(),
         };
         let spec = freeze(runner, &config, id, submission, previous.as_ref(), fingerprint)?;
+        if spec.checklist
+            && let Some(earlier) = runner.journal.newest_in(&spec.dir)?
+        {
+            let hint = format!("Go on with `bidctl resume`, or end it with `bidctl task close {earlier}`.");
+            runner
+                .task(earlier)?
+                .read(|task| if task.state.is_final() { Ok(()) } else { Err(wrong_state(task, "replace", &hint)) })?;
+        }
         runner.queue.set_max_parallel(config.max_parallel.get());
         runner.tasks.keep_secrets(id, &spec, &submission.env);
         let handle = runner.create(id, spec)?;
@@ -76,6 +84,11 @@ fn validate(submission: &Submission) -> Result<()> {
             submission.managed && submission.dir.is_some(),
             "a task takes a folder or a managed one, not both",
             "Leave one out.",
+        ),
+        (
+            submission.checklist && (submission.isolate || submission.managed),
+            "a planned project works in its own folder",
+            "Leave out --isolate.",
         ),
         (submission.managed && submission.isolate, "a managed folder is already private", "Leave out --isolate."),
     ];
@@ -179,6 +192,7 @@ fn freeze(
         after: submission.after.map(|task| runner.journal.resolve(task)).transpose()?,
         parent: submission.parent,
         held: submission.hold,
+        checklist: submission.checklist,
         dispatcher: submission.dispatcher.clone(),
         images: attachments(&submission.images)?,
         input_files: attachments(&submission.input_files)?,
@@ -229,18 +243,27 @@ fn project_folder(runner: &Runner, path: Option<&Path>) -> Result<PathBuf> {
 }
 
 fn attachments(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    paths.iter().map(|path| path.canonicalize().at("find", path)).collect()
+    let attach = |path: &PathBuf| match path.canonicalize().at("find", path)? {
+        folder if folder.is_dir() => Err(Error::new(
+            Code::InvalidRequest,
+            format!("{} is a folder", folder.display()),
+            "Attach files one by one.",
+        )),
+        file => Ok(file),
+    };
+    paths.iter().map(attach).collect()
 }
 
 fn recollect(task: &Task) -> Previous {
     let mut view = task.view();
-    view.files.truncate(100);
+    view.files.truncate(if view.undone { 0 } else { 100 });
+    let undone = if view.undone { "The user has undone all its changes. Before that: " } else { "" };
     Previous {
         id: task.id,
         executor: view.executor,
         state: task.state,
         request: text::clip(task.spec.prompt.trim(), 4000),
-        summary: view.summary.unwrap_or_default(),
+        summary: format!("{undone}{}", view.summary.unwrap_or_default()),
         files: view.files,
     }
 }

@@ -1,20 +1,19 @@
 //! Actions on the task's folder.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use bid_core::breakdown::{self, Edit, LoopEvent, Observation, Query, edit};
-use bid_core::snapshot::{self, Change, OnLaterEdit, RelPath, Workspace};
+use bid_adapters::syntax;
+use bid_core::breakdown::{Edit, LoopEvent, Observation, edit};
+use bid_core::snapshot::{self, Change, OnLaterEdit, ProjectCopy, RelPath, Workspace};
 use bid_core::task::{Event, Patch, Purpose};
 use bid_core::{Digest, IoContext, Result, text};
 
-use super::{Driver, Step};
+use super::{Driver, Step, observed, refused};
 use crate::blocking;
+use crate::commands::removal::remove_tree;
 
-const SURVEY_FILE_BYTES: u64 = 1 << 20;
-const SURVEY_TOTAL_BYTES: u64 = 64 << 20;
 const REVIEWED_DIFF_BYTES: usize = 16_000;
 
 impl Driver {
@@ -31,10 +30,17 @@ impl Driver {
         if self.spec.managed {
             fs::create_dir_all(dir).at("create", dir)?;
         }
-        let Some(copy) = self.spec.copy.as_ref().filter(|copy| first_start || !copy.exists()) else { return Ok(()) };
-        // What is here before the first start is half a copy, left by a crash.
-        fs::remove_dir_all(copy).ok();
-        blocking(|| snapshot::copy_project(dir, copy, &self.runner.private_paths(&self.spec)))
+        let Some(copy) = &self.spec.copy else { return Ok(()) };
+        // A task that starts over does so on the project as it is now, unless its copy holds work.
+        let is_spent = self
+            .handle
+            .read(|task| task.starts_over && !task.has_unapplied_work() && self.runner.leftovers(task).is_empty());
+        if first_start || is_spent || !copy.exists() {
+            // What is here before the first start is half a copy, left by a crash.
+            blocking(|| remove_tree(copy))?;
+            blocking(|| ProjectCopy { project: dir, copy, private: &self.runner.private_paths(&self.spec) }.make())?;
+        }
+        Ok(())
     }
 
     pub(super) fn apply_patch(&self) -> Step {
@@ -50,56 +56,27 @@ impl Driver {
         Ok(vec![Event::PatchClaimed(Patch { purpose: Purpose::Rework, changes: plan.changes })])
     }
 
-    pub(super) fn survey(&self, query: &Query) -> Step {
-        let survey = self.in_workdir(|workspace| {
-            let (mut files, mut room) = (BTreeMap::new(), SURVEY_TOTAL_BYTES);
-            for (path, digest) in snapshot::files(workspace.objects, workspace.capture()?)? {
-                let size = workspace.objects.size_of(digest)?.filter(|size| *size <= SURVEY_FILE_BYTES.min(room));
-                room -= size.unwrap_or(0);
-                let bytes = size.map(|_| workspace.objects.get(digest)).transpose()?;
-                files.insert(
-                    path.to_string(),
-                    bytes.and_then(|bytes| String::from_utf8(bytes).ok()).filter(|text| !text.contains('\0')),
-                );
-            }
-            Ok(breakdown::survey(query, &files))
-        })?;
-        Ok(vec![Event::Loop(LoopEvent::Surveyed(survey))])
-    }
-
-    pub(super) fn read(&self, path: &str, from_line: usize) -> Step {
-        let observation = match self.in_workdir(|workspace| Ok(open(workspace, path)))? {
-            Ok((_, Some(content))) => {
-                let (text, whole) = edit::view(path, &content, from_line);
-                Observation::Shown { text, whole }
-            }
-            Ok((_, None)) => refusal(format!("{path} does not exist.")),
-            Err(problem) => refusal(problem),
+    pub(super) async fn edit(&self, command: &Edit, seen: Option<Digest>, must_parse: bool) -> Step {
+        let name = &command.path;
+        let (path, current) = match self.in_workdir(|workspace| Ok(open(workspace, name)))? {
+            Ok(opened) => opened,
+            Err(problem) => return refused(problem),
         };
-        Ok(vec![Event::Loop(LoopEvent::Observed(observation))])
-    }
-
-    pub(super) fn edit(&self, command: &Edit, seen: Option<Digest>) -> Step {
-        let observed = |observation| Ok(Event::Loop(LoopEvent::Observed(observation)));
-        let event = self.in_workdir(|workspace| {
-            let (path, current) = match open(workspace, &command.path) {
-                Ok(opened) => opened,
-                Err(problem) => return observed(refusal(problem)),
-            };
-            let content = match edit::apply(command, current.as_deref(), seen) {
-                Ok(content) => content,
-                Err(observation) => return observed(observation),
-            };
-            let plan = workspace.plan_write(&path, current.as_ref().map(String::as_bytes), content.into_bytes())?;
-            if !plan.conflicts.is_empty() || !plan.unstored.is_empty() {
-                return observed(refusal(format!(
-                    "{} cannot be written: something else is in its place.",
-                    command.path
-                )));
-            }
-            Ok(Event::PatchClaimed(Patch { purpose: Purpose::Edit, changes: plan.changes }))
-        })?;
-        Ok(vec![event])
+        let content = match edit::apply(command, current.as_deref(), seen) {
+            Ok(content) => content,
+            Err(observation) => return observed(observation),
+        };
+        if must_parse && let Some(fault) = syntax::fault(name, current.as_deref(), &content, &self.spec.env).await {
+            let text =
+                format!("{name} was not changed, because it would have a syntax error:\n{}", text::fenced(&fault));
+            return observed(Observation::Malformed { text });
+        }
+        let old = current.as_ref().map(String::as_bytes);
+        let plan = self.in_workdir(|workspace| workspace.plan_write(&path, old, content.into_bytes()))?;
+        if !plan.conflicts.is_empty() || !plan.unstored.is_empty() {
+            return refused(format!("{name} cannot be written: something else is in its place."));
+        }
+        Ok(vec![Event::PatchClaimed(Patch { purpose: Purpose::Edit, changes: plan.changes })])
     }
 
     pub(super) fn propose(&self, changes: &[Change]) -> Step {
@@ -112,12 +89,8 @@ impl Driver {
     }
 }
 
-fn refusal(text: String) -> Observation {
-    Observation::Refused { text, whole: None }
-}
-
 /// Where a Worker's path really leads, and the text that is there. The error is for the Worker to read.
-fn open(workspace: &Workspace, path: &str) -> Result<(RelPath, Option<String>), String> {
+pub fn open(workspace: &Workspace, path: &str) -> Result<(RelPath, Option<String>), String> {
     let unusable = |cause: &dyn std::fmt::Display| format!("{path} cannot be used: {cause}.");
     let named = workspace.root.join(path);
     let existing = named.ancestors().find(|part| part.symlink_metadata().is_ok()).unwrap_or(workspace.root);

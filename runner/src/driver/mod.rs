@@ -1,7 +1,7 @@
 //! The driver takes one task from action to action until it comes to rest.
 
 mod files;
-mod model;
+mod lookups;
 mod runs;
 mod stop;
 
@@ -9,19 +9,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bid_core::api::Wait;
-use bid_core::breakdown::LoopEvent;
+use bid_core::breakdown::{LoopEvent, ModelRequest, Observation};
 use bid_core::config::{Executor, Variables};
-use bid_core::task::{Action, Event, Outcome, Reason, Spec, State, decide};
-use bid_core::{Code, Error, IoContext, TaskId, text};
+use bid_core::task::{Action, Event, Outcome, Reason, Spec, State, Task, decide};
+use bid_core::{Code, Error, TaskId, TaskRef};
 use jiff::Timestamp;
 
+pub(crate) use files::open;
+
+use crate::Runner;
+use crate::models::{self, Caller};
 use crate::queue::{Need, Ticket};
 use crate::servers::InUse;
 use crate::tasks::Handle;
-use crate::{Runner, blocking};
 
 /// What an action gives: events to record, or the reason that the task must stop.
 type Step = Result<Vec<Event>, Halt>;
+
+fn observed(observation: Observation) -> Step {
+    Ok(vec![Event::Loop(LoopEvent::Observed(observation))])
+}
+
+/// Tells the Worker why its command was not carried out.
+fn refused(text: String) -> Step {
+    observed(Observation::Refused { text, whole: None })
+}
 
 struct Halt(Box<Outcome>);
 
@@ -132,14 +144,29 @@ impl Driver {
             Action::BeginAttempt { item } => {
                 Ok(vec![Event::Loop(LoopEvent::AttemptBegan { item, base: self.snapshot()? })])
             }
-            Action::Read { path, from_line } => self.read(&path, from_line),
-            Action::Edit { edit, seen } => self.edit(&edit, seen),
+            Action::Read { path, from_line, known } => self.read(&path, from_line, known),
+            Action::Map { folder } => self.map(folder.as_deref()),
+            Action::Find { literal } => self.find(&literal),
+            Action::Search { query, item, number } => self.search(&query, item, number).await,
+            Action::Edit { edit, seen, must_parse } => self.edit(&edit, seen, must_parse).await,
+            Action::SyncChecklist => Ok(vec![Event::Loop(self.runner.sync_checklist(&self.handle.read(Task::clone))?)]),
             Action::Propose(changes) => self.propose(&changes),
         }
     }
 
+    /// A model call changes nothing, so it needs no claim: one that a crash interrupts is simply made again.
+    async fn ask(&mut self, request: &ModelRequest) -> Step {
+        let executor = self.spec.team.executor(request.role);
+        let caller =
+            Caller { executor, key: self.secrets(executor)?.1, env: &self.spec.env, servers: &mut self.servers };
+        tokio::select! {
+            () = self.handle.until(|task| task.closing) => Ok(Vec::new()),
+            reply = caller.call(&self.runner, request) => Ok(vec![Event::Loop(LoopEvent::Answered(reply?))]),
+        }
+    }
+
     async fn start(&mut self, after: Option<TaskId>, revision: u32) -> Step {
-        if let Some(earlier) = after {
+        if let Some(earlier) = after.and_then(|earlier| self.awaited(earlier)) {
             self.handle.set_waiting(Some(Wait::Task { id: earlier }));
             let ended = self.unless_changed(revision, self.end_of(earlier)).await;
             self.handle.set_waiting(None);
@@ -167,6 +194,18 @@ impl Driver {
         }
         self.prepare_folder(first_start)?;
         Ok(vec![Event::Started { base: self.snapshot()? }])
+    }
+
+    /// When a task is started over, the one that let it down may have been continued by a handoff, or deleted.
+    fn awaited(&self, earlier: TaskId) -> Option<TaskId> {
+        if !self.handle.read(|task| task.starts_over) {
+            return Some(earlier);
+        }
+        self.runner
+            .find(TaskRef { code: earlier.code, iteration: None })
+            .ok()
+            .map(|head| head.id)
+            .filter(|head| *head != self.handle.id)
     }
 
     /// The final state of `task`, or `None` if it has been deleted.
@@ -223,12 +262,7 @@ impl Driver {
                 format!("Recover from a shell where {name} is set. If it is no longer needed, reassign the task.");
             return Err(Outcome::needs_recovery(Reason::SecretLost, summary, hint).into());
         }
-        let key = match &executor.api_key_file {
-            Some(path) => {
-                Some(text::without_bom(&blocking(|| std::fs::read_to_string(path)).at("read", path)?).trim().to_owned())
-            }
-            None => executor.api_key_env.as_ref().and_then(|name| secrets.get(name)).map(str::to_owned),
-        };
+        let key = models::api_key(executor, &secrets)?;
         Ok((secrets, key))
     }
 }

@@ -3,13 +3,12 @@
 use bid_adapters::agent::{Attachments, Setting};
 use bid_adapters::process::Invocation;
 use bid_adapters::sandbox::{self, Policy, Strength};
-use bid_core::breakdown::{LoopEvent, Observation};
 use bid_core::config::{Agent, Variables};
 use bid_core::snapshot::compare;
 use bid_core::task::{AgentLaunch, Event, Exit, Program, Run, RunResult};
 use bid_core::{Code, Error, Result};
 
-use super::{Driver, Halt, Step};
+use super::{Driver, Halt, Step, refused};
 use crate::supervisor::{Lease, Order, Reader};
 use crate::{Runner, blocking};
 
@@ -35,12 +34,11 @@ impl Driver {
         if let Program::Agent(launch) = &program {
             self.secrets(self.spec.team.executor(launch.role))?;
         } else {
-            let refuse = |text| Ok(vec![Event::Loop(LoopEvent::Observed(Observation::Refused { text, whole: None }))]);
             match (self.runner.confinement(self.spec.settings.sandbox.allow_host_run), &program) {
-                (Err(error), Program::Command { .. }) => return refuse(format!("RUN is refused: {error}.")),
+                (Err(error), Program::Command { .. }) => return refused(format!("RUN is refused: {error}.")),
                 (Err(error), _) => return Err(error.into()),
                 (Ok(None), Program::Command { argv }) if deletes_outside(argv) => {
-                    return refuse("RUN is refused: it deletes something outside the project.".into());
+                    return refused("RUN is refused: it deletes something outside the project.".into());
                 }
                 (Ok(Some(Strength::GitWritable)), _) => {
                     git = Some(blocking(|| sandbox::git_fingerprint(self.spec.workdir())))

@@ -61,10 +61,14 @@ impl Runner {
         );
     }
 
+    pub fn write_search(&self, id: TaskId, item: i64, number: u32, results: &str) {
+        warn_on_failure(self.write_file(id, &format!("T{item}/search-{number}.md"), results));
+    }
+
     fn write_file(&self, id: TaskId, name: &str, text: &str) -> Result<()> {
-        let folder = self.record_folder(id);
-        create_private_dir(&folder)?;
-        fs::write(folder.join(name), text).at("write", folder.join(name))
+        let path = self.record_folder(id).join(name);
+        path.parent().map_or(Ok(()), create_private_dir)?;
+        fs::write(&path, text).at("write", &path)
     }
 
     pub fn remove_records(&self, code: TaskCode) -> Result<()> {

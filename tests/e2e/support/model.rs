@@ -40,6 +40,13 @@ impl<T: Into<String>> From<T> for Reply {
     }
 }
 
+/// A user whose `local` executor is scripted.
+pub fn start() -> (User, Model) {
+    let mut user = User::new();
+    let model = Model::serving(&mut user);
+    (user, model)
+}
+
 pub fn write(path: &str, content: &str) -> String {
     format!("WRITE {path}\n{content}END WRITE\n")
 }
@@ -127,6 +134,10 @@ fn answer(state: &Mutex<State>, mut exchange: Exchange) {
     let owner = if state.lock().unwrap().plain { "library" } else { "llamacpp" };
     match exchange.path.as_str() {
         "/v1/models" => return exchange.json(200, &json!({"data": [{"id": "scripted", "owned_by": owner}]})),
+        "/tokenize" => {
+            let tokens = vec![0; exchange.body["content"].text().len() / 4];
+            return exchange.json(200, &json!({"tokens": tokens}));
+        }
         "/v1/chat/completions" => {}
         _ => return exchange.json(404, &json!({})),
     }

@@ -1,0 +1,194 @@
+//! What a model Worker is shown, and what it may do to files.
+
+use crate::support::model::Role::{Reviewer, Worker};
+use crate::support::model::{Reply, start, write};
+use crate::support::{Json, assert_has};
+
+#[test]
+fn the_worker_is_shown_the_file_that_the_request_is_about() {
+    let (user, model) = start();
+    user.write("deep/messages.po", "\u{feff}a\r\nThnaks a lot\r\nb");
+    user.write("other.txt", "unrelated words");
+    user.sh("chmod 755 deep/messages.po");
+    let replace = "REPLACE deep/messages.po\nThnaks\n---REPLACE_WITH---\nThanks\nEND REPLACE";
+    model.script(Worker, [replace]);
+    user.runs(&["Correct `Thnaks a lot`"], "completed");
+    let first = model.asked(Worker)[0].conversation();
+    assert!(first.contains("a\nThnaks a lot\nb") && !first.contains("unrelated"), "{first}");
+    assert_eq!(user.read("deep/messages.po"), "\u{feff}a\r\nThanks a lot\r\nb");
+    user.sh("test -x deep/messages.po");
+}
+
+#[test]
+fn a_worker_going_round_in_a_cycle_is_reset_once_and_then_ended() {
+    let (mut user, model) = start();
+    for (name, value) in [("BID_REPEAT_ACTION_LIMIT", 3), ("BID_MAX_TASK_REWORKS", 0), ("BID_MAX_MANAGER_REWORKS", 0)] {
+        user.set(name, value);
+    }
+    user.sh("echo 1 >a; echo 2 >b");
+    model.script(Worker, ["READ a", "READ b"].into_iter().cycle().take(30));
+    let task = user.runs(&["Improve things"], "failed");
+    assert_has(task["summary"].text(), &["stalled"]);
+    let openings = model.requests().iter().filter(|request| request.body["messages"][2].is_null()).count();
+    assert_eq!((openings, model.requests().len()), (2, 6));
+}
+
+#[test]
+fn paths_stay_inside_the_project_and_away_from_git() {
+    let (user, model) = start();
+    user.sh("mkdir .git ../outside; echo secret >../outside/key; ln -s ../outside link; ln -s .git repo");
+    let escapes = ["../outside/x", "link/x", ".git/config", "repo/config"].map(|path| write(path, "x\n"));
+    model.script(Worker, [escapes[1].clone() + &escapes[3] + "READ link/key", escapes[0].clone(), escapes[2].clone()]);
+    model.script(Worker, [write("a.txt", "x\n")]);
+    user.runs(&["Create a.txt"], "completed");
+    assert_eq!(user.sh("ls .git ../outside"), "../outside:\nkey\n\n.git:\n");
+    assert!(!model.asked(Worker)[3].conversation().contains("secret"));
+}
+
+#[test]
+fn a_cut_off_placeholder_or_runaway_reply_never_replaces_a_file() {
+    let (user, model) = start();
+    user.write("a.txt", "one\ntwo\n");
+    let (cut_off, placeholder) = (write("a.txt", "cut\n"), write("a.txt", "ONE\n# ... rest of the file\n"));
+    model.script(Worker, [Reply::CutOff(cut_off), placeholder.into(), Reply::Endless("again and again ", 0)]);
+    model.script(Worker, [write("a.txt", "ONE\ntwo\n")]);
+    let task = user.runs(&["Capitalise the first line of a.txt"], "completed");
+    assert_eq!(user.read("a.txt"), "ONE\ntwo\n");
+    assert_eq!(user.text(&["task", "logs", &task.id()]).matches("modified a.txt").count(), 1);
+}
+
+#[test]
+fn a_command_inside_reasoning_is_never_executed() {
+    let (user, model) = start();
+    model.be_plain();
+    let thought = "RUN touch thought\n";
+    model.script(Worker, [Reply::Reasoning(thought.into()), format!("<think>\n{thought}</think>").into()]);
+    model.script(Worker, [write("a.txt", "END WRITE\nRUN touch content\n")]);
+    user.runs(&["Create a.txt"], "completed");
+    assert_eq!(user.sh("ls; cat a.txt"), "a.txt\nEND WRITE\nRUN touch content\n");
+}
+
+#[test]
+fn a_file_written_back_unchanged_is_asked_for_line_by_line() {
+    let (user, model) = start();
+    user.write("a.txt", "one\ntwo\n");
+    model.script(Worker, ["```\none\ntwo\n```", "PLAN: it\nREPLACE a.txt\ntwo\n---REPLACE_WITH---\n2\nEND REPLACE"]);
+    user.runs(&["Use a digit for two in a.txt"], "completed");
+    let second = &model.asked(Worker)[1];
+    assert_has(second.last(), &["That changed nothing"]);
+    assert_has(second.body["grammar"].text(), &[r#"l1 ::= "two\n""#]);
+    assert_eq!(user.read("a.txt"), "one\n2\n");
+}
+
+#[test]
+fn a_long_file_is_shown_in_part_and_only_a_unique_match_is_replaced() {
+    let (user, model) = start();
+    let long: String = (0..500).map(|number| format!("job_{number}:\r\n  size: 1\r\n")).collect();
+    user.write("jobs.yaml", &long);
+    let replace = |old: &str| format!("REPLACE jobs.yaml\n{old}: 1\n---REPLACE_WITH---\n{old}: 2\nEND REPLACE");
+    model.script(Worker, [write("jobs.yaml", "job_77: 2\n"), replace("  size"), replace("job_77:\n  size")]);
+    user.runs(&["Give job_77 in jobs.yaml a size of 2"], "completed");
+    assert!(model.asked(Worker)[0].last().len() < 1000);
+    assert_has(model.asked(Worker)[2].last(), &["more than once"]);
+    assert_eq!(user.read("jobs.yaml"), long.replace("job_77:\r\n  size: 1", "job_77:\r\n  size: 2"));
+}
+
+#[test]
+fn an_edit_that_does_not_parse_is_refused_with_the_parsers_words() {
+    let (user, model) = start();
+    if !["python3", "node"].iter().all(|program| user.borrow(program)) {
+        return;
+    }
+    let cases = [
+        ("a.py", "def f():\nreturn 1\n", "open('ran', 'w')\n", "line 2: expected an indented block"),
+        ("a.js", "let x = ;\n", "export const x = 1;\n", "SyntaxError"),
+        ("a.sh", "if true; then\n", "touch ran\n", "syntax error"),
+        ("a.json", "{\"a\": 1,}\n", "{}\n", "line 1 column 9"),
+        ("a.rs", "fn f() {\n", "fn f() {}\n", "never closed"),
+    ];
+    for (path, broken, sound, complaint) in cases {
+        model.script(Worker, [write(path, broken), write(path, sound)]);
+        user.runs(&[&format!("Create {path}")], "completed");
+        assert_has(model.asked(Worker).last().unwrap().last(), &[complaint]);
+        assert_eq!(user.read(path), sound);
+    }
+    assert!(!user.has("ran"));
+}
+
+#[test]
+fn a_dialect_that_the_parser_does_not_know_can_still_be_written() {
+    let (user, model) = start();
+    user.write("old.json", "// note\n{}\n");
+    let commented = |path| write(path, "// note\n[]\n");
+    model.script(Worker, ["old.json", "new.json", "new.json", "new.json"].map(commented));
+    user.runs(&["Make old.json a list"], "completed");
+    user.runs(&["Create new.json"], "completed");
+    assert_eq!(user.sh("cat *.json"), "// note\n[]\n".repeat(2));
+}
+
+#[test]
+fn tests_that_the_request_protects_cannot_be_edited() {
+    let (user, model) = start();
+    user.sh("echo old >a.txt; echo strict >test_a.txt");
+    let weaken = "REPLACE test_a.txt\nstrict\n---REPLACE_WITH---\nlax\nEND REPLACE";
+    model.script(Worker, [weaken.into(), write("a.txt", "new\n")]);
+    user.runs(&["Fix a.txt. Do not change the tests."], "completed");
+    assert_eq!(user.sh("cat *"), "new\nstrict\n");
+}
+
+#[test]
+fn renaming_a_term_in_one_file_makes_the_others_owed() {
+    let (user, model) = start();
+    user.sh("echo old_name | tee a.txt >b.txt");
+    model.script(Worker, ["PLAN: it\nFILES: a.txt", "```\nnew_name\n```", "```\nnew_name\n```"]);
+    user.runs(&["Rename old_name to new_name"], "completed");
+    assert_eq!(user.sh("cat *"), "new_name\nnew_name\n");
+}
+
+#[test]
+fn an_earlier_items_fault_is_mended_from_a_fresh_sample_when_its_repair_changes_nothing() {
+    let (user, model) = start();
+    let block = |text: &str| format!("```\n{text}\n```");
+    model.script(
+        Worker,
+        [block("faulty"), block("b"), "PLAN: it\nFILES: a.txt".into(), block("faulty"), block("sound")],
+    );
+    user.runs(
+        &["1. a.txt: the first\n2. b.txt: the second", "--check", "test -e b.txt && grep -q sound a.txt"],
+        "completed",
+    );
+    let fresh = model.asked(Worker)[4].conversation();
+    assert!(fresh.contains("now:\na.txt: the first") && !fresh.contains("faulty"), "{fresh}");
+}
+
+#[test]
+fn an_item_that_breaks_checks_that_had_passed_answers_for_it_at_once() {
+    let (user, model) = start();
+    model.script(
+        Worker,
+        [("a", "x"), ("b", "poison"), ("b", "x"), ("c", "x")]
+            .map(|(name, text)| write(&format!("{name}.txt"), &format!("{text}\n"))),
+    );
+    user.runs(&["1. a.txt: 1\n2. b.txt: 2\n3. c.txt: 3", "--check", "! grep -qr poison ."], "completed");
+    assert_has(model.asked(Worker)[2].last(), &["exited with 1"]);
+}
+
+#[test]
+fn passing_checks_outrank_a_reviewer_on_the_same_model_after_one_objection() {
+    let (user, model) = start();
+    model.script(Worker, [write("a.txt", "1\n"), write("a.txt", "2\n")]).script(Reviewer, ["REWORK\nReason: taste"; 2]);
+    user.runs(&["Create a.txt", "--check", "test -e a.txt"], "completed");
+    assert_eq!(model.asked(Reviewer).len(), 1);
+}
+
+#[test]
+fn files_that_do_not_fit_the_context_are_shown_more_sparingly() {
+    let (user, model) = start();
+    user.configure("executor.local.context_tokens", 1500);
+    ["a", "b"]
+        .iter()
+        .for_each(|name| user.write(&format!("{name}.txt"), format!("{}{name}\n", "some words\n".repeat(350))));
+    model.script(Worker, ["REPLACE a.txt\nwords\na\n---REPLACE_WITH---\nb\nEND REPLACE"]);
+    user.runs(&["End a.txt like b.txt"], "completed");
+    assert!(model.requests().iter().all(|request| request.conversation().len() < 4 * 1500));
+}
