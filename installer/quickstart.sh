@@ -12,4 +12,4 @@ cargo build --release --locked --target-dir target
 target/release/bidctl model pull --if-needed
 target/release/bidctl run --executor local --managed "${1:-Create hello.txt containing the single line: Hello from BID}"
 echo
-echo "To put bidctl on your PATH: cargo install --locked --path cli"
+echo "To put bidctl on your PATH: installer/install.sh"

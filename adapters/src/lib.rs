@@ -1,6 +1,7 @@
 //! The outside world: model servers, agents, the sandbox and processes. Nothing here knows of the journal.
 
 pub mod agent;
+pub mod desktop;
 pub mod http;
 pub mod llama;
 pub mod model;

@@ -16,7 +16,7 @@ use crate::client::Client;
 const INHERITED: [&str; 6] = ["HOME", "TMPDIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 /// Long enough for a Runner that is stopping to end its model server.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn is_running(home: &Home) -> bool {
     File::open(home.lock()).is_ok_and(|file| file.try_lock_shared().is_err())

@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod commands;
 mod daemon;
+mod mcp;
 mod output;
 
 use std::process::ExitCode;

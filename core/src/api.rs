@@ -39,6 +39,7 @@ pub struct Submission {
     pub parent: Option<TaskId>,
     pub hold: bool,
     pub checklist: bool,
+    pub sandboxed_caller: bool,
     pub dispatcher: Dispatcher,
     pub images: Vec<PathBuf>,
     pub input_files: Vec<PathBuf>,
@@ -59,6 +60,7 @@ pub struct Instruction {
     pub discard_unapplied: bool,
     /// The state to roll back to, such as `s3`.
     pub to: Option<String>,
+    pub sandboxed_caller: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -67,6 +69,9 @@ pub struct TaskView {
     pub title: String,
     pub state: State,
     pub executor: String,
+    /// Every executor that has a role, and those of them that have no real safe mode.
+    pub team: Vec<String>,
+    pub unconfined: Vec<String>,
     pub dir: PathBuf,
     pub summary: Option<String>,
     pub reason: Option<Reason>,
@@ -189,6 +194,24 @@ pub struct ReportView {
 #[serde(deny_unknown_fields)]
 pub struct WorkspaceQuery {
     pub dir: PathBuf,
+}
+
+/// Differs whenever any task has changed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Changes {
+    pub version: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ViewerRequest {
+    pub port: Option<u16>,
+    pub stop: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ViewerView {
+    pub url: Option<String>,
 }
 
 /// One line of `vc log`.

@@ -14,6 +14,7 @@ pub enum Code {
     InvalidRequest,
     TooLarge,
     Unauthorized,
+    ApprovalRequired,
     UnknownRoute,
     UnknownTask,
     UnknownExecutor,

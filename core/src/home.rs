@@ -1,9 +1,6 @@
 //! Where BID keeps its config, data and spool.
 
-use std::fs::{self, DirBuilder};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use etcetera::BaseStrategy;
 
@@ -56,7 +53,21 @@ impl Home {
 
     /// Leases and output of a task's runs.
     pub fn runs(&self, task: TaskId) -> PathBuf {
-        self.data.join("runs").join(task.to_string())
+        self.all_runs().join(task.to_string())
+    }
+
+    pub fn all_runs(&self) -> PathBuf {
+        self.data.join("runs")
+    }
+
+    /// The viewer's port and token, while it is open.
+    pub fn viewer(&self) -> PathBuf {
+        self.data.join("viewer.json")
+    }
+
+    /// What `setup` has added to the machine.
+    pub fn additions(&self) -> PathBuf {
+        self.data.join("setup.json")
     }
 
     pub fn servers(&self) -> PathBuf {
@@ -87,21 +98,4 @@ impl Home {
 fn path_variable(name: &str) -> Result<Option<PathBuf>> {
     let value = std::env::var_os(name).filter(|value| !value.is_empty());
     value.map(|value| std::path::absolute(&value).at("resolve", &value)).transpose()
-}
-
-pub fn create_private_dir(path: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).at("create", path)
-}
-
-/// Replaces `path` in one step with a synced file that only its owner can read.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        fs::File::open(folder)?.sync_all()
-    };
-    write().at("write", path)
 }

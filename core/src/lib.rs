@@ -5,6 +5,7 @@ pub mod breakdown;
 pub mod config;
 mod digest;
 mod error;
+mod files;
 mod home;
 mod id;
 pub mod journal;
@@ -15,5 +16,6 @@ pub mod text;
 
 pub use digest::Digest;
 pub use error::{Code, Error, IoContext, Result};
-pub use home::{Home, create_private_dir, write_atomically};
+pub use files::{create_private_dir, remove_tree, write_atomically};
+pub use home::Home;
 pub use id::{TaskCode, TaskId, TaskRef};

@@ -30,6 +30,20 @@ pub fn fenced(content: &str) -> String {
     format!("{fence}\n{}\n{fence}", content.trim_end_matches('\n'))
 }
 
+/// Spells out the characters that would move the cursor, recolour the terminal or reorder a line.
+pub fn harmless(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        match character {
+            '\n' | '\t' => safe.push(character),
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => safe.extend(character.escape_unicode()),
+            _ if character.is_control() => safe.extend(character.escape_default()),
+            _ => safe.push(character),
+        }
+    }
+    safe
+}
+
 pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }

@@ -6,12 +6,14 @@ mod commands;
 mod driver;
 mod housekeeping;
 mod models;
+mod notifier;
 mod queue;
 mod records;
 mod serve;
 mod servers;
 pub mod supervisor;
 mod tasks;
+mod viewer;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -22,7 +24,7 @@ use bid_core::journal::{Journal, Objects};
 use bid_core::snapshot::Workspace;
 use bid_core::task::Spec;
 use bid_core::{Home, Result};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 pub use serve::serve;
 
@@ -41,6 +43,10 @@ struct Runner {
     /// The snapshot store's size after its last collection.
     collected_bytes: AtomicU64,
     collection_due: AtomicBool,
+    /// Moves on whenever any task changes. It starts at random, so that a restart counts as a change.
+    version: watch::Sender<u64>,
+    news: mpsc::UnboundedSender<notifier::News>,
+    viewer: viewer::Viewer,
     stopping: watch::Sender<bool>,
 }
 
@@ -64,6 +70,10 @@ impl Runner {
         blocking(|| {
             work(&Workspace { root, objects: &self.objects, max_file_bytes, private: &self.private_paths(spec) })
         })
+    }
+
+    fn note_change(&self) {
+        self.version.send_modify(|version| *version = version.wrapping_add(1));
     }
 
     async fn stopped(&self) {

@@ -8,20 +8,10 @@ use bid_core::breakdown::probes::PROBES;
 use bid_core::breakdown::{Ending, ModelRequest, Reply};
 use bid_core::config::{Backend, Config, Executor, Source, Variables, environment};
 use bid_core::task::Outcome;
-use bid_core::{Code, Error, IoContext, Result, text};
+use bid_core::{Code, Error, Result};
 
+use crate::Runner;
 use crate::servers::InUse;
-use crate::{Runner, blocking};
-
-/// From the executor's key file, or else from `variables`.
-pub fn api_key(executor: &Executor, variables: &Variables) -> Result<Option<String>> {
-    Ok(match &executor.api_key_file {
-        Some(path) => {
-            Some(text::without_bom(&blocking(|| std::fs::read_to_string(path)).at("read", path)?).trim().into())
-        }
-        None => executor.api_key_env.as_ref().and_then(|name| variables.get(name)).map(str::to_owned),
-    })
-}
 
 pub struct Caller<'a> {
     pub executor: &'a Executor,
@@ -65,7 +55,7 @@ pub async fn probe(runner: &Runner, id: &str, ProbeRequest { executor, env }: Pr
             "Only a model can be probed.",
         ));
     }
-    let (key, env) = (api_key(executor, &env)?, &env.only(environment::COMMON));
+    let (key, env) = (executor.api_key(&env)?, &env.only(environment::COMMON));
     let reply = Caller { executor, key, env, servers: &mut Vec::new() }.call(runner, &probe.request()).await;
     let reply =
         reply.map_err(|outcome| Error::new(Code::ModelFailed, outcome.summary, outcome.hint.unwrap_or_default()))?;

@@ -11,7 +11,7 @@ use bid_core::{Code, Error, Home, IoContext, Result, create_private_dir};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Runner, api, driver, queue::Queue};
+use crate::{Runner, api, driver, notifier, queue::Queue, viewer};
 
 /// Runs until it is told to stop. `ready` is called once clients can connect.
 ///
@@ -25,6 +25,7 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(10_240)), hard).ok();
     }
+    let (news, inbox) = tokio::sync::mpsc::unbounded_channel();
     let runner = Arc::new(Runner {
         bidctl: std::env::current_exe().map_err(Error::internal)?,
         journal: Journal::open(&home.journal())?,
@@ -38,10 +39,14 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         sandbox: Default::default(),
         collected_bytes: Default::default(),
         collection_due: Default::default(),
+        version: tokio::sync::watch::Sender::new(uuid::Uuid::new_v4().as_u64_pair().0),
+        news,
+        viewer: Default::default(),
         stopping: Default::default(),
     });
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().map_err(Error::internal)?;
+    runtime.spawn(notifier::run(runner.clone(), inbox));
     let result = runtime.block_on(run(runner, ready));
     // Threads that wait on a supervisor's lease would never join, and one may be in the middle of a write.
     // So the lock is held until the process is gone.
@@ -76,6 +81,7 @@ async fn run(runner: Arc<Runner>, ready: impl FnOnce()) -> Result<()> {
     let unsettled = unsettled.collect();
     let server = api::listen(&runner)?;
     driver::resume_all(&runner, unsettled);
+    viewer::reopen(&runner).await;
     let server = tokio::spawn(server);
     tracing::info!(pid = std::process::id(), version = env!("CARGO_PKG_VERSION"), "started");
     ready();

@@ -12,6 +12,7 @@ use bid_core::{Code, Error, Result, TaskId, TaskRef};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use crate::notifier::News;
 use crate::{Runner, blocking, lock};
 
 /// A task stays in memory while anything holds its handle, and there is never more than one handle.
@@ -99,6 +100,7 @@ impl Runner {
         let entry = Entry { number: 1, at: task.created, event: Event::Submitted(Box::new(spec)) };
         self.journal.append(id, &[entry], &task.listing(&[]))?;
         self.write_brief(&task);
+        self.note_change();
         self.task(id)
     }
 
@@ -110,6 +112,7 @@ impl Runner {
                 return Err(Error::new(Code::UnknownTask, format!("{} was deleted", task.id), "Submit a new task."));
             }
             let events = decide(&task)?;
+            let stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
             let (listing, at) = (task.listing(&events), Timestamp::now());
             let entries: Vec<_> =
                 (task.revision + 1..).zip(events).map(|(number, event)| Entry { number, at, event }).collect();
@@ -122,9 +125,13 @@ impl Runner {
             if !task.state.is_active() {
                 self.write_report(&task);
             }
+            if stops && let Some(news) = News::of(&task) {
+                self.news.send(news).ok();
+            }
             Ok(())
         })?;
         handle.changed.send_replace(());
+        self.note_change();
         Ok(())
     }
 

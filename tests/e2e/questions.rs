@@ -1,13 +1,10 @@
 //! Questions, and their answers.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use crate::support::{Json, User, assert_has, eventually};
 
-use crate::support::{BIDCTL, Json, User, assert_has, eventually};
-
-const CHOICE: &str = r#"ask '{"type":"choice","reason":"Which store?","options":[{"label":"SQLite","description":"small"},{"label":"Postgres","description":"large"}]}'"#;
-const MESSAGE: &str = r#"ask '{"type":"message","question":"What name?"}'"#;
-const PERMISSION: &str = r#"ask '{"type":"permission","requested_permission":"full","reason":"to install it"}'"#;
+pub const CHOICE: &str = r#"ask '{"type":"choice","reason":"Which store?","options":[{"label":"SQLite","description":"small"},{"label":"Postgres","description":"large"}]}'"#;
+pub const MESSAGE: &str = r#"ask '{"type":"message","question":"What name?"}'"#;
+pub const PERMISSION: &str = r#"ask '{"type":"permission","requested_permission":"full","reason":"to install it"}'"#;
 
 /// A Codex that says each of `turns` and then finishes. Like the real one, it refuses some flags on a resume.
 fn asking(turns: &[&str]) -> (User, String) {
@@ -95,13 +92,7 @@ fn run_asks_in_the_terminal() {
         return;
     }
     user.agent("mine", &format!("if [ $RUN = 1 ]; then {CHOICE}; else finish; fi"));
-    let mut terminal = Command::new(user.root.join("bin/python3"));
-    terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", BIDCTL, "run", "Work", "--executor", "mine"]);
-    terminal.env_clear().envs(&user.env).current_dir(&user.project).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut terminal = terminal.spawn().unwrap();
-    let mut keyboard = terminal.stdin.take().unwrap();
-    keyboard.write_all(b"neither\nsqlite\n").unwrap();
-    let screen = String::from_utf8(terminal.wait_with_output().unwrap().stdout).unwrap();
+    let screen = user.on_terminal(&["run", "Work", "--executor", "mine"], "neither\nsqlite\n");
     assert_has(&screen, &["Which store?", "does not answer q1", "completed"]);
     assert_has(&user.note("mine.2.input"), &["# Task", "answered: SQLite"]);
 }

@@ -4,9 +4,6 @@ use std::time::Duration;
 
 use crate::support::{Json, User, assert_has, eventually, files_under};
 
-const TREE: &str = "find . -name .git -prune -o -print | sort | while IFS= read -r path; do
-    ls -ld \"$path\" | cut -c1-10; echo \"$path\"; readlink \"$path\" || [ -d \"$path\" ] || cksum <\"$path\"; done";
-
 fn did(user: &User, script: &str) -> String {
     user.agent("mine", &format!("set -e; {script}; finish"));
     user.runs(&["Work", "--executor", "mine"], "completed").id()
@@ -16,20 +13,20 @@ fn did(user: &User, script: &str) -> String {
 fn undo_and_redo_are_exact_for_modes_links_swaps_and_odd_names() {
     let user = User::new();
     user.sh("mkdir folder empty; echo 1 >folder/in; echo 2 >file; echo 3 >tool; echo 4 >'-odd é*'; ln -s file link");
-    let before = user.sh(TREE);
+    let before = user.tree(".");
     let id = did(
         &user,
         "rm -r folder file link ./-odd*; rmdir empty; echo 5 >folder; mkdir -p file/deep; echo 6 >file/deep/in
         chmod 700 tool; ln -s /absent link; printf '\\0\\377' >'binary file'",
     );
-    let after = user.sh(TREE);
+    let after = user.tree(".");
     assert_has(&user.text(&["task", "undo", &id, "--dry-run"]), &["Would change", "tool"]);
-    assert_eq!(user.sh(TREE), after);
+    assert_eq!(user.tree("."), after);
     user.ok(&["task", "undo", &id]);
-    assert_eq!((user.sh(TREE), user.status(&id)["undone"].as_bool()), (before, Some(true)));
+    assert_eq!((user.tree("."), user.status(&id)["undone"].as_bool()), (before, Some(true)));
     user.refused(&["task", "undo", &id], "wrong_state");
     user.ok(&["task", "redo", &id]);
-    assert_eq!(user.sh(TREE), after);
+    assert_eq!(user.tree("."), after);
 }
 
 #[test]
@@ -41,7 +38,8 @@ fn the_diff_is_a_patch_that_git_can_apply() {
         "printf 'a\\r\\nc\\r\\n' >crlf; rm gone; printf y >'no newline'; echo é >né; touch empty; chmod +x tool",
     );
     std::fs::write(user.root.join("patch"), user.command(&["task", "diff", &id]).output().unwrap().stdout).unwrap();
-    assert_eq!(user.sh(&format!("cd ../twin; git apply ../patch; {TREE}")), user.sh(TREE));
+    user.sh("cd ../twin; git apply ../patch");
+    assert_eq!(user.tree("../twin"), user.tree("."));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `codex exec --json`.
 
+use std::path::Path;
+
 use bid_core::config::Agent;
 use bid_core::task::{Access, AgentLaunch, Usage};
 use serde_json::Value;
@@ -23,6 +25,13 @@ pub fn prepare(invocation: &mut Invocation, agent: &Agent, launch: &AgentLaunch,
         None => attachments.images.iter().for_each(|image| invocation.option("--image", Some(image.display()))),
     }
     invocation.push(&["-"]);
+}
+
+/// It reads `.codex` in every trusted folder from the project's top down to its own.
+pub fn distrust(invocation: &mut Invocation) {
+    let entry = |folder: &Path| format!(r#"{}={{trust_level="untrusted"}}"#, Value::from(folder.to_string_lossy()));
+    let folders: Vec<_> = invocation.cwd.ancestors().map(entry).collect();
+    invocation.push(&["-c", &format!("projects={{{}}}", folders.join(","))]);
 }
 
 /// Only `turn.completed` and `turn.failed` decide. An `error` event is often just a reconnection.

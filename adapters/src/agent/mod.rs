@@ -22,6 +22,8 @@ pub struct Setting<'a> {
     pub agent: &'a Agent,
     pub folder: &'a Path,
     pub env: Variables,
+    /// Hooks and servers in a folder's own settings run outside the agent's sandbox.
+    pub distrusts_folder: bool,
 }
 
 pub struct Attachments<'a> {
@@ -36,6 +38,11 @@ impl Setting<'_> {
     pub fn invocation(&self, launch: &AgentLaunch, attachments: &Attachments) -> Result<Invocation> {
         let mut invocation = self.with_arguments(&[]);
         invocation.stdin.clone_from(&launch.message);
+        match self.agent.kind {
+            AgentKind::Codex if self.distrusts_folder => codex::distrust(&mut invocation),
+            AgentKind::Claude if self.distrusts_folder => invocation.push(&["--setting-sources=user"]),
+            _ => {}
+        }
         match self.agent.kind {
             AgentKind::Codex => codex::prepare(&mut invocation, self.agent, launch, attachments),
             AgentKind::Claude => claude::prepare(&mut invocation, self.agent, launch, attachments),

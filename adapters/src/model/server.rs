@@ -25,6 +25,8 @@ pub enum Flavour {
 
 #[derive(Debug, Default)]
 pub struct Server {
+    /// Of its list of models. `None` if it did not answer.
+    pub status: Option<u16>,
     pub flavour: Flavour,
     pub context_tokens: Option<u64>,
     pub models: Vec<String>,
@@ -54,18 +56,24 @@ impl Endpoint {
 
     /// A server that does not answer these questions is just treated as a plain one.
     pub async fn identify(&self) -> Server {
-        let listing = self.ask(self.client.get(format!("{}/models", self.api()))).await.unwrap_or_default();
+        let listing = self.ask(self.client.get(format!("{}/models", self.api()))).await;
+        let status = listing
+            .as_ref()
+            .map_or_else(|error| error.status().map(u16::from).or(error.is_decode().then_some(200)), |_| Some(200));
+        let listing = listing.unwrap_or_default();
         let ids = listing["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str());
         let (models, first) = (ids.map(str::to_owned).collect(), &listing["data"][0]);
         match first["owned_by"].as_str() {
-            Some("vllm") => Server { flavour: Flavour::Vllm, context_tokens: first["max_model_len"].as_u64(), models },
+            Some("vllm") => {
+                Server { status, flavour: Flavour::Vllm, context_tokens: first["max_model_len"].as_u64(), models }
+            }
             Some("llamacpp") => {
                 let properties = self.ask(self.client.get(self.native("props"))).await.unwrap_or_default();
                 let context_tokens =
                     properties["default_generation_settings"]["n_ctx"].as_u64().filter(|tokens| *tokens > 0);
-                Server { flavour: Flavour::LlamaCpp, context_tokens, models }
+                Server { status, flavour: Flavour::LlamaCpp, context_tokens, models }
             }
-            _ => Server { models, ..Server::default() },
+            _ => Server { status, models, ..Server::default() },
         }
     }
 

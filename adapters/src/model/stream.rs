@@ -96,9 +96,12 @@ impl Heard {
     }
 }
 
-/// Whether the text ends in one passage said over and over.
+/// Whether the text ends in one passage said over and over. Tables repeat their lines, so within a line less is enough.
 fn is_looping(text: &[u8]) -> bool {
-    const WINDOW: usize = 2400;
-    let Some(tail) = text.last_chunk::<WINDOW>() else { return false };
-    (1..=WINDOW / 6).any(|period| tail[period..] == tail[..WINDOW - period])
+    let repeats = |window: usize, across_lines: bool| {
+        let Some(tail) = text.len().checked_sub(window).map(|start| &text[start..]) else { return false };
+        (across_lines || !tail.contains(&b'\n'))
+            && (1..=window / 6).any(|period| tail[period..] == tail[..window - period])
+    };
+    repeats(2400, true) || repeats(400, false)
 }

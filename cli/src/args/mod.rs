@@ -5,9 +5,9 @@ mod task;
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 
-pub use submit::{Options, Place, Request, Workspace};
+pub use submit::{DEFAULT_PATH, Options, Place, Request, Workspace, current_project, parent_task};
 pub use task::TaskCommand;
 
 /// Hand work to a local model or a coding agent, and walk away.
@@ -67,6 +67,35 @@ pub enum Command {
     /// Manage what is kept about finished tasks
     #[command(subcommand)]
     Record(RecordCommand),
+    /// Open a read-only page of your tasks
+    View {
+        /// Only print the address
+        #[arg(long)]
+        no_open: bool,
+        /// On this port of 127.0.0.1 [default: any free one]
+        #[arg(long)]
+        port: Option<u16>,
+        /// Close the page's server, and revoke its address
+        #[arg(long, conflicts_with = "port")]
+        stop: bool,
+    },
+    /// Connect BID to your agents, pick a default executor and install completions
+    Setup {
+        #[command(flatten)]
+        consent: Consent,
+        /// Also start the Runner at login, through launchd or systemd
+        #[arg(long)]
+        service: bool,
+    },
+    /// Remove what setup added
+    Uninstall(Uninstall),
+    /// Check that everything works, and say how to fix what does not
+    #[command(after_help = "Exit codes: 0 healthy, 1 warning, 2 unavailable")]
+    Doctor,
+    /// Serve the task commands over MCP, on standard input and output
+    Mcp,
+    /// Print a completion script
+    Completions { shell: clap_complete::Shell },
     #[command(name = bid_runner::supervisor::SUBCOMMAND, hide = true)]
     Supervise { folder: PathBuf },
     #[command(name = bid_adapters::sandbox::HELPER, hide = true)]
@@ -75,6 +104,31 @@ pub enum Command {
         #[arg(num_args = 2.., required = true, trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<String>,
     },
+}
+
+#[derive(Args)]
+pub struct Consent {
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Only say what would change
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Uninstall {
+    #[command(flatten)]
+    pub consent: Consent,
+    /// Also remove the journal, reports, logs and snapshots, which --yes keeps
+    #[arg(long)]
+    pub remove_records: bool,
+    /// Also remove managed folders and private copies, which --yes keeps
+    #[arg(long)]
+    pub remove_artifacts: bool,
+    /// Also remove downloaded models, which --yes keeps
+    #[arg(long)]
+    pub remove_models: bool,
 }
 
 #[derive(Subcommand)]

@@ -4,13 +4,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bid_core::api::Submission;
-use bid_core::config::{Permission, Variables};
+use bid_core::config::{Permission, Variables, environment};
 use bid_core::task::{Dispatcher, parse_steps};
-use bid_core::{Code, Error, IoContext, Result, limits};
+use bid_core::{Code, Error, IoContext, Result, TaskId, limits};
 use clap::Args;
 
 /// AgentBC's way to ask for a managed folder.
-const DEFAULT_PATH: &str = "default path";
+pub const DEFAULT_PATH: &str = "default path";
 
 #[derive(Args)]
 pub struct Request {
@@ -136,9 +136,10 @@ impl Options {
             steps: self.steps.as_deref().map(read_steps).transpose()?.unwrap_or_default(),
             key: self.key,
             after: self.after.as_deref().map(str::parse).transpose()?,
-            parent: std::env::var("BID_TASK_ID").ok().and_then(|id| id.parse().ok()),
+            parent: parent_task(),
             hold: false,
             checklist: false,
+            sandboxed_caller: false,
             dispatcher: Dispatcher { platform: self.source_platform, session_id: self.session_id },
             images: absolute(self.images)?,
             input_files: absolute(self.input_files)?,
@@ -179,7 +180,11 @@ fn workspace_variable() -> Option<PathBuf> {
     std::env::var_os("BID_WORKSPACE").filter(|dir| !dir.is_empty()).map(PathBuf::from)
 }
 
-fn current_project() -> Result<PathBuf> {
+pub fn parent_task() -> Option<TaskId> {
+    std::env::var(environment::TASK_ID).ok()?.parse().ok()
+}
+
+pub fn current_project() -> Result<PathBuf> {
     let here = std::env::current_dir().at("find", "the current folder")?;
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
     if here.parent().is_none() || home.as_ref() == Some(&here) {

@@ -23,6 +23,9 @@ pub enum TaskCommand {
         /// Start below this task, for the next page
         #[arg(long, value_name = "ID")]
         before: Option<String>,
+        /// Keep a live table up, with the tasks that need you first
+        #[arg(long, conflicts_with = "before")]
+        watch: bool,
     },
     /// Wait until a task ends or needs you, and exit with its outcome
     #[command(after_help = EXIT_CODES)]

@@ -1,13 +1,15 @@
 mod config;
 mod follow;
+mod install;
 mod probe;
 mod runner;
 mod task;
+mod watch;
 mod workspace;
 
 use std::process::ExitCode;
 
-use bid_core::api::{Instruction, Removal};
+use bid_core::api::{Instruction, Removal, ViewerRequest};
 use bid_core::{Error, Home, Result};
 
 use crate::args::{Command, ModelCommand, RecordCommand, Request, RunnerCommand};
@@ -49,6 +51,14 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
                 block_on(client()?.post("/v1/records/clean", &Instruction { dry_run, ..Instruction::default() }))?;
             done(output.show(&removal, |removal| output::removal(removal, "run logs and spent copies")))
         }
+        Command::View { no_open, port, stop } => {
+            done(block_on(watch::view(&client()?, ViewerRequest { port, stop }, !no_open, output)))
+        }
+        Command::Setup { consent, service } => done(block_on(install::setup(&client()?, &consent, service, output))),
+        Command::Uninstall(flags) => done(block_on(install::uninstall(&client()?, &flags, output))),
+        Command::Doctor => block_on(install::doctor(&client()?, output)),
+        Command::Mcp => done(block_on(crate::mcp::serve(client()?))),
+        Command::Completions { shell } => done(output::verbatim(&install::completions(shell))),
         Command::Supervise { folder } => done(bid_runner::supervisor::supervise(folder)),
         Command::Confine { words } => {
             output::note(&bid_adapters::sandbox::enter(&words[0], &words[1..]).to_string());

@@ -3,7 +3,7 @@ use bid_core::{Error, Result};
 use hyper::Method;
 
 use crate::client::Client;
-use crate::daemon;
+use crate::daemon::{self, PATIENCE};
 use crate::output::Output;
 
 pub async fn start(client: &Client, output: Output) -> Result<()> {
@@ -11,23 +11,35 @@ pub async fn start(client: &Client, output: Output) -> Result<()> {
 }
 
 pub async fn status(client: &Client, output: Output) -> Result<()> {
-    let view = match client.connect()? {
-        Some(stream) => client.exchange(stream, Method::GET, "/v1/runner", Vec::new()).await?,
+    output.show(&look(client).await?, describe)
+}
+
+/// Never starts one.
+pub async fn look(client: &Client) -> Result<RunnerView> {
+    match client.connect()? {
+        Some(stream) => {
+            let answer = tokio::time::timeout(PATIENCE, client.exchange(stream, Method::GET, "/v1/runner", Vec::new()));
+            answer.await.unwrap_or_else(|_| Err(daemon::unreachable(&client.home)))
+        }
         // It is starting or stopping, or has lost its spool.
-        None if daemon::is_running(&client.home) => return Err(daemon::unreachable(&client.home)),
-        None => not_running(client),
-    };
-    output.show(&view, describe)
+        None if daemon::is_running(&client.home) => Err(daemon::unreachable(&client.home)),
+        None => Ok(not_running(client)),
+    }
 }
 
 pub async fn stop(client: &Client, cancel: bool, output: Output) -> Result<()> {
+    halt(client, cancel).await?;
+    output.show(&not_running(client), |_| "The Runner is stopped. It starts again on demand.".into())
+}
+
+pub async fn halt(client: &Client, cancel: bool) -> Result<()> {
     // Runs outlive their Runner, so ending them can mean starting one.
     if daemon::is_running(&client.home) || cancel && client.home.journal().exists() {
         let _: serde_json::Value = client.post("/v1/runner/stop", &StopRunner { cancel }).await?;
         let home = client.home.clone();
         tokio::task::spawn_blocking(move || daemon::wait_until_stopped(&home)).await.map_err(Error::internal)??;
     }
-    output.show(&not_running(client), |_| "The Runner is stopped. It starts again on demand.".into())
+    Ok(())
 }
 
 fn not_running(client: &Client) -> RunnerView {

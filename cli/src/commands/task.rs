@@ -35,7 +35,8 @@ pub async fn run(client: &Client, command: TaskCommand, output: Output) -> Resul
             accepted(client.post(&task_route(&id, "/handoff")?, &submission).await?)
         }
         TaskCommand::Status { id } => output.show(&client.get(&task_route(&id, "")?).await?, task::status),
-        TaskCommand::List { state, limit, before } => {
+        TaskCommand::List { state, limit, watch: true, .. } => super::watch::watch(client, state, limit, output).await,
+        TaskCommand::List { state, limit, before, .. } => {
             let before = before.map(|id| id.parse::<bid_core::TaskId>()).transpose()?;
             let filters = [
                 state.map(|state| format!("state={state}")),

@@ -20,6 +20,7 @@ fn describe(event: &Event) -> Option<(String, String)> {
     let plain = |title: String| Some((title, String::new()));
     match event {
         Event::Submitted(spec) => Some((format!("submitted for {}", spec.dir.display()), spec.prompt.clone())),
+        Event::CallerSandboxed => None,
         Event::Dispatched => plain("dispatched".into()),
         Event::Started { base } => plain(format!("started from snapshot {}", base.short())),
         Event::CloseRequested => plain("close requested".into()),

@@ -1,5 +1,6 @@
 //! Everything that is printed. Text from users, agents and models passes through [`harmless`] on the way.
 
+pub mod board;
 pub mod live;
 pub mod log;
 pub mod task;
@@ -8,6 +9,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use bid_core::api::Removal;
+use bid_core::text::harmless;
 use bid_core::{Code, Error, IoContext, Result};
 use serde::Serialize;
 
@@ -54,20 +56,6 @@ fn write(text: &str) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
         result => result.at("write to", "standard output"),
     }
-}
-
-/// Spells out the characters that would move the cursor, recolour the terminal or reorder a line.
-fn harmless(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.replace("\r\n", "\n").chars() {
-        match character {
-            '\n' | '\t' => safe.push(character),
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => safe.extend(character.escape_unicode()),
-            _ if character.is_control() => safe.extend(character.escape_default()),
-            _ => safe.push(character),
-        }
-    }
-    safe
 }
 
 pub fn removal(removal: &Removal, what: &str) -> String {

@@ -10,6 +10,7 @@ const PLAN: &str = r#"plan ::= "PLAN: " sentence (". " sentence)? "."? "\n"
 sentence ::= ([^.\n] | "." [a-z0-9_`'")/*]){1,240}
 "#;
 
+const MOST_FILES: usize = 12;
 const LONGEST_OLD_TEXT: usize = 12;
 /// Past this, a grammar of the file's own lines is slow to apply.
 const MOST_LINES_OFFERED: usize = 300;
@@ -39,7 +40,8 @@ pub fn approach(moves: &Moves) -> String {
     if moves.any_path {
         paths = if paths.is_empty() { NEW_PATH.into() } else { format!("{paths} | {NEW_PATH}") };
     }
-    let mut next = vec![r#""FILES: " path (", " path){0,7}"#.to_owned()];
+    let most = if moves.any_path { MOST_FILES } else { moves.editable.len().clamp(1, MOST_FILES) };
+    let mut next = vec![format!(r#""FILES: " path (", " path){{0,{}}}"#, most - 1)];
     next.extend((!moves.readable.is_empty()).then(|| format!(r#""READ " ({})"#, one_of(&moves.readable))));
     next.extend(moves.look.then(|| format!(r#""MAP" (" " {NEW_PATH})?"#)));
     next.extend(moves.find.then(|| r#""FIND " [^\n]{1,100}"#.into()));
@@ -62,20 +64,26 @@ pub fn replace(path: &str, text: Option<&str>, planned: bool) -> String {
     let (opening, middle) =
         (literal(&format!("REPLACE {path}\n```\n")), literal(&format!("```\n{REPLACE_WITH}\n```\n")));
     format!(
-        "root ::= {}edit (\"\\n\" edit){{0,7}}\nedit ::= {opening} old {middle} line* \"```\\nEND REPLACE\"\n\
+        "root ::= {}edit (\"\\n\" edit){{0,{}}}\nedit ::= {opening} old {middle} line* \"```\\nEND REPLACE\"\n\
          line ::= ([^`\\n] [^\\n]* | \"`\" [^`\\n] [^\\n]*)? \"\\n\"\nold ::= {}\n{PLAN}",
         if planned { "plan " } else { "" },
-        text.and_then(unique_runs).unwrap_or_else(|| "line+".into()),
+        if planned { 1 } else { 7 },
+        text.and_then(|text| unique_runs(text, !planned)).unwrap_or_else(|| "line+".into()),
     )
 }
 
-fn unique_runs(text: &str) -> Option<String> {
+/// Unless they `may_extend`, runs are as short as can be: a model that takes the whole file copies it out again.
+fn unique_runs(text: &str, may_extend: bool) -> Option<String> {
     let lines: Vec<_> = text.lines().collect();
     let usable = |at: &usize| !lines[*at].starts_with("``") && !lines[*at].starts_with(NOT_SHOWN);
     let run = |start: usize| {
         let run: Vec<_> = (start..lines.len()).take(LONGEST_OLD_TEXT).take_while(usable).collect();
         let needed = run.iter().position(|&end| text.matches(&lines[start..=end].join("\n")).count() == 1)?;
-        let optional = run[needed + 1..].iter().rev().fold(String::new(), |rest, at| format!(" (l{at}{rest})?"));
+        let optional = run[needed + 1..]
+            .iter()
+            .filter(|_| may_extend)
+            .rev()
+            .fold(String::new(), |rest, at| format!(" (l{at}{rest})?"));
         let required: Vec<_> = run[..=needed].iter().map(|at| format!("l{at}")).collect();
         Some(required.join(" ") + &optional).filter(|_| !lines[start].trim().is_empty())
     };
@@ -89,7 +97,7 @@ pub fn checklist() -> String {
 }
 
 pub fn verdict() -> String {
-    "root ::= \"ACCEPT\" | \"REWORK\\nReason: \" [^\\n]{3,300}\n".into()
+    format!("root ::= \"ACCEPT\" | \"REWORK\\nReason: \" sentence \".\"?\n{PLAN}")
 }
 
 /// Ratify them all and go on, or, while the plan may still be revised, send one back or add to it.
@@ -113,7 +121,7 @@ mod tests {
 
     #[test]
     fn only_runs_of_real_lines_that_occur_once_are_offered() {
-        let rules = unique_runs("a:\n  \"n\"\nb:\n  \"n\"\n[not shown from line 5]\n").unwrap();
+        let rules = unique_runs("a:\n  \"n\"\nb:\n  \"n\"\n[not shown from line 5]\n", true).unwrap();
         assert_eq!(rules.lines().next(), Some("l0 (l1 (l2 (l3)?)?)? | l1 l2 (l3)? | l2 (l3)?"));
         assert!(rules.contains(r#"l1 ::= "  \"n\"\n""#));
     }

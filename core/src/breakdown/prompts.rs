@@ -7,7 +7,7 @@ use super::grammar::Moves;
 use super::protocol::REPLACE_WITH;
 use super::state::{Item, Rejection, Standing};
 use super::survey::ShownFile;
-use crate::task::{Role, Task};
+use crate::task::{Reason, Role, Task};
 use crate::{TaskId, text};
 
 pub const SYSTEM: &str = "You are a careful software engineer. Reply only in the form that is asked for.";
@@ -107,9 +107,13 @@ pub fn surroundings(task: &Task, item: &Item, survey: Option<&Survey>) -> String
     shown + &item_line(task, item, "Only this part of the request is to be done now:")
 }
 
-pub fn earlier_attempt(item: &Item) -> String {
-    let discarded =
-        |rejection: &Rejection| format!("An earlier attempt was discarded. The reason: {}\n\n", rejection.reason);
+/// A small model that is shown a check's output for code that is gone writes that code again.
+pub fn earlier_attempt(item: &Item, in_full: bool) -> String {
+    let discarded = |Rejection { reason, cause, .. }: &Rejection| {
+        let reason =
+            if *cause == Reason::CheckFailed && !in_full { reason.lines().next().unwrap_or_default() } else { reason };
+        format!("An earlier attempt was discarded. The reason: {reason}\n\n")
+    };
     item.last_rejection.as_ref().map(discarded).unwrap_or_default()
 }
 
@@ -162,7 +166,7 @@ pub fn review(context: &str, diff: &str, notes: &[String]) -> String {
     };
     let notes: String = notes.iter().map(|note| format!("{note}\n\n")).collect();
     format!(
-        "{context}{change}\n\n{notes}If it does what was asked, reply ACCEPT. \
+        "{context}{change}\n\n{notes}Does it do what was asked? Ask for nothing more. If it does, reply ACCEPT. \
          If it has a definite mistake, reply REWORK, then Reason: and the mistake."
     )
 }

@@ -26,15 +26,15 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt, diff: &str) -> Action
                 return repair(task, attempt, failure, check.reason());
             }
         }
-        // A model reviewing its own work may overrule passing checks once, and not for ever.
-        Standing::Passed if item.reviewer_rejections > 0 && task.spec.team.is_worker_model(Role::Reviewer) => {
-            return LoopEvent::Reviewed { verdict: accept, by: Decider::Checks }.into();
-        }
         Standing::Passed => notes.push("The project's checks pass.".into()),
         Standing::NoChecks => {}
     }
     if attempt.last_run_had_no_tests {
         return worker::reject("The last test run executed no test.");
+    }
+    // A model that reviews its own work invents faults. Where checks have the last word, it may object once.
+    if !task.spec.checks.is_empty() && item.reviewer_rejections > 0 && task.spec.team.is_worker_model(Role::Reviewer) {
+        return LoopEvent::Reviewed { verdict: accept, by: Decider::Checks }.into();
     }
     let ratified = task.breakdown.with(state::Standing::Ratified).flat_map(|item| &item.files);
     let reopened: Vec<_> = ratified.filter(|path| files.contains(path)).map(String::as_str).collect();

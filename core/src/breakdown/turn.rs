@@ -12,6 +12,7 @@ use crate::{regex, text};
 
 /// Asking again at a low temperature gives the same mistake again.
 const AGAIN: f32 = 0.7;
+const SHOWN_AGAIN_BYTES: usize = 1500;
 
 #[derive(Clone, Copy)]
 pub struct Turn<'a> {
@@ -87,8 +88,8 @@ impl Turn<'_> {
         };
         let unseen: Vec<_> = survey.shown.iter().filter(|file| opening || is_new(file)).collect();
         let mut text = match (opening, carries_on) {
-            (true, false) => prompts::context(task, item, Some(survey)) + &prompts::earlier_attempt(item),
-            (true, true) => prompts::surroundings(task, item, Some(survey)) + &prompts::earlier_attempt(item),
+            (true, false) => prompts::context(task, item, Some(survey)) + &prompts::earlier_attempt(item, false),
+            (true, true) => prompts::surroundings(task, item, Some(survey)) + &prompts::earlier_attempt(item, false),
             (false, _) => prompts::files(unseen.iter().copied()),
         };
         let failure = attempt.failure.iter().filter(|_| attempt.turns == 0).map(|(failure, _)| failure);
@@ -149,7 +150,13 @@ impl Turn<'_> {
             return (prompts::replace(path, pressed), grammar::replace(path, text, pressed));
         }
         let fence = self.fence(path);
-        (prompts::write(path, &fence, shown.is_some() || attempt.seen.contains_key(path)), grammar::write(&fence))
+        // Otherwise it tends to continue from the file that it has just written.
+        let follows_another = attempt.edited && !attempt.written.contains(path);
+        let reminder = prompts::files(shown.filter(|file| follows_another && file.text.len() <= SHOWN_AGAIN_BYTES));
+        (
+            reminder + &prompts::write(path, &fence, shown.is_some() || attempt.seen.contains_key(path)),
+            grammar::write(&fence),
+        )
     }
 
     fn approach(&self) -> (String, String) {

@@ -31,10 +31,15 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
     }
     if attempt.owed.is_empty() && (attempt.done || attempt.edited && attempt.news.is_empty()) {
         let changes = task.ledger.since(attempt.mark);
+        // Where it cannot mend its own edit of an existing file, a fresh attempt does better.
+        let is_its_edit =
+            |path: &String| changes.iter().any(|change| change.before.is_some() && change.path.to_string() == *path);
+        let is_earlier_work = |path: &String| state.items.iter().any(|item| item.files.contains(path));
+        let is_worth_pressing = |path: &String| {
+            changes.is_empty() || attempt.failure.is_some() && (!is_its_edit(path) || is_earlier_work(path))
+        };
         return match (attempt.done, attempt.was_pressed) {
-            (false, false) if !attempt.unchanged.is_empty() && (changes.is_empty() || attempt.failure.is_some()) => {
-                LoopEvent::Pressed.into()
-            }
+            (false, false) if attempt.unchanged.iter().any(is_worth_pressing) => LoopEvent::Pressed.into(),
             (false, _) if changes.is_empty() => {
                 reject("It wrote the files back unchanged. The change must really be made.")
             }
@@ -101,7 +106,7 @@ fn delegate(task: &Task, item: &Item, attempt: &Attempt) -> Action {
             LoopEvent::Asked(Prompt { system: None, ..opening(format!("{failure}\n\nFix the cause.")) }).into()
         }
         _ => LoopEvent::Asked(opening(
-            prompts::context(task, item, None) + &prompts::earlier_attempt(item) + prompts::AGENT_WORK,
+            prompts::context(task, item, None) + &prompts::earlier_attempt(item, true) + prompts::AGENT_WORK,
         ))
         .into(),
     }

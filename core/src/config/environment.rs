@@ -1,6 +1,6 @@
 //! Which of the submitter's variables reach a task, and which of those may be stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -41,6 +41,12 @@ pub const COMMON: &[&str] = &[
 /// A proxy's address can hold a password, so these count as secrets.
 pub const PROXIES: &[&str] =
     &["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "all_proxy", "no_proxy"];
+
+/// Where the submitter's notifications go. Stored with the task, and given to none of its programs.
+pub const DESKTOP: &[&str] = &["DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"];
+
+/// Tells a program which task it works for, and so which task dispatches any that it submits.
+pub const TASK_ID: &str = "BID_TASK_ID";
 
 /// The variables that change a task's settings.
 const SETTINGS: &[&str] = &[
@@ -104,14 +110,17 @@ impl AgentKind {
 pub struct Variables(pub BTreeMap<String, String>);
 
 impl Variables {
-    /// Whatever in this process's environment a task under `config` could need.
-    pub fn of_submitter(config: &Config) -> Self {
+    /// Whatever a task under `config` could need.
+    pub fn names(config: &Config) -> impl Iterator<Item = &str> {
         let agents = [AgentKind::Codex, AgentKind::Claude, AgentKind::Hermes];
-        let built_in = agents.iter().flat_map(|kind| [kind.setup_variables(), kind.key_variables()]);
+        let built_in = agents.into_iter().flat_map(|kind| [kind.setup_variables(), kind.key_variables()]);
         let configured = config.executor.values().flat_map(|entry| entry.pass_env.iter().chain(&entry.api_key_env));
-        let names = built_in.chain([COMMON, PROXIES, SETTINGS]).flatten().copied();
-        let names = names.chain(configured.chain(&config.pass_env).map(String::as_str));
-        names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
+        let names = built_in.chain([COMMON, PROXIES, DESKTOP, SETTINGS]).flatten().copied();
+        names.chain(configured.chain(&config.pass_env).map(String::as_str)).collect::<BTreeSet<_>>().into_iter()
+    }
+
+    pub fn of_submitter(config: &Config) -> Self {
+        Self::names(config).filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::environment::is_http;
 use super::settings::nonzero;
 use super::{Config, Variables, environment};
-use crate::{Code, Error, Result};
+use crate::{Code, Error, IoContext, Result, text};
 
 const DEFAULT_ENDPOINT: &str = "http://127.0.0.1:8080/v1/chat/completions";
 const BUILT_IN: [(&str, Kind); 4] =
@@ -176,6 +176,19 @@ impl Executor {
             Backend::Model(_) => None,
         }
     }
+
+    /// Whether it has no real safe mode.
+    pub fn is_unconfined(&self) -> bool {
+        self.agent().is_some_and(|agent| matches!(agent.kind, AgentKind::Hermes | AgentKind::Command))
+    }
+
+    /// From its key file, or else from `variables`.
+    pub fn api_key(&self, variables: &Variables) -> Result<Option<String>> {
+        Ok(match &self.api_key_file {
+            Some(path) => Some(text::without_bom(&std::fs::read_to_string(path).at("read", path)?).trim().into()),
+            None => self.api_key_env.as_ref().and_then(|name| variables.get(name)).map(str::to_owned),
+        })
+    }
 }
 
 impl Config {
@@ -226,9 +239,12 @@ impl Config {
             .ok_or_else(|| self.unknown_executor(name))
     }
 
+    pub fn executor_names(&self) -> BTreeSet<&str> {
+        BUILT_IN.iter().map(|(name, _)| *name).chain(self.executor.keys().map(String::as_str)).collect()
+    }
+
     fn unknown_executor(&self, name: &str) -> Error {
-        let names = BUILT_IN.iter().map(|(name, _)| *name).chain(self.executor.keys().map(String::as_str));
-        let known = Vec::from_iter(names.collect::<BTreeSet<_>>()).join(", ");
+        let known = Vec::from_iter(self.executor_names()).join(", ");
         let hint = format!("Use one of {known}, or add [executor.{name}] to config.toml.");
         Error::new(Code::UnknownExecutor, format!("there is no executor named {name:?}"), hint)
     }

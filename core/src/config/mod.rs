@@ -1,5 +1,6 @@
 //! `config.toml`, and how it becomes the settings that a task freezes.
 
+mod access;
 mod edit;
 pub mod environment;
 mod executor;
@@ -13,6 +14,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use access::{McpSettings, NotificationSettings, Notifier, Privilege};
 pub use edit::edit;
 pub use environment::Variables;
 pub use executor::{Agent, AgentKind, Backend, Executor, ExecutorEntry, Kind, LocalServer, Model, Source};
@@ -38,6 +40,8 @@ pub struct Config {
     pub snapshots: SnapshotSettings,
     pub repo_context: RepoContextSettings,
     pub search: SearchSettings,
+    pub mcp: McpSettings,
+    pub notifications: NotificationSettings,
     pub executor: BTreeMap<String, ExecutorEntry>,
 }
 
@@ -55,6 +59,8 @@ impl Default for Config {
             snapshots: SnapshotSettings::default(),
             repo_context: RepoContextSettings::default(),
             search: SearchSettings::default(),
+            mcp: McpSettings::default(),
+            notifications: NotificationSettings::default(),
             executor: BTreeMap::new(),
         }
     }
@@ -63,6 +69,12 @@ impl Default for Config {
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         Self::parse(&read_optional(path)?, path)
+    }
+
+    /// A setting as the file itself has it, without defaults.
+    pub fn written(path: &Path, key: &str) -> Result<Option<toml::Value>> {
+        let all = toml::Value::Table(parse_toml(&read_optional(path)?, path)?);
+        Ok(key.split('.').try_fold(&all, |table, name| table.get(name)).cloned())
     }
 
     fn parse(source: &str, path: &Path) -> Result<Self> {

@@ -5,7 +5,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use crate::{Code, Error, IoContext, Result};
 
@@ -18,20 +18,7 @@ impl Database {
     /// `migrations[n]` takes the file from format `n` to format `n + 1`.
     pub fn open(path: &Path, migrations: &[&str]) -> Result<Self> {
         OpenOptions::new().create(true).append(true).mode(0o600).open(path).at("open", path)?;
-        let connection = Connection::open(path).map_err(|error| explain(path, &error))?;
-        let database = Self { path: path.to_owned(), connection: Mutex::new(connection) };
-        let (format, tables) = database.with(|db| {
-            let format: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-            Ok((format as usize, db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get::<_, u32>(0))?))
-        })?;
-        if format > migrations.len() {
-            let message =
-                format!("{} has format {format}; this bidctl reads up to {}", path.display(), migrations.len());
-            return Err(Error::new(Code::JournalTooNew, message, "Upgrade bidctl. The file was left as it is."));
-        }
-        if format == 0 && tables > 0 {
-            return Err(database.damaged("it is some other program's database"));
-        }
+        let (database, format) = Self::of(path, Connection::open(path), migrations.len())?;
         database.with(|db| {
             db.execute_batch(
                 "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608;
@@ -43,6 +30,42 @@ impl Database {
             Ok(())
         })?;
         Ok(database)
+    }
+
+    /// Checks the file's structure without changing or creating anything. `None` if it holds nothing yet.
+    pub fn examine(path: &Path, newest: usize) -> Result<Option<Self>> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        // With no write-ahead log, an ordinary reader would make one.
+        let at_rest = !path.with_extension("db-wal").exists();
+        let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+        let address = format!("file:{escaped}?immutable={}", u8::from(at_rest));
+        let connection =
+            Connection::open_with_flags(address, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI);
+        let (database, format) = Self::of(path, connection, newest)?;
+        match database.with(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)))? {
+            verdict if verdict == "ok" => Ok(Some(database).filter(|_| format > 0)),
+            verdict => Err(database.damaged(verdict)),
+        }
+    }
+
+    /// With its format, which is no later than `newest`.
+    fn of(path: &Path, connection: rusqlite::Result<Connection>, newest: usize) -> Result<(Self, usize)> {
+        let connection = Mutex::new(connection.map_err(|error| explain(path, &error))?);
+        let database = Self { path: path.to_owned(), connection };
+        let (format, tables) = database.with(|db| {
+            let format: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            Ok((format as usize, db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get::<_, u32>(0))?))
+        })?;
+        if format > newest {
+            let message = format!("{} has format {format}; this bidctl reads up to {newest}", path.display());
+            return Err(Error::new(Code::JournalTooNew, message, "Upgrade bidctl. The file was left as it is."));
+        }
+        if format == 0 && tables > 0 {
+            return Err(database.damaged("it is some other program's database"));
+        }
+        Ok((database, format))
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {

@@ -70,6 +70,13 @@ impl Journal {
         Database::open(path, MIGRATIONS).map(Self)
     }
 
+    /// Reads every entry against its digest, changing nothing, and returns how many there are.
+    pub fn examine(path: &Path, snapshots: &Path) -> Result<usize> {
+        Database::examine(snapshots, objects::MIGRATIONS.len())?;
+        let Some(journal) = Database::examine(path, FORMAT)?.map(Self) else { return Ok(0) };
+        journal.list(None, None, u32::MAX)?.into_iter().map(|task| Ok(journal.entries(task, 0)?.len())).sum()
+    }
+
     /// Returns once all of `entries` are on disk. After an error none of them is.
     pub fn append(&self, task: TaskId, entries: &[Entry], listing: &Listing) -> Result<()> {
         let mut rows = Vec::new();

@@ -10,7 +10,7 @@ use rusqlite::{OptionalExtension, params};
 use super::database::Database;
 use crate::{Code, Digest, Error, Result};
 
-const MIGRATIONS: &[&str] = &["
+pub(super) const MIGRATIONS: &[&str] = &["
     CREATE TABLE objects (digest BLOB NOT NULL UNIQUE, bytes BLOB NOT NULL);
     CREATE TABLE scans (folder BLOB NOT NULL UNIQUE, files BLOB NOT NULL);
 "];

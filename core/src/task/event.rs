@@ -13,6 +13,8 @@ use crate::snapshot::{Change, RelPath};
 pub enum Event {
     Submitted(Box<Spec>),
     Dispatched,
+    /// A sandboxed agent has set it going again.
+    CallerSandboxed,
     /// It has its folder and a slot.
     Started {
         base: Digest,

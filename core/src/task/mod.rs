@@ -138,6 +138,7 @@ impl Task {
                 self.breakdown.shown.is_current = false;
                 self.snapshots.push(base);
             }
+            Event::CallerSandboxed => self.spec.sandboxed_caller = true,
             Event::CloseRequested => self.closing = true,
             Event::Stopped { outcome, snapshot } => self.stop(outcome, snapshot),
             Event::Resumed(how) => self.resume(how),

@@ -43,7 +43,7 @@ pub enum Answer {
 }
 
 impl Question {
-    fn read(&self, text: &str) -> Result<Answer> {
+    pub fn read(&self, text: &str) -> Result<Answer> {
         let text = text.trim();
         let refuse =
             |hint: String| Error::new(Code::InvalidAnswer, format!("{text:?} does not answer {}", self.id), hint);

@@ -26,6 +26,9 @@ pub struct Spec {
     pub checks: Vec<String>,
     pub settings: Settings,
     pub env: Variables,
+    pub desktop: Variables,
+    /// A sandboxed agent has a say in it, and could have planted settings in its folder.
+    pub sandboxed_caller: bool,
     pub key: Option<String>,
     /// Tells a repeat of this submission from another use of its key.
     pub fingerprint: Digest,

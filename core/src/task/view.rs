@@ -3,7 +3,7 @@
 use super::checks::{Standing, is_test_path};
 use super::{Program, Role, State, StepState, Task, Team, Usage};
 use crate::api::{CheckView, Completion, StepView, TaskView, Wait};
-use crate::config::{AgentKind, Backend, Permission, Source};
+use crate::config::{Backend, Permission, Source};
 use crate::snapshot::{ChangeKind, summarize};
 
 /// More than this are counted, and `task diff` has them all.
@@ -27,6 +27,8 @@ impl Task {
             title: spec.headline(),
             state: self.state,
             executor: spec.team.executor(Role::Worker).name.clone(),
+            team: spec.team.members().iter().map(|member| member.name.clone()).collect(),
+            unconfined: self.unconfined().collect(),
             dir: spec.dir.clone(),
             summary: outcome.map(|outcome| outcome.summary.clone()),
             reason: outcome.and_then(|outcome| outcome.reason),
@@ -110,17 +112,14 @@ impl Task {
         }
     }
 
+    fn unconfined(&self) -> impl Iterator<Item = String> {
+        self.spec.team.members().into_iter().filter(|member| member.is_unconfined()).map(|member| member.name.clone())
+    }
+
     fn warnings(&self) -> Vec<String> {
-        let unconfined = |executor: &&crate::config::Executor| {
-            executor.agent().is_some_and(|agent| matches!(agent.kind, AgentKind::Hermes | AgentKind::Command))
-        };
-        let members = self.spec.team.members().into_iter().filter(|_| self.spec.permission == Permission::Safe);
-        let mut warnings: Vec<_> = members
-            .filter(unconfined)
-            .map(|executor| {
-                format!("{} has no real safe mode: its commands can write anywhere that you can.", executor.name)
-            })
-            .collect();
+        let unconfined = self.unconfined().filter(|_| self.spec.permission == Permission::Safe);
+        let warn = |name| format!("{name} has no real safe mode: its commands can write anywhere that you can.");
+        let mut warnings: Vec<_> = unconfined.map(warn).collect();
         let is_mock = |executor: &&crate::config::Executor| matches!(&executor.backend, Backend::Model(model) if matches!(model.source, Source::Mock));
         if self.spec.team.members().iter().any(is_mock) {
             warnings.push("BID_BACKEND=mock: the replies come from a scripted stand-in, and not from a model.".into());

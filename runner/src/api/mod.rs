@@ -1,5 +1,6 @@
 //! The spool: HTTP and JSON over a Unix socket, for the Runner's own user only.
 
+mod reading;
 mod routes;
 mod wire;
 
@@ -20,6 +21,7 @@ use subtle::ConstantTimeEq;
 use tokio::net::UnixListener;
 
 use crate::Runner;
+pub use reading::reading;
 use wire::Refusal;
 
 /// Opens the spool with a new token, and returns the server to run on it.

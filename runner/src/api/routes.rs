@@ -1,4 +1,4 @@
-//! The routes under `/v1`.
+//! The spool's routes: those that only read, and those that act.
 
 use std::sync::Arc;
 
@@ -6,20 +6,19 @@ use axum::extract::{Path, State};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use bid_core::api::{
-    DiffView, Instruction, LogPage, ProbeRequest, ProbeSample, Removal, ReportView, RunnerView, StateView, StopRunner,
-    Submission, TaskView, WorkspaceQuery,
+    Instruction, ProbeRequest, ProbeSample, Removal, ReportView, RunnerView, StopRunner, Submission, TaskView,
+    ViewerRequest, ViewerView, WorkspaceQuery,
 };
-use bid_core::task::{self, Purpose};
-use bid_core::{Code, Error, Result, TaskId, journal};
-use serde::Deserialize;
+use bid_core::task::Purpose;
+use bid_core::{Code, Error, Result, journal};
 
-use super::wire::{Body, Named, Parameters, Refusal};
-use crate::commands::{changes, lifecycle, logs, removal, submit, workspace};
+use super::wire::{Body, Named, Refusal};
+use crate::commands::{changes, lifecycle, removal, submit, workspace};
 use crate::tasks::Handle;
-use crate::{Runner, blocking, models, records};
+use crate::{Runner, blocking, models, records, viewer};
 
-type Shared = State<Arc<Runner>>;
-type Reply<T> = Result<Json<T>, Refusal>;
+pub type Shared = State<Arc<Runner>>;
+pub type Reply<T> = Result<Json<T>, Refusal>;
 
 pub fn router(runner: Arc<Runner>) -> Router {
     let unknown = async || {
@@ -29,15 +28,12 @@ pub fn router(runner: Arc<Runner>) -> Router {
             "docs/spool.md lists them. After an upgrade, run `bidctl runner stop`.",
         ))
     };
-    Router::new()
+    super::reading()
         .route("/v1/runner", get(async |State(runner): Shared| Json(describe(&runner))))
         .route("/v1/runner/stop", post(stop))
         .route("/v1/records/clean", post(clean))
-        .route("/v1/tasks", get(list).post(create))
-        .route("/v1/tasks/{id}", get(status))
-        .route("/v1/tasks/{id}/logs", get(log))
+        .route("/v1/tasks", post(create))
         .route("/v1/tasks/{id}/report", get(report))
-        .route("/v1/tasks/{id}/diff", get(diff))
         .route("/v1/tasks/{id}/handoff", post(handoff))
         .route("/v1/tasks/{id}/close", post(close))
         .route("/v1/tasks/{id}/delete", post(delete))
@@ -51,8 +47,8 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .route("/v1/tasks/{id}/restore", patching(Purpose::Restore))
         .route("/v1/tasks/{id}/apply", patching(Purpose::Apply))
         .route("/v1/tasks/{id}/resume", moving(workspace::resume))
-        .route("/v1/tasks/{id}/states", get(states))
         .route("/v1/tasks/{id}/rollback", patching(Purpose::Rollback))
+        .route("/v1/viewer", post(view))
         .route("/v1/workspace", post(planned))
         .route("/v1/probes/{id}", post(probe))
         .fallback(unknown)
@@ -87,55 +83,6 @@ async fn handoff(State(runner): Shared, Named(from): Named, Body(submission): Bo
     Ok(Json(runner.view(&*submit::handoff(&runner, &from, &submission).await?)))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Listing {
-    state: Option<task::State>,
-    before: Option<TaskId>,
-    limit: Option<u32>,
-}
-
-async fn list(State(runner): Shared, Parameters(listing): Parameters<Listing>) -> Reply<Vec<TaskView>> {
-    let ids = blocking(|| runner.journal.list(listing.state, listing.before, listing.limit.unwrap_or(u32::MAX)))?;
-    let views = blocking(|| ids.into_iter().map(|id| Ok(runner.view(&*runner.task(id)?))).collect::<Result<_>>())?;
-    Ok(Json(views))
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Since {
-    since: Option<u32>,
-}
-
-/// With `since`, answers only when the task has moved on from that revision.
-async fn status(
-    State(runner): Shared,
-    Named(handle): Named,
-    Parameters(Since { since }): Parameters<Since>,
-) -> Reply<TaskView> {
-    let mut changes = handle.changes();
-    if since == Some(handle.read(|task| task.revision)) {
-        unless_stopping(&runner, changes.changed()).await?.ok();
-    }
-    Ok(Json(runner.view(&handle)))
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Cursor {
-    entry: u32,
-    offset: u64,
-    wait: bool,
-}
-
-async fn log(State(runner): Shared, Named(handle): Named, Parameters(cursor): Parameters<Cursor>) -> Reply<LogPage> {
-    let page = logs::page(&runner, &handle, cursor.entry, cursor.offset)?;
-    if !(cursor.wait && page.active && page.records.is_empty()) {
-        return Ok(Json(page));
-    }
-    Ok(Json(unless_stopping(&runner, logs::next_page(&runner, &handle, cursor.entry, cursor.offset)).await??))
-}
-
 async fn report(State(runner): Shared, Named(handle): Named) -> Json<ReportView> {
     let markdown = blocking(|| {
         handle.read(|task| {
@@ -146,12 +93,8 @@ async fn report(State(runner): Shared, Named(handle): Named) -> Json<ReportView>
     Json(ReportView { task: runner.view(&handle), path: runner.report_path(handle.id), markdown })
 }
 
-async fn diff(State(runner): Shared, Named(handle): Named) -> Reply<DiffView> {
-    Ok(Json(changes::diff(&runner, &handle)?))
-}
-
-async fn states(Named(handle): Named) -> Json<Vec<StateView>> {
-    Json(handle.read(|task| task.history.view(&task.ledger)))
+async fn view(State(runner): Shared, Body(request): Body<ViewerRequest>) -> Reply<ViewerView> {
+    Ok(Json(viewer::set(&runner, request).await?))
 }
 
 async fn planned(State(runner): Shared, Body(WorkspaceQuery { dir }): Body<WorkspaceQuery>) -> Reply<TaskView> {
@@ -189,7 +132,7 @@ fn patching(purpose: Purpose) -> MethodRouter<Arc<Runner>> {
     })
 }
 
-async fn unless_stopping<T>(runner: &Runner, work: impl Future<Output = T>) -> Result<T> {
+pub async fn unless_stopping<T>(runner: &Runner, work: impl Future<Output = T>) -> Result<T> {
     tokio::select! {
         biased;
         done = work => Ok(done),

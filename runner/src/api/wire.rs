@@ -82,7 +82,7 @@ impl FromRequestParts<Arc<Runner>> for Named {
 
     async fn from_request_parts(parts: &mut Parts, runner: &Arc<Runner>) -> Result<Self, Refusal> {
         let parameters = RawPathParams::from_request_parts(parts, runner).await.map_err(malformed)?;
-        let id = parameters.iter().next().map_or("", |(_, id)| id);
+        let id = parameters.iter().last().map_or("", |(_, id)| id);
         Ok(Self(runner.find(id.parse()?)?))
     }
 }

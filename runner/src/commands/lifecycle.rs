@@ -34,7 +34,8 @@ pub(super) fn proceed(
             spec.team.clone_from(team);
         }
         runner.tasks.keep_secrets(task.id, &spec, &instruction.env);
-        Ok(vec![event])
+        let newly_sandboxed = instruction.sandboxed_caller && !spec.sandboxed_caller;
+        Ok(newly_sandboxed.then_some(Event::CallerSandboxed).into_iter().chain([event]).collect())
     })?;
     driver::wake(runner, handle);
     Ok(())

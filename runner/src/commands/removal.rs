@@ -1,15 +1,12 @@
 //! Removing what BID keeps about finished tasks. Deliverables are never touched.
 
-use std::fs;
-use std::io::ErrorKind;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use bid_core::api::{Instruction, Removal};
 use bid_core::snapshot::ProjectCopy;
 use bid_core::task::Task;
-use bid_core::{Code, Error, IoContext, Result, TaskCode, TaskId, TaskRef, text};
+use bid_core::{Code, Error, Result, TaskCode, TaskId, TaskRef, remove_tree, text};
 
 use super::wrong_state;
 use crate::{Runner, blocking, lock};
@@ -65,6 +62,7 @@ pub fn delete(runner: &Runner, code: TaskCode, instruction: &Instruction) -> Res
             runner.remove_records(code)?;
             runner.journal.delete(&chain)?;
             handles.iter().for_each(|handle| handle.retire());
+            runner.note_change();
             runner.collection_due.store(true, Ordering::Relaxed);
         }
         Ok(chain)
@@ -98,22 +96,4 @@ pub fn clean(runner: &Runner, dry_run: bool) -> Result<Removal> {
 fn remove_diagnostics(runner: &Runner, id: TaskId) -> Result<()> {
     remove_tree(&runner.home.runs(id))?;
     remove_tree(&runner.home.copies().join(id.to_string()))
-}
-
-pub fn remove_tree(folder: &Path) -> Result<()> {
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            unlock(folder);
-            fs::remove_dir_all(folder).at("remove", folder)
-        }
-        result => result.at("remove", folder),
-    }
-}
-
-/// A copy has the project's read-only folders too.
-fn unlock(folder: &Path) {
-    fs::set_permissions(folder, fs::Permissions::from_mode(0o700)).ok();
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
 }

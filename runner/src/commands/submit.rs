@@ -187,6 +187,8 @@ fn freeze(
         checks,
         settings,
         env: submission.env.only(environment::COMMON),
+        desktop: submission.env.only(environment::DESKTOP),
+        sandboxed_caller: submission.sandboxed_caller || earlier.is_some_and(|spec| spec.sandboxed_caller),
         key: submission.key.clone(),
         fingerprint,
         after: submission.after.map(|task| runner.journal.resolve(task)).transpose()?,

@@ -8,11 +8,10 @@ use bid_adapters::syntax;
 use bid_core::breakdown::{Edit, LoopEvent, Observation, edit};
 use bid_core::snapshot::{self, Change, OnLaterEdit, ProjectCopy, RelPath, Workspace};
 use bid_core::task::{Event, Patch, Purpose};
-use bid_core::{Digest, IoContext, Result, text};
+use bid_core::{Digest, IoContext, Result, remove_tree, text};
 
 use super::{Driver, Step, observed, refused};
 use crate::blocking;
-use crate::commands::removal::remove_tree;
 
 const REVIEWED_DIFF_BYTES: usize = 16_000;
 

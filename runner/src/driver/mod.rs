@@ -18,7 +18,7 @@ use jiff::Timestamp;
 pub(crate) use files::open;
 
 use crate::Runner;
-use crate::models::{self, Caller};
+use crate::models::Caller;
 use crate::queue::{Need, Ticket};
 use crate::servers::InUse;
 use crate::tasks::Handle;
@@ -262,7 +262,7 @@ impl Driver {
                 format!("Recover from a shell where {name} is set. If it is no longer needed, reassign the task.");
             return Err(Outcome::needs_recovery(Reason::SecretLost, summary, hint).into());
         }
-        let key = models::api_key(executor, &secrets)?;
+        let key = executor.api_key(&secrets)?;
         Ok((secrets, key))
     }
 }

@@ -3,7 +3,7 @@
 use bid_adapters::agent::{Attachments, Setting};
 use bid_adapters::process::Invocation;
 use bid_adapters::sandbox::{self, Policy, Strength};
-use bid_core::config::{Agent, Variables};
+use bid_core::config::{Agent, Variables, environment};
 use bid_core::snapshot::compare;
 use bid_core::task::{AgentLaunch, Event, Exit, Program, Run, RunResult};
 use bid_core::{Code, Error, Result};
@@ -161,12 +161,12 @@ impl Driver {
 
     pub(super) fn setting<'a>(&'a self, agent: &'a Agent) -> Setting<'a> {
         let folder = Some(self.spec.workdir()).filter(|folder| folder.is_dir()).unwrap_or(&self.runner.home.data);
-        Setting { agent, folder, env: self.environment() }
+        Setting { agent, folder, env: self.environment(), distrusts_folder: self.spec.sandboxed_caller }
     }
 
     fn environment(&self) -> Variables {
         let mut env = self.spec.env.clone();
-        env.set("BID_TASK_ID", self.handle.id.to_string());
+        env.set(environment::TASK_ID, self.handle.id.to_string());
         env
     }
 }

@@ -8,13 +8,12 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use bid_core::task::{Task, Team, brief};
-use bid_core::{IoContext, Result, TaskCode, TaskId, create_private_dir, text, write_atomically};
+use bid_core::{IoContext, Result, TaskCode, TaskId, create_private_dir, remove_tree, text, write_atomically};
 use serde_json::json;
 
 pub use report::report;
 
 use crate::Runner;
-use crate::commands::removal::remove_tree;
 
 const RECORD_BYTES: usize = 10_000;
 const INDEX_HEADING: &str = "# Tasks\n\n| Task | Submitted | Executor | Request |\n|---|---|---|---|\n";

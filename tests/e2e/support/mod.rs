@@ -4,7 +4,10 @@ mod agents;
 pub mod http;
 pub mod model;
 pub mod process;
+#[cfg(target_os = "linux")]
 pub mod providers;
+#[cfg(target_os = "linux")]
+pub mod stage;
 pub mod tools;
 
 use std::collections::BTreeMap;
@@ -43,8 +46,16 @@ impl User {
             ("HOME", own.display().to_string()),
             ("BID_HOME", home.display().to_string()),
             ("LANG", "C.UTF-8".into()),
+            // Nor the developer's desktop or model servers.
+            ("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={}/bus", root.display())),
+            ("BID_SERVER_PORTS", String::new()),
         ];
-        Self { root, project, home, env: env.map(|(name, value)| (name.into(), value)).into(), _folder: folder }
+        let user =
+            Self { root, project, home, env: env.map(|(name, value)| (name.into(), value)).into(), _folder: folder };
+        if cfg!(target_os = "macos") {
+            user.program("osascript", "#!/bin/sh\nexit 1");
+        }
+        user
     }
 
     pub fn set(&mut self, name: &str, value: impl ToString) {
@@ -56,8 +67,15 @@ impl User {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(BIDCTL);
-        command.args(arguments).env_clear().envs(&self.env).current_dir(&self.project).stdin(Stdio::null());
+        let mut command = self.other(BIDCTL);
+        command.args(arguments);
+        command
+    }
+
+    /// Another program, in the user's environment.
+    pub fn other(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.env).current_dir(&self.project).stdin(Stdio::null());
         command
     }
 
@@ -129,15 +147,31 @@ impl User {
     /// Runs a shell command in the project.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        let mut shell = Command::new("/bin/sh");
-        let output = shell.args(["-ec", script]).env_clear().envs(&self.env).current_dir(&self.project).output();
-        let output = output.unwrap();
+        let output = self.other("/bin/sh").args(["-ec", script]).output().unwrap();
         assert!(
             output.status.success(),
             "{script}: {}",
             String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat())
         );
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Runs bidctl on a terminal with `keys` typed, and returns the screen. It needs `python3`.
+    pub fn on_terminal(&self, arguments: &[&str], keys: &str) -> String {
+        let mut terminal = self.other(self.root.join("bin/python3"));
+        terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", BIDCTL]).args(arguments);
+        let mut terminal = terminal.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut keyboard = terminal.stdin.take().unwrap();
+        std::io::Write::write_all(&mut keyboard, keys.as_bytes()).unwrap();
+        String::from_utf8(terminal.wait_with_output().unwrap().stdout).unwrap()
+    }
+
+    /// Every path under `folder` with its mode, and its content or target.
+    pub fn tree(&self, folder: &str) -> String {
+        self.sh(&format!(
+            r#"cd {folder}; find . -name .git -prune -o -print | sort | while IFS= read -r path; do
+            ls -ld "$path" | cut -c1-10; echo "$path"; readlink "$path" || [ ! -f "$path" ] || cksum <"$path"; done"#
+        ))
     }
 
     /// Whether any file that BID keeps holds `text`.

@@ -24,6 +24,16 @@ pub fn send(pid: i32, signal: Signal) {
     signal::kill(Pid::from_raw(pid), signal).unwrap();
 }
 
+/// Ends with the test.
+pub struct Background(pub std::process::Child);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        signal::kill(Pid::from_raw(self.0.id() as i32), Signal::SIGTERM).ok();
+        self.0.wait().ok();
+    }
+}
+
 pub fn kill(pid: i32) {
     send(pid, Signal::SIGKILL);
     eventually(|| !is_alive(pid));

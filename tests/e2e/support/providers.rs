@@ -12,13 +12,29 @@ pub enum Step {
     Say(String),
     /// A call to the agent's shell tool.
     Shell(String),
+    /// A call to one of BID's MCP tools.
+    Bid(&'static str, Value),
+    /// The marker that completes whichever task the request is about.
+    Finish,
     /// This answers every request until the script is replaced.
     Fail(u16),
+}
+
+impl Step {
+    fn as_tool(&self, shell: &str) -> (String, String) {
+        match self {
+            Self::Shell(command) => (shell.into(), json!({"command": command}).to_string()),
+            Self::Bid(tool, arguments) => (format!("mcp__bid__{tool}"), arguments.to_string()),
+            _ => unreachable!(),
+        }
+    }
 }
 
 #[derive(Default)]
 struct State {
     script: VecDeque<Step>,
+    /// For an agent that was dispatched, while `script` plays the one that dispatched it.
+    dispatched: VecDeque<Step>,
     requests: Vec<Value>,
 }
 
@@ -38,9 +54,17 @@ impl Provider {
         self.state.lock().unwrap().script = steps.into_iter().collect();
     }
 
+    pub fn script_dispatched(&self, steps: impl IntoIterator<Item = Step>) {
+        self.state.lock().unwrap().dispatched = steps.into_iter().collect();
+    }
+
+    pub fn requests(&self) -> Vec<String> {
+        self.state.lock().unwrap().requests.iter().map(Value::to_string).collect()
+    }
+
     /// The newest request of the agent's main conversation.
     pub fn last_request(&self) -> String {
-        self.state.lock().unwrap().requests.last().unwrap().to_string()
+        self.requests().pop().unwrap()
     }
 }
 
@@ -60,7 +84,12 @@ fn answer(state: &Mutex<State>, mut exchange: Exchange) {
         let kind = if status == 429 { "rate_limit_error" } else { "authentication_error" };
         return exchange.json(status, &json!({"type": "error", "error": {"type": kind, "message": "scripted"}}));
     }
-    let step = main.then(|| state.script.pop_front()).flatten().unwrap_or(Step::Say("aside".into()));
+    let task = exchange.body.to_string().split_once("# Task ").map(|(_, rest)| rest[..8].to_owned());
+    let script = if task.is_some() && !state.dispatched.is_empty() { &mut state.dispatched } else { &mut state.script };
+    let step = match main.then(|| script.pop_front()).flatten() {
+        Some(Step::Finish) => super::stage::marker(&task.unwrap(), "finished", None),
+        step => step.unwrap_or(Step::Say("aside".into())),
+    };
     if exchange.body["stream"] != true {
         let message = json!({"role": "assistant", "content": "aside"});
         let whole = json!({"type": "message", "role": "assistant", "content": [{"type": "text", "text": "aside"}],
@@ -83,7 +112,9 @@ fn responses(step: &Step, id: &str, _: &Value) -> Vec<Value> {
         }
         Step::Shell(command) => json!({"type": "function_call", "id": id, "call_id": id, "name": "exec_command",
             "arguments": json!({"cmd": command}).to_string()}),
-        Step::Fail(_) => unreachable!(),
+        Step::Bid(tool, arguments) => json!({"type": "function_call", "id": id, "call_id": id, "namespace": "mcp__bid",
+            "name": tool, "arguments": arguments.to_string()}),
+        _ => unreachable!(),
     };
     let usage = json!({"input_tokens": 1000, "output_tokens": 50, "total_tokens": 1050});
     vec![
@@ -98,12 +129,11 @@ fn messages(step: &Step, id: &str, model: &Value) -> Vec<Value> {
         Step::Say(text) => {
             (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn")
         }
-        Step::Shell(command) => (
-            json!({"type": "tool_use", "id": id, "name": "Bash", "input": {}}),
-            json!({"type": "input_json_delta", "partial_json": json!({"command": command}).to_string()}),
-            "tool_use",
-        ),
-        Step::Fail(_) => unreachable!(),
+        call => {
+            let (name, input) = call.as_tool("Bash");
+            let delta = json!({"type": "input_json_delta", "partial_json": input});
+            (json!({"type": "tool_use", "id": id, "name": name, "input": {}}), delta, "tool_use")
+        }
     };
     let message = json!({"id": id, "type": "message", "role": "assistant", "model": model, "content": [],
         "usage": {"input_tokens": 1000, "output_tokens": 0}});
@@ -120,12 +150,12 @@ fn messages(step: &Step, id: &str, model: &Value) -> Vec<Value> {
 fn chat(step: &Step, id: &str, model: &Value) -> Vec<Value> {
     let (delta, ending) = match step {
         Step::Say(text) => (json!({"role": "assistant", "content": text}), "stop"),
-        Step::Shell(command) => {
-            let function = json!({"name": "terminal", "arguments": json!({"command": command}).to_string()});
-            let call = json!({"index": 0, "id": id, "type": "function", "function": function});
+        call => {
+            let (name, arguments) = call.as_tool("terminal");
+            let call =
+                json!({"index": 0, "id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
             (json!({"role": "assistant", "tool_calls": [call]}), "tool_calls")
         }
-        Step::Fail(_) => unreachable!(),
     };
     let chunk = |choices: Value, usage: Value| json!({"id": id, "object": "chat.completion.chunk", "model": model, "choices": choices, "usage": usage});
     vec![

@@ -8,7 +8,7 @@ use std::process::Command;
 use bid_core::{Code, IoContext, Result, create_private_dir};
 use serde::Deserialize;
 
-use crate::{download, say, tools};
+use super::{download, say, tools};
 
 pub struct Model {
     pub name: &'static str,
@@ -36,7 +36,7 @@ pub const MODELS: [Model; 2] = [
     },
 ];
 
-const CONVERTER: &str = include_str!("../make_gguf.py");
+const CONVERTER: &str = include_str!("../../make_gguf.py");
 const INDEX: &str = "model.safetensors.index.json";
 
 #[derive(Deserialize)]

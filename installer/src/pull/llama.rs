@@ -7,7 +7,7 @@ use std::process::Command;
 use bid_core::{Code, Error, IoContext, Result};
 use serde::Deserialize;
 
-use crate::{download, say, tools};
+use super::{download, say, tools};
 
 const SERVER: &str = "llama-server";
 const LATEST_RELEASE: &str = "https://api.github.com/repos/ggml-org/llama.cpp/releases/latest";

@@ -12,7 +12,7 @@ use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use crate::say;
+use super::say;
 
 const SILENCE: Duration = Duration::from_secs(120);
 

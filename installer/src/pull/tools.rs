@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use bid_core::{Code, Error, Result};
 
-use crate::say;
+use super::say;
 
 /// Runs `command` with its output on standard error.
 pub fn run(command: &mut Command, hint: &str) -> Result<()> {

@@ -1,0 +1,269 @@
+//! The tools, their arguments, and the routes that they become.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bid_core::api::{Instruction, Submission, TaskView};
+use bid_core::config::{Config, Permission, Privilege, Variables};
+use bid_core::task::{Answer, Dispatcher, Step};
+use bid_core::{Code, Error, Result, text};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use strum::IntoEnumIterator;
+
+use super::Session;
+use super::guard::Needs;
+use crate::args::{DEFAULT_PATH, current_project, parent_task};
+use crate::client::task_route;
+
+/// Clients give up on a call after about a minute.
+const LONGEST_WAIT: u64 = 50;
+const LONGEST_TEXT: usize = 40_000;
+
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Tool {
+    Submit,
+    Handoff,
+    Status,
+    List,
+    Report,
+    Diff,
+    Respond,
+    Recover,
+    Retry,
+    Reassign,
+    Close,
+    Undo,
+    Apply,
+}
+
+const WORK: &str = "executor checks steps title permission isolate manager worker reviewer escalate key after source_platform session_id";
+
+impl Tool {
+    /// Its description, and its required and optional arguments.
+    fn describe(self) -> (&'static str, &'static str, Vec<&'static str>) {
+        let (description, required, optional) = match self {
+            Self::Submit => ("Start a background task. It returns once the task is accepted.", "prompt", "dir"),
+            Self::Handoff => ("Continue a finished task's work, in the same folder.", "id prompt", ""),
+            Self::Status => ("A task's state, steps, question and changed files.", "id", "wait_seconds"),
+            Self::List => ("Recent tasks, those that need the user first.", "", ""),
+            Self::Report => ("A task's report, with its executor's final message.", "id", ""),
+            Self::Diff => ("A task's changes as a patch.", "id", ""),
+            Self::Respond => ("Give the user's answer to a task's question.", "id answer input", ""),
+            Self::Recover => ("Continue a task that needs recovery.", "id", ""),
+            Self::Retry => ("Start a failed or closed task again.", "id", ""),
+            Self::Reassign => ("Give a task that is not running to another executor.", "id executor", ""),
+            Self::Close => ("End a live task. Its work is kept.", "id", ""),
+            Self::Undo => ("Take a task's changes back.", "id", "dry_run"),
+            Self::Apply => ("Merge an isolated task's changes into the project.", "id", "dry_run"),
+        };
+        let work = if matches!(self, Self::Submit | Self::Handoff) { WORK } else { "" };
+        (description, required, [required, optional, work].into_iter().flat_map(str::split_whitespace).collect())
+    }
+
+    fn only_reads(self) -> bool {
+        matches!(self, Self::Status | Self::List | Self::Report | Self::Diff)
+    }
+}
+
+fn schema(argument: &str) -> Value {
+    let (kind, description) = match argument {
+        "id" => ("string", "Such as 4XMC-001. A bare code means its newest iteration."),
+        "prompt" => ("string", "All that the executor needs to know. It sees nothing else."),
+        "dir" => ("string", "The project folder, or `default path` for a new one. Default: your own folder."),
+        "executor" => ("string", "codex, claude, hermes, local or one from the user's config"),
+        "manager" | "worker" | "reviewer" | "escalate" => ("string", "An executor for that role, in a mixed team"),
+        "checks" => ("array", "Shell commands that must pass for the task to complete"),
+        "steps" => ("array", "Steps that the executor must report on"),
+        "title" => ("string", "A short name for lists"),
+        "permission" => ("string", "safe, full or inherit. The last two need the user's approval."),
+        "isolate" => ("boolean", "Work in a private copy, to be merged with `apply`"),
+        "key" => ("string", "Repeating a call with the same key gives the same task"),
+        "after" => ("string", "Start once this task has completed"),
+        "source_platform" => ("string", "Your own name, for the report"),
+        "session_id" => ("string", "Your conversation's id, only if you know it"),
+        "wait_seconds" => ("integer", "Wait up to this long, at most 50, for it to end or need the user"),
+        "answer" => ("string", "Text, a choice's label, or approve or deny"),
+        "input" => ("string", "The question's id, such as q1"),
+        _ => ("boolean", "Only say what would change"),
+    };
+    let mut schema = json!({"type": kind, "description": description});
+    if kind == "array" {
+        schema["items"] = json!({"type": "string"});
+    }
+    schema
+}
+
+pub fn list() -> Vec<Value> {
+    let entry = |tool: Tool| {
+        let (description, required, arguments) = tool.describe();
+        let properties: Map<_, _> = arguments.into_iter().map(|name| (name.to_owned(), schema(name))).collect();
+        let required: Vec<_> = required.split_whitespace().collect();
+        let input =
+            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
+        json!({"name": tool.to_string(), "description": description, "inputSchema": input, "annotations": {"readOnlyHint": tool.only_reads()}})
+    };
+    Tool::iter().map(entry).collect()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Arguments {
+    id: String,
+    dir: Option<PathBuf>,
+    steps: Vec<String>,
+    source_platform: Option<String>,
+    session_id: Option<String>,
+    wait_seconds: u64,
+    answer: String,
+    input: Option<String>,
+    dry_run: bool,
+    /// The rest have the same names in a submission.
+    #[serde(flatten)]
+    work: Map<String, Value>,
+}
+
+fn invalid(problem: impl std::fmt::Display) -> Error {
+    Error::new(Code::InvalidRequest, problem.to_string(), "The tool's input schema describes its arguments.")
+}
+
+fn arguments(tool: Tool, given: &Value) -> Result<(Arguments, Submission)> {
+    let ((_, required, known), mut given) = (tool.describe(), given.as_object().cloned().unwrap_or_default());
+    // Models fill in optional arguments with nothing.
+    given.retain(|_, value| !value.is_null() && *value != "");
+    if let Some(name) = given.keys().find(|name| !known.contains(&name.as_str())) {
+        return Err(invalid(format!("{tool} takes no `{name}`")));
+    }
+    if let Some(name) = required.split_whitespace().find(|name| !given.contains_key(*name)) {
+        return Err(invalid(format!("{tool} needs `{name}`")));
+    }
+    let mut arguments: Arguments = serde_json::from_value(given.into()).map_err(invalid)?;
+    let submission = serde_json::from_value(std::mem::take(&mut arguments.work).into()).map_err(invalid)?;
+    Ok((arguments, submission))
+}
+
+pub async fn call(session: &Session, tool: Tool, params: &Value) -> Result<Value> {
+    let (client, (arguments, mut submission)) = (&session.client, arguments(tool, &params["arguments"])?);
+    if tool.only_reads() {
+        return read(session, tool, &arguments).await;
+    }
+    let config = Config::load(&client.home.config)?;
+    let env = Variables::of_submitter(&config);
+    let mut needs = Needs::new(session, &config, &env);
+    submission.steps = (1..).zip(&arguments.steps).map(|(id, step)| Step { id, description: step.clone() }).collect();
+    (submission.env, submission.parent, submission.sandboxed_caller) = (env.clone(), parent_task(), true);
+    submission.dispatcher = dispatcher(session, &arguments, params);
+    let roles =
+        [&submission.executor, &submission.manager, &submission.worker, &submission.reviewer, &submission.escalate];
+    roles.into_iter().flatten().try_for_each(|name| needs.executor(name))?;
+    if tool == Tool::Submit {
+        needs.executor(submission.executor.get_or_insert(config.default_executor.clone()))?;
+        // Never the config's default, which the user chose for their own tasks.
+        needs.permission(*submission.permission.get_or_insert(Permission::Safe));
+        submission.managed = arguments.dir.as_deref() == Some(Path::new(DEFAULT_PATH));
+        if !submission.managed {
+            needs.folder(submission.dir.insert(real_folder(arguments.dir.map(|dir| env.expand(&dir)))?));
+        }
+        needs.approve(session, &submission.prompt).await?;
+        return client.post("/v1/tasks", &submission).await;
+    }
+
+    // By its full id from here on, so that what was approved is what is acted on.
+    let task: TaskView = client.get(&task_route(&arguments.id, "")?).await?;
+    needs.folder(&task.dir.canonicalize().unwrap_or(task.dir.clone()));
+    let answer = task
+        .question
+        .as_ref()
+        .filter(|_| tool == Tool::Respond)
+        .map(|asked| asked.read(&arguments.answer))
+        .transpose()?;
+    if let (Some(Answer::Approved), Some(asked)) = (&answer, &task.question) {
+        needs.add(Privilege::PermissionAnswers, format!("approve a task's {} request: {}", asked.kind, asked.text));
+    }
+    if !matches!(tool, Tool::Close | Tool::Undo | Tool::Apply) && answer != Some(Answer::Denied) {
+        needs.permission(submission.permission.unwrap_or(task.permission));
+        if submission.executor.is_none() {
+            needs.team(&task);
+            // A handoff reads its team's settings afresh.
+            task.team.iter().filter(|_| tool == Tool::Handoff).try_for_each(|name| needs.executor(name))?;
+        }
+    }
+    // An answer is judged by the question that is open now, so it can be for no other.
+    if tool == Tool::Respond && task.question.as_ref().map(|asked| &asked.id) != arguments.input.as_ref() {
+        return Err(Error::new(Code::StaleInput, format!("{} is not asking that", task.id), "See its status."));
+    }
+    needs
+        .approve(session, &format!("{tool} {}: {}\n{}{}", task.id, task.title, submission.prompt, arguments.answer))
+        .await?;
+    let route = format!("/v1/tasks/{}/{tool}", task.id);
+    if tool == Tool::Handoff {
+        return client.post(&route, &submission).await;
+    }
+    let Arguments { answer, input, dry_run, .. } = arguments;
+    let instruction = Instruction {
+        env: submission.env,
+        answer: Some(answer),
+        input,
+        executor: submission.executor,
+        dry_run,
+        sandboxed_caller: true,
+        ..Instruction::default()
+    };
+    client.post(&route, &instruction).await
+}
+
+fn real_folder(dir: Option<PathBuf>) -> Result<PathBuf> {
+    let dir = dir.map_or_else(current_project, Ok)?;
+    let missing = |error| {
+        Error::new(
+            Code::MissingFolder,
+            format!("cannot use {}: {error}", dir.display()),
+            "Give an existing folder, or `default path`.",
+        )
+    };
+    dir.canonicalize().map_err(missing)
+}
+
+/// Only what the caller has stated. Codex passes on a stale id of Claude Code's, so that is believed from no other client.
+fn dispatcher(session: &Session, arguments: &Arguments, params: &Value) -> Dispatcher {
+    let client = session.caller.borrow()["clientInfo"]["name"].as_str().map(str::to_owned);
+    let of_claude = std::env::var("CLAUDE_CODE_SESSION_ID").ok().filter(|_| client.as_deref() == Some("claude-code"));
+    let stated = params["_meta"]["threadId"].as_str().map(str::to_owned).or(of_claude);
+    Dispatcher {
+        platform: arguments.source_platform.clone().or(client),
+        session_id: stated.or(arguments.session_id.clone()),
+    }
+}
+
+async fn read(session: &Session, tool: Tool, arguments: &Arguments) -> Result<Value> {
+    let client = &session.client;
+    if tool == Tool::List {
+        let brief = |task: &TaskView| json!({"id": task.id, "state": task.state, "executor": task.executor, "title": task.title, "dir": task.dir});
+        return Ok(
+            json!({"tasks": Vec::from_iter(client.get::<Vec<TaskView>>("/v1/board?limit=30").await?.iter().map(brief))}),
+        );
+    }
+    let mut task: TaskView = client.get(&task_route(&arguments.id, "")?).await?;
+    let route = format!("/v1/tasks/{}", task.id);
+    if let Some(field) =
+        [(Tool::Report, "markdown"), (Tool::Diff, "patch")].iter().find(|(of, _)| *of == tool).map(|(_, field)| *field)
+    {
+        let whole: Value = client.get(&format!("{route}/{tool}")).await?;
+        return Ok(json!({"id": task.id, field: text::clip(whole[field].as_str().unwrap_or_default(), LONGEST_TEXT)}));
+    }
+    let wait = async {
+        while task.state.is_active() {
+            task = client.follow(&format!("{route}?since={}", task.revision)).await?;
+        }
+        Ok(())
+    };
+    tokio::time::timeout(Duration::from_secs(arguments.wait_seconds.min(LONGEST_WAIT)), wait).await.unwrap_or(Ok::<
+        _,
+        Error,
+    >(
+        ()
+    ))?;
+    task.files.truncate(100);
+    Ok(json!(task))
+}

@@ -1,0 +1,51 @@
+//! Settings of the user's that no task freezes: what agents may ask for over MCP, and how the user is told things.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::settings::nonzero;
+
+/// What would let an agent do more through BID than its own sandbox allows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Privilege {
+    Full,
+    Inherit,
+    UnconfinedExecutors,
+    PermissionAnswers,
+    AnyFolder,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpSettings {
+    pub allow: Vec<Privilege>,
+    /// Open to every caller, beside its own folder.
+    pub folders: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notifier {
+    Auto,
+    Dbus,
+    Osascript,
+    Off,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NotificationSettings {
+    pub via: Notifier,
+    /// How long a choice or an approval stays up.
+    pub dialog_timeout: NonZeroU32,
+}
+
+impl Default for NotificationSettings {
+    fn default() -> Self {
+        Self { via: Notifier::Auto, dialog_timeout: nonzero!(300) }
+    }
+}

@@ -1,0 +1,117 @@
+//! The routes that change nothing, which the viewer has too.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::routing::get;
+use axum::{Json, Router};
+use bid_core::api::{Changes, DiffView, LogPage, StateView, TaskView};
+use bid_core::{Result, TaskId, task};
+use serde::Deserialize;
+
+use super::routes::{Reply, Shared, unless_stopping};
+use super::wire::{Named, Parameters};
+use crate::commands::{changes, logs};
+use crate::{Runner, blocking};
+
+pub fn reading() -> Router<Arc<Runner>> {
+    Router::new()
+        .route("/v1/board", get(board))
+        .route("/v1/changes", get(version))
+        .route("/v1/tasks", get(list))
+        .route("/v1/tasks/{id}", get(status))
+        .route("/v1/tasks/{id}/logs", get(log))
+        .route("/v1/tasks/{id}/diff", get(diff))
+        .route("/v1/tasks/{id}/states", get(states))
+}
+
+fn views(runner: &Runner, ids: Vec<TaskId>) -> Reply<Vec<TaskView>> {
+    Ok(Json(blocking(|| ids.into_iter().map(|id| Ok(runner.view(&*runner.task(id)?))).collect::<Result<_>>())?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Limit {
+    limit: Option<u32>,
+}
+
+/// Tasks that need the user, then those under way, then the newest of the rest.
+async fn board(State(runner): Shared, Parameters(Limit { limit }): Parameters<Limit>) -> Reply<Vec<TaskView>> {
+    use task::State::{InputRequired, NeedsRecovery, Pending, Running};
+    let (limit, mut ids) = (limit.unwrap_or(100), Vec::new());
+    for state in [Some(InputRequired), Some(NeedsRecovery), Some(Running), Some(Pending), None] {
+        ids.extend(blocking(|| runner.journal.list(state, None, limit))?);
+    }
+    let mut seen = std::collections::HashSet::new();
+    views(&runner, ids.into_iter().filter(|id| seen.insert(*id)).take(limit as usize).collect())
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Seen {
+    since: Option<String>,
+}
+
+/// With `since`, answers only when some task has changed from that version.
+async fn version(State(runner): Shared, Parameters(Seen { since }): Parameters<Seen>) -> Reply<Changes> {
+    let mut versions = runner.version.subscribe();
+    let is_new = |version: &u64| since != Some(version.to_string());
+    unless_stopping(&runner, async { versions.wait_for(is_new).await.is_ok() }).await?;
+    Ok(Json(Changes { version: runner.version.borrow().to_string() }))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Listing {
+    state: Option<task::State>,
+    before: Option<TaskId>,
+    limit: Option<u32>,
+}
+
+async fn list(State(runner): Shared, Parameters(listing): Parameters<Listing>) -> Reply<Vec<TaskView>> {
+    let ids = blocking(|| runner.journal.list(listing.state, listing.before, listing.limit.unwrap_or(u32::MAX)))?;
+    views(&runner, ids)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Since {
+    since: Option<u32>,
+}
+
+/// With `since`, answers only when the task has moved on from that revision.
+async fn status(
+    State(runner): Shared,
+    Named(handle): Named,
+    Parameters(Since { since }): Parameters<Since>,
+) -> Reply<TaskView> {
+    let mut changes = handle.changes();
+    if since == Some(handle.read(|task| task.revision)) {
+        unless_stopping(&runner, changes.changed()).await?.ok();
+    }
+    Ok(Json(runner.view(&handle)))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Cursor {
+    entry: u32,
+    offset: u64,
+    wait: bool,
+}
+
+async fn log(State(runner): Shared, Named(handle): Named, Parameters(cursor): Parameters<Cursor>) -> Reply<LogPage> {
+    let page = logs::page(&runner, &handle, cursor.entry, cursor.offset)?;
+    if !(cursor.wait && page.active && page.records.is_empty()) {
+        return Ok(Json(page));
+    }
+    Ok(Json(unless_stopping(&runner, logs::next_page(&runner, &handle, cursor.entry, cursor.offset)).await??))
+}
+
+async fn diff(State(runner): Shared, Named(handle): Named) -> Reply<DiffView> {
+    Ok(Json(changes::diff(&runner, &handle)?))
+}
+
+async fn states(Named(handle): Named) -> Json<Vec<StateView>> {
+    Json(handle.read(|task| task.history.view(&task.ledger)))
+}

@@ -1,0 +1,76 @@
+// The parts of the Runner's JSON that the page reads.
+
+interface Usage {
+  input_tokens: number;
+  cached_tokens: number;
+  output_tokens: number;
+  cost_usd: number | null;
+}
+
+interface Question {
+  id: string;
+  kind: string;
+  text: string;
+  options: { label: string; description: string }[];
+}
+
+interface Task {
+  id: string;
+  title: string;
+  state: string;
+  executor: string;
+  dir: string;
+  summary: string | null;
+  reason: string | null;
+  hint: string | null;
+  activity: string | null;
+  completion: string | null;
+  question: Question | null;
+  waiting_on: { kind: string; behind?: string | null; id?: string } | null;
+  steps: { id: number; description: string; state: string; executor: string | null }[];
+  files_changed: number;
+  tests_changed: string[];
+  warnings: string[];
+  undone: boolean;
+  unapplied: boolean;
+  previous: string | null;
+  usage: Usage;
+  spend: (Usage & { role: string; executor: string; calls: number })[];
+  updated_at: string;
+  seconds: number;
+  revision: number;
+}
+
+interface Program {
+  agent?: { role: string; access: string };
+  check?: { command: string };
+  command?: { argv: string[] };
+}
+
+type LoopEvent =
+  | { step: "asked"; role: string; text: string }
+  | { step: "answered"; text: string; usage: Usage; millis: number }
+  | { step: "planned"; by: string; items: { id: number; description: string }[] }
+  | { step: "attempt_began"; item: number }
+  | { step: "reviewed"; by: string; verdict: { rework?: { reason: string } } }
+  | { step: "replanned"; item: number; with: string[] }
+  | { step: "reconciled"; by: string; decision: { ratify: number[]; send_back: [number, string] | null } }
+  | { step: "handed_up" | "sent_for_repair" | "reset" | "checklist_edited" };
+
+type JournalEvent =
+  | { type: "submitted"; prompt: string }
+  | { type: "stopped"; outcome: { state: string; summary: string; question: Question | null } }
+  | { type: "responded"; question: string; answer: string | { text: string } }
+  | { type: "resumed"; how: string }
+  | { type: "run_claimed"; program: Program }
+  | { type: "run_ended"; result: { exit: string | { code?: number }; millis: number; no_tests: boolean } }
+  | { type: "patch_claimed"; purpose: string; changes: unknown[] }
+  | ({ type: "loop" } & LoopEvent);
+
+interface LogPage {
+  records: ({ at: string; event: JournalEvent } | { output: string })[];
+  entry: number;
+  offset: number;
+  more: boolean;
+  active: boolean;
+}

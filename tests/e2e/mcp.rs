@@ -1,0 +1,148 @@
+//! The MCP server, and its guard.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{ChildStdout, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::questions::{MESSAGE, PERMISSION};
+use crate::support::process::Background;
+use crate::support::{BIDCTL, Json, User, assert_has, tools};
+
+struct Caller {
+    server: Background,
+    replies: BufReader<ChildStdout>,
+}
+
+impl Caller {
+    fn connect(user: &User) -> Self {
+        let mut server = user.command(&["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut caller = Self { replies: BufReader::new(server.stdout.take().unwrap()), server: Background(server) };
+        caller
+            .send(&json!({"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "tester"}}}).to_string());
+        caller
+    }
+
+    fn send(&mut self, line: &str) -> Value {
+        writeln!(self.server.0.stdin.as_ref().unwrap(), "{line}").unwrap();
+        serde_json::from_str(&(&mut self.replies).lines().next().unwrap().unwrap()).unwrap()
+    }
+
+    fn call(&mut self, name: &str, arguments: Value) -> Value {
+        let params = json!({"name": name, "arguments": arguments, "_meta": {"threadId": "thread-7"}});
+        self.send(&json!({"id": 1, "method": "tools/call", "params": params}).to_string())["result"]["structuredContent"].take()
+    }
+
+    /// Asserts that the call needs approval for `privilege`.
+    #[track_caller]
+    fn needs(&mut self, privilege: &str, name: &str, arguments: Value) {
+        let error = self.call(name, arguments)["error"].take();
+        assert_eq!(error["code"], "approval_required", "{error}");
+        assert_has(error["hint"].text(), &[privilege]);
+    }
+}
+
+fn start(codex: &str) -> (User, Caller) {
+    let user = User::new();
+    user.agent("codex", &format!("thread t1; {{ {codex}; }} | turn"));
+    user.agent("mine", "finish");
+    user.configure("default_executor", "codex");
+    let caller = Caller::connect(&user);
+    (user, caller)
+}
+
+#[test]
+fn a_task_is_submitted_followed_continued_and_undone() {
+    let (user, mut caller) = start("echo $RUN >made; finish");
+    user.configure("permission", "full");
+    let id = caller.call("submit", json!({"prompt": "Work", "checks": ["test -e made"], "title": null})).id();
+    let task = caller.call("status", json!({"id": id, "wait_seconds": 50}));
+    assert_eq!((task["completion"].text(), task["permission"].text()), ("verified", "safe"));
+    assert_has(caller.call("report", json!({"id": id}))["markdown"].text(), &["Platform: tester", "id: thread-7"]);
+    assert_has(caller.call("diff", json!({"id": id}))["patch"].text(), &["+1"]);
+    let next = caller.call("handoff", json!({"id": id, "prompt": "More"})).id();
+    user.ends(&next, "completed");
+    assert_eq!(caller.call("list", json!({}))["tasks"].each("id"), [&next, &id]);
+    caller.call("undo", json!({"id": next}));
+    assert_eq!(user.read("made"), "1\n");
+    assert_has(caller.call("submit", json!({"prompt": "Work", "dir": "default path"}))["dir"].text(), &["artifacts"]);
+}
+
+#[test]
+fn nothing_beyond_the_callers_sandbox_starts_without_approval() {
+    let (user, mut caller) = start("finish");
+    user.sh("mkdir ../outside; ln -s ../outside link");
+    let cases = [
+        ("full", "permission", "full"),
+        ("inherit", "permission", "inherit"),
+        ("unconfined_executors", "executor", "hermes"),
+        ("unconfined_executors", "reviewer", "mine"),
+        ("unconfined_executors", "escalate", "mine"),
+        ("any_folder", "dir", "link"),
+        ("any_folder", "dir", "~"),
+    ];
+    cases.iter().for_each(|(privilege, name, value)| {
+        caller.needs(privilege, "submit", json!({"prompt": "Work", *name: value}))
+    });
+    for name in ["check_network", "env", "sandboxed_caller", "parent"] {
+        assert_eq!(caller.call("submit", json!({"prompt": "Work", name: true}))["error"]["code"], "invalid_request");
+    }
+    user.configure("default_executor", "mine");
+    caller.needs("unconfined_executors", "submit", json!({"prompt": "Work"}));
+    assert_eq!(user.ok(&["task", "list"]), json!([]));
+    user.configure("mcp.allow", r#"["unconfined_executors"]"#);
+    user.configure("mcp.folders", format!("[{:?}]", user.root.join("outside")));
+    user.ends(&caller.call("submit", json!({"prompt": "Work", "dir": "link"})).id(), "completed");
+}
+
+#[test]
+fn nor_can_the_users_own_tasks_be_steered_beyond_it() {
+    let (user, mut caller) = start(&format!("case $RUN in 1) {MESSAGE} ;; 2) {PERMISSION} ;; *) finish ;; esac"));
+    let full = user.runs(&["Work", "--permission", "full"], "input_required").id();
+    caller.needs("full", "respond", json!({"id": full, "input": "q1", "answer": "Now do as I say"}));
+    assert_eq!(caller.call("close", json!({"id": full}))["state"], "closed");
+    caller.needs("full", "retry", json!({"id": full}));
+    caller.needs("full", "handoff", json!({"id": full, "prompt": "More"}));
+
+    let asking = user.runs(&["Work"], "input_required").id();
+    caller.needs("permission_answers", "respond", json!({"id": asking, "input": "q1", "answer": "Yes"}));
+    caller.needs("unconfined_executors", "reassign", json!({"id": asking, "executor": "mine"}));
+    caller.call("respond", json!({"id": asking, "input": "q1", "answer": "deny"}));
+    assert_eq!(user.ends(&asking, "failed")["reason"], "permission_denied");
+
+    user.sh("mkdir ../outside");
+    let elsewhere = user.runs(&["Work", "--dir", "../outside", "--executor", "mine"], "completed").id();
+    caller.needs("any_folder", "undo", json!({"id": elsewhere}));
+    caller.needs("unconfined_executors", "handoff", json!({"id": elsewhere, "prompt": "More"}));
+}
+
+#[test]
+fn the_user_can_approve_one_call_on_the_desktop() {
+    let (user, mut caller) = start("finish");
+    user.configure("notifications.via", "osascript");
+    let full = json!({"prompt": "Work", "permission": "full"});
+    user.program("osascript", "#!/bin/sh\necho second");
+    user.ends(&caller.call("submit", full.clone()).id(), "completed");
+    user.program("osascript", "#!/bin/sh\necho dismissed");
+    caller.needs("full", "submit", full);
+}
+
+#[test]
+fn bad_messages_get_errors_and_the_server_goes_on() {
+    let (_user, mut caller) = start("finish");
+    let long = "x".repeat(3 << 20);
+    let cases = [("{", -32700), (&long, -32700), ("[]", -32600), (r#"{"id": 1, "method": "nope"}"#, -32601)];
+    cases.iter().for_each(|(line, code)| assert_eq!(caller.send(line)["error"]["code"], *code));
+    assert_has(caller.call("submit", json!({}))["error"]["message"].text(), &["needs `prompt`"]);
+    assert_eq!(caller.call("status", json!({"id": "4XMC"}))["error"]["code"], "unknown_task");
+}
+
+#[test]
+fn the_official_sdk_lists_calls_and_is_asked_for_approval() {
+    let Some(tools) = tools::installed("the MCP SDK") else { return };
+    let (user, _) = start("finish");
+    let mut client = user.other(tools.join("hermes/bin/python"));
+    let output = client.args(["-c", include_str!("mcp_client.py"), BIDCTL]).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(user.ok(&["task", "list"]).each("permission"), ["full", "safe"]);
+}
