@@ -68,7 +68,7 @@ impl Client {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(Error::new(
                 Code::SocketDenied,
                 format!("this process may not connect to {}; agents' sandboxes refuse Unix sockets", socket.display()),
-                "Run bidctl outside the sandbox, or exempt it: a `prefix_rule` in Codex, `sandbox.excludedCommands` in Claude Code.",
+                "Use the tools of the `bid` MCP server, which the user registers with `bidctl setup`.",
             )),
             stream => stream.map(Some).at("connect to", &socket),
         }

@@ -95,6 +95,9 @@ async fn run(runner: Arc<Runner>, ready: impl FnOnce()) -> Result<()> {
     // Lets replies go out, but not a client that has stopped reading hold us up.
     tokio::time::timeout(Duration::from_secs(2), server).await.ok();
     runner.servers.stop_all().await;
+    if let Err(error) = crate::blocking(|| runner.journal.compact().and_then(|()| runner.objects.compact())) {
+        tracing::warn!(%error, "could not empty the write-ahead logs");
+    }
     tracing::info!("stopped");
     Ok(())
 }

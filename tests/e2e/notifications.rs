@@ -122,7 +122,7 @@ fn a_real_daemon_shows_text_as_text_and_its_buttons_answer() {
     // Its menu is how a button is pressed without a pointer.
     let menu = user.program("menu", "#!/bin/sh\ngrep -F \"#$(cat $HOME/../click) \"");
     user.sh(&format!("printf '[global]\\nmarkup = full\\ndmenu = {}\\n' >../dunstrc", menu.display()));
-    let _daemon = start(&user, "dunst -config ../dunstrc");
+    let _daemon = start(&user, "stdbuf -oL dunst -print -config ../dunstrc >../shown");
     let showing = |count: &str| eventually(|| user.sh("dunstctl count displayed 2>/dev/null || true").trim() == count);
     let press = |label: &str| user.sh(&format!("echo {label} >../click; dunstctl context"));
     showing("0");
@@ -132,15 +132,18 @@ fn a_real_daemon_shows_text_as_text_and_its_buttons_answer() {
     press("Postgres");
     eventually(|| user.status(&choice)["state"] == "completed");
     assert_has(&user.note("mine.2.input"), &["answered: Postgres"]);
+    eventually(|| user.note("shown").contains(&format!("{choice} completed")));
     user.agent("mine", "finish");
     user.runs(&["--executor", "mine", "--", HOSTILE], "completed");
-    eventually(|| user.sh("dunstctl close-all; dunstctl history").contains("&lt;b&gt;x&lt;/b&gt;"));
+    eventually(|| user.note("shown").contains("&lt;b&gt;x&lt;/b&gt;"));
+    user.sh("dunstctl close-all");
 
     let denied = asking(&user, PERMISSION);
     showing("1");
     user.sh("dunstctl close");
     eventually(|| user.status(&denied)["reason"] == "permission_denied");
-    eventually(|| user.sh("dunstctl close-all; dunstctl history").contains(&format!("{denied} failed")));
+    eventually(|| user.note("shown").contains(&format!("{denied} failed")));
+    user.sh("dunstctl close-all");
 
     user.configure("notifications.dialog_timeout", 1);
     let unanswered = asking(&user, CHOICE);

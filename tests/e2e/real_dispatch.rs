@@ -5,6 +5,7 @@
 use serde_json::json;
 
 use crate::support::providers::Step::{Bid, Finish, Say, Shell};
+use crate::support::providers::task_in;
 use crate::support::stage::{Stage, stage};
 use crate::support::{BIDCTL, Json, assert_has};
 
@@ -29,8 +30,8 @@ fn dispatches(from: &str, command: &str, to: &str) {
     user.sh(command);
 
     let tasks = user.ok(&["task", "list"]);
-    let conversation = provider.requests().into_iter().rfind(|request| !request.contains("# Task ")).unwrap();
-    assert_eq!(tasks.each("executor"), [to], "{}", &conversation[conversation.len().saturating_sub(6000)..]);
+    let conversation = provider.requests().into_iter().rfind(|request| task_in(request).is_none()).unwrap();
+    assert_eq!(tasks.each("executor"), [to], "{}", conversation);
     assert_has(
         &conversation,
         &["You dispatch it, and you do not do the work yourself", &tasks[0].id(), "approval_required"],

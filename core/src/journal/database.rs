@@ -37,8 +37,8 @@ impl Database {
         if !path.exists() {
             return Ok(None);
         }
-        // With no write-ahead log, an ordinary reader would make one.
-        let at_rest = !path.with_extension("db-wal").exists();
+        // An ordinary reader would write the files that go with the write-ahead log.
+        let at_rest = !path.with_extension("db-wal").metadata().is_ok_and(|log| log.len() > 0);
         let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
         let address = format!("file:{escaped}?immutable={}", u8::from(at_rest));
         let connection =

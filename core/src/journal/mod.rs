@@ -202,6 +202,11 @@ impl Journal {
         self.0.compact()
     }
 
+    /// Leaves everything in the one file, where a copy will find it.
+    pub fn compact(&self) -> Result<()> {
+        self.0.compact()
+    }
+
     fn ids(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<Vec<TaskId>> {
         let rows: Vec<(String, u32)> = self.0.with(|db| {
             db.prepare_cached(sql)?.query_map(parameters, |row| Ok((row.get(0)?, row.get(1)?)))?.collect()

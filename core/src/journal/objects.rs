@@ -78,6 +78,10 @@ impl Objects {
         self.0.compact()
     }
 
+    pub fn compact(&self) -> Result<()> {
+        self.0.compact()
+    }
+
     fn lookup<T: rusqlite::types::FromSql>(&self, sql: &str, key: &[u8]) -> Result<Option<T>> {
         self.0.with(|db| db.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional())
     }

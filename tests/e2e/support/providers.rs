@@ -68,6 +68,11 @@ impl Provider {
     }
 }
 
+/// The task whose brief a request holds.
+pub fn task_in(request: &str) -> Option<String> {
+    request.split("# Task ").skip(1).filter_map(|rest| rest.get(..8)).find(|id| id.ends_with("-001")).map(str::to_owned)
+}
+
 fn answer(state: &Mutex<State>, mut exchange: Exchange) {
     let route = exchange.path.split('?').next().unwrap().rsplit('/').next().unwrap().to_owned();
     let format = match route.as_str() {
@@ -84,7 +89,7 @@ fn answer(state: &Mutex<State>, mut exchange: Exchange) {
         let kind = if status == 429 { "rate_limit_error" } else { "authentication_error" };
         return exchange.json(status, &json!({"type": "error", "error": {"type": kind, "message": "scripted"}}));
     }
-    let task = exchange.body.to_string().split_once("# Task ").map(|(_, rest)| rest[..8].to_owned());
+    let task = task_in(&exchange.body.to_string());
     let script = if task.is_some() && !state.dispatched.is_empty() { &mut state.dispatched } else { &mut state.script };
     let step = match main.then(|| script.pop_front()).flatten() {
         Some(Step::Finish) => super::stage::marker(&task.unwrap(), "finished", None),

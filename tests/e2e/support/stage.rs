@@ -34,6 +34,8 @@ pub fn stage() -> Option<Stage> {
             "context_length": 200_000},
         "security": {"tirith_enabled": false, "allow_lazy_installs": false},
         "model_catalog": {"enabled": false}, "agent": {"api_max_retries": 1},
+        // On a busy machine it would start without its MCP servers.
+        "mcp_discovery_timeout": 60,
     });
     user.sh("mkdir ~/.codex ~/.hermes");
     fs::write(user.root.join("home/.codex/config.toml"), codex).unwrap();

@@ -41,8 +41,17 @@ function heading(task) {
       doing !== null && element("span", "muted", doing),
     ),
     element("h2", "", task.title),
-    element("p", "line muted", task.dir, task.previous !== null && taskLink(task.previous, "", `after ${task.previous}`)),
-    element("dl", "", ...facts.map(([name = "", value = ""]) => element("div", "", element("dt", "", name), element("dd", "", value)))),
+    element(
+      "p",
+      "line muted",
+      task.dir,
+      task.previous !== null && taskLink(task.previous, "", `after ${task.previous}`),
+    ),
+    element(
+      "dl",
+      "",
+      ...facts.map(([name = "", value = ""]) => element("div", "", element("dt", "", name), element("dd", "", value))),
+    ),
   );
 }
 
@@ -56,7 +65,11 @@ function messages(task) {
       "div",
       "callout input_required",
       element("strong", "", question.text),
-      element("ol", "", ...question.options.map((option) => element("li", "", `${option.label}: ${option.description}`))),
+      element(
+        "ol",
+        "",
+        ...question.options.map((option) => element("li", "", `${option.label}: ${option.description}`)),
+      ),
       element("code", "", `bidctl task respond ${task.id} ANSWER --input ${question.id}`),
     );
   const summary = task.summary === null ? null : element("div", `callout ${task.state}`, task.summary);
@@ -83,7 +96,15 @@ function spending(task) {
   const line = (/** @type {"th" | "td"} */ tag, /** @type {(string | number)[]} */ cells) =>
     element("tr", "", ...cells.map((cell) => element(tag, "", cell.toLocaleString())));
   const rows = task.spend.map((by) =>
-    line("td", [by.role, by.executor, by.calls, by.input_tokens, by.cached_tokens, by.output_tokens, cost(by.cost_usd)]),
+    line("td", [
+      by.role,
+      by.executor,
+      by.calls,
+      by.input_tokens,
+      by.cached_tokens,
+      by.output_tokens,
+      cost(by.cost_usd),
+    ]),
   );
   const names = line("th", ["Role", "Executor", "Calls", "In", "Cached", "Out", "Cost"]);
   return rows.length ? section("Who did what", element("div", "card", element("table", "", names, ...rows))) : null;

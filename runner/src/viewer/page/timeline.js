@@ -27,8 +27,19 @@ export class Timeline {
 
   /** @param {string} who @param {string} title @param {string} [text] @param {string} [tone] */
   row(who, title, text = "", tone = "") {
-    const [label, note, body] = [element("span", "what", title), element("span", "muted end"), element("pre", "", text)];
-    const summary = element("summary", "", element("time", "muted", this.#time), element("span", `who ${who}`, who), label, note);
+    const [label, note, body] = [
+      element("span", "what", title),
+      element("span", "muted end"),
+      element("pre", "", text),
+    ];
+    const summary = element(
+      "summary",
+      "",
+      element("time", "muted", this.#time),
+      element("span", `who ${who}`, who),
+      label,
+      note,
+    );
     const details = element("details", tone, summary, body);
     details.open = tone === "failed" && text !== "";
     this.list.append(element("li", "", details));
@@ -41,12 +52,21 @@ export class Timeline {
       case "submitted":
         return this.row("you", "submitted", event.prompt);
       case "responded":
-        return this.row("you", `answered ${event.question}`, typeof event.answer === "string" ? event.answer : event.answer.text);
+        return this.row(
+          "you",
+          `answered ${event.question}`,
+          typeof event.answer === "string" ? event.answer : event.answer.text,
+        );
       case "resumed":
         return this.row("you", event.how);
       case "stopped": {
         const { state, summary, question } = event.outcome;
-        return this.row("bid", question ? `asked ${question.id}` : state.replace("_", " "), question?.text ?? summary, state);
+        return this.row(
+          "bid",
+          question ? `asked ${question.id}` : state.replace("_", " "),
+          question?.text ?? summary,
+          state,
+        );
       }
       case "patch_claimed":
         return event.purpose === "edit" || this.row("bid", `${event.purpose}: ${event.changes.length} paths`);
@@ -87,16 +107,27 @@ export class Timeline {
         return row.details.append(element("pre", "reply", event.text));
       }
       case "planned":
-        return this.row(event.by, `planned ${event.items.length} items`, event.items.map((item) => item.description).join("\n"));
+        return this.row(
+          event.by,
+          `planned ${event.items.length} items`,
+          event.items.map((item) => item.description).join("\n"),
+        );
       case "reviewed": {
         const reason = event.verdict.rework?.reason;
-        return this.row(event.by, reason === undefined ? "accepted" : "rejected", reason, reason === undefined ? "completed" : "failed");
+        return this.row(
+          event.by,
+          reason === undefined ? "accepted" : "rejected",
+          reason,
+          reason === undefined ? "completed" : "failed",
+        );
       }
       case "replanned":
         return this.row("manager", `replaced T${event.item}`, event.with.join("\n"));
       case "reconciled": {
         const { ratify, send_back } = event.decision;
-        const title = send_back ? `sent back T${send_back[0]}` : `ratified ${ratify.map((id) => `T${id}`).join(" ") || "nothing"}`;
+        const title = send_back
+          ? `sent back T${send_back[0]}`
+          : `ratified ${ratify.map((id) => `T${id}`).join(" ") || "nothing"}`;
         return this.row(event.by, title, send_back?.[1]);
       }
       case "handed_up":
