@@ -84,7 +84,10 @@ def main(folder: Path, target: Path) -> None:
         elif name.endswith("k_proj.weight"):
             weight = interleave_rotary_halves(weight, kv_heads)
         stored = weight.astype(np.float16) if weight.ndim == 2 else weight
-        out.add_tensor(names.get_name(name, try_suffixes=(".weight",)), stored)
+        known = names.get_name(name, try_suffixes=(".weight",))
+        if known is None:
+            raise SystemExit(f"GGUF has no name for the tensor {name}")
+        out.add_tensor(known, stored)
 
     out.write_header_to_file()
     out.write_kv_data_to_file()

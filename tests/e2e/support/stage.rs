@@ -39,7 +39,8 @@ pub fn stage() -> Option<Stage> {
     });
     user.sh("mkdir ~/.codex ~/.hermes");
     fs::write(user.root.join("home/.codex/config.toml"), codex).unwrap();
-    fs::write(user.root.join("home/.hermes/config.yaml"), hermes.to_string()).unwrap();
+    let hermes: String = hermes.as_object().unwrap().iter().map(|(key, value)| format!("{key}: {value}\n")).collect();
+    fs::write(user.root.join("home/.hermes/config.yaml"), hermes).unwrap();
     let scratch = user.env["HOME"].clone();
     let variables = [
         ("OPENAI_API_KEY", "dummy"),

@@ -17,7 +17,7 @@ fn test_name() -> String {
 pub fn skip(need: &str) {
     assert!(std::env::var_os(TOOLS).is_none() || cfg!(target_os = "macos"), "this test needs {need}");
     // Straight to the stream, which the test harness does not capture.
-    writeln!(std::io::stderr(), "skipped {}: it needs {need}", test_name()).unwrap();
+    writeln!(std::io::stderr(), "skipped {}: it needs {need}", test_name()).ok();
 }
 
 pub fn installed(what: &str) -> Option<PathBuf> {
