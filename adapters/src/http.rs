@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, Url};
+use reqwest::{Client, ClientBuilder, Url};
 
 /// A client for `url`. Retries are the caller's business, and a proxy is never used for this machine.
 pub fn client(url: &str) -> reqwest::Result<Client> {
+    builder(url).build()
+}
+
+pub fn builder(url: &str) -> ClientBuilder {
     let mut builder = Client::builder()
         .user_agent(concat!("bidctl/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(10))
@@ -17,7 +21,7 @@ pub fn client(url: &str) -> reqwest::Result<Client> {
         // Loading the system's certificates is slow, and fails where there are none.
         builder = builder.tls_certs_only([]);
     }
-    builder.build()
+    builder
 }
 
 /// The innermost cause, which is the one that says what happened.

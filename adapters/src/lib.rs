@@ -6,6 +6,7 @@ pub mod http;
 pub mod llama;
 pub mod model;
 pub mod process;
+pub mod request;
 pub mod sandbox;
 pub mod search;
 pub mod socket;

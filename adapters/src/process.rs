@@ -67,7 +67,7 @@ pub async fn end_tree(tag: &str, supervisor: Option<u32>) {
 
 fn members(tag: &str, supervisor: Option<u32>) -> HashSet<Pid> {
     let mut system = System::new();
-    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always).with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
     let marker = OsString::from(format!("{TAG_VARIABLE}={tag}"));
     let processes = system.processes();
@@ -76,7 +76,7 @@ fn members(tag: &str, supervisor: Option<u32>) -> HashSet<Pid> {
     loop {
         let children =
             processes.values().filter(|process| process.parent().is_some_and(|parent| tree.contains(&parent)));
-        let new: Vec<_> = children.map(sysinfo::Process::pid).filter(|pid| !tree.contains(pid)).collect();
+        let new: Vec<_> = children.filter(|process| !outlives_runs(process.cmd())).map(sysinfo::Process::pid).filter(|pid| !tree.contains(pid)).collect();
         if new.is_empty() {
             break;
         }
@@ -85,4 +85,14 @@ fn members(tag: &str, supervisor: Option<u32>) -> HashSet<Pid> {
     let running = |pid: &Pid| processes.get(pid).is_some_and(|process| process.status() != ProcessStatus::Zombie);
     tree.retain(|pid| pid.as_u32() != std::process::id() && running(pid));
     tree
+}
+
+/// A run can start the Runner on demand. Neither that nor the supervisors of other runs are part of it.
+fn outlives_runs(argv: &[OsString]) -> bool {
+    let is_bidctl = |program: &OsString| std::env::current_exe().is_ok_and(|own| own.as_os_str() == program);
+    match argv {
+        [program, command, _] => command == "supervise" && is_bidctl(program),
+        [program, arguments @ ..] => arguments == ["runner", "serve", "--detach"] && is_bidctl(program),
+        [] => false,
+    }
 }

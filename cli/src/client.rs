@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
 
 use bid_adapters::socket::with_address;
-use bid_core::api::ErrorBody;
+use bid_core::api::{ErrorBody, Instruction, TaskView};
 use bid_core::config::{Config, Variables};
 use bid_core::{Code, Error, Home, IoContext, Result, TaskRef, limits};
 use http_body_util::{BodyExt, Full};
@@ -42,8 +42,20 @@ impl Client {
         self.exchange(self.connect_or_start().await?, Method::POST, route, body).await
     }
 
+    /// Moves a task on, and sends its secrets again in case the Runner has restarted.
+    pub async fn instruct(&self, id: &str, action: &str, instruction: Instruction) -> Result<TaskView> {
+        let (task, mut env) = (self.get::<TaskView>(&task_route(id, "")?).await?, self.variables()?);
+        env.inherit(&task.secrets);
+        self.post(&format!("/v1/tasks/{}{action}", task.id), &Instruction { env, ..instruction }).await
+    }
+
     /// A long wait. It outlasts a Runner that crashes, and respects one that was stopped.
     pub async fn follow<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        self.persist(async || self.get(route).await).await
+    }
+
+    /// For a request that is safe to repeat.
+    pub async fn persist<T>(&self, request: impl AsyncFn() -> Result<T>) -> Result<T> {
         let mut crashes = 0;
         loop {
             if !self.home.socket().exists() && !daemon::is_running(&self.home) {
@@ -53,7 +65,7 @@ impl Client {
                     "Tasks go on when it next starts: `bidctl runner start`.",
                 ));
             }
-            match self.get(route).await {
+            match request().await {
                 Err(error) if error.code == Code::RunnerUnreachable && crashes < 3 => crashes += 1,
                 result => return result,
             }

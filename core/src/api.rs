@@ -1,11 +1,13 @@
 //! What travels over the spool. These shapes are a public contract: fields may be added, never changed.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Permission, Variables};
+use crate::flow::{ActView, Decision};
 use crate::snapshot::FileChange;
 use crate::task::{Dispatcher, Question, Reason, Spend, State, Step, StepState, Usage};
 use crate::{Error, TaskId, TaskRef};
@@ -43,6 +45,11 @@ pub struct Submission {
     pub dispatcher: Dispatcher,
     pub images: Vec<PathBuf>,
     pub input_files: Vec<PathBuf>,
+    /// The prompt is a flow's file, and these are its inputs.
+    pub flow: bool,
+    pub inputs: BTreeMap<String, String>,
+    /// The text of an effects file.
+    pub effects: Option<String>,
     pub env: Variables,
 }
 
@@ -61,6 +68,50 @@ pub struct Instruction {
     /// The state to roll back to, such as `s3`.
     pub to: Option<String>,
     pub sandboxed_caller: bool,
+    /// The user's word on a step whose outcome is unknown.
+    pub happened: Option<bool>,
+    pub step: Option<String>,
+    pub output: Option<String>,
+    pub signal: Option<Signal>,
+    pub decision: Option<Decision>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Signal {
+    pub name: String,
+    /// Tells one signal from another of the same name.
+    pub key: String,
+    pub data: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct EffectCall {
+    pub name: String,
+    pub arguments: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct EffectView {
+    /// It had been called before, and this is what came of that.
+    pub repeated: bool,
+    #[serde(flatten)]
+    pub act: ActView,
+}
+
+/// A checkpoint or an inclusion proof, which are plain text.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Note {
+    pub text: String,
+}
+
+/// What the Runner finds when it checks a task's evidence itself.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct VerdictView {
+    pub verified: bool,
+    pub problem: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -93,6 +144,12 @@ pub struct TaskView {
     pub unapplied: bool,
     /// Whether `init` made it.
     pub checklist: bool,
+    pub flow: bool,
+    /// The effects that its agent may call.
+    pub callable: Vec<String>,
+    pub effects: Vec<ActView>,
+    /// The variables that its flow or effects need.
+    pub secrets: Vec<String>,
     pub permission: Permission,
     pub warnings: Vec<String>,
     pub usage: Usage,
@@ -119,6 +176,12 @@ pub enum Wait {
     },
     Question {
         id: String,
+    },
+    Approval {
+        step: String,
+    },
+    Signal {
+        name: String,
     },
     /// The journal cannot be written. The task goes on when it can.
     Storage {

@@ -35,6 +35,16 @@ impl Home {
         self.data.join("snapshots.db")
     }
 
+    /// Signs the journal's checkpoints.
+    pub fn audit_key(&self) -> PathBuf {
+        self.data.join("audit.key")
+    }
+
+    /// Approvers' own keys.
+    pub fn keys(&self) -> PathBuf {
+        self.data.join("keys")
+    }
+
     pub fn lock(&self) -> PathBuf {
         self.data.join("runner.lock")
     }
@@ -54,6 +64,14 @@ impl Home {
     /// Leases and output of a task's runs.
     pub fn runs(&self, task: TaskId) -> PathBuf {
         self.all_runs().join(task.to_string())
+    }
+
+    pub fn run(&self, task: TaskId, run: u32) -> PathBuf {
+        self.runs(task).join(run.to_string())
+    }
+
+    pub fn effect_run(&self, task: TaskId, run: u32) -> PathBuf {
+        self.runs(task).join(format!("effect-{run}"))
     }
 
     pub fn all_runs(&self) -> PathBuf {

@@ -1,14 +1,18 @@
 //! What BID decides and what it stores. Nothing here is async, opens a socket, starts a process or prints.
 
 pub mod api;
+pub mod audit;
 pub mod breakdown;
 pub mod config;
 mod digest;
 mod error;
+mod expression;
 mod files;
+pub mod flow;
 mod home;
 mod id;
 pub mod journal;
+pub mod keys;
 pub mod limits;
 pub mod snapshot;
 pub mod task;

@@ -4,6 +4,7 @@ use crate::{Code, Error, Result};
 
 pub const PROMPT_BYTES: usize = 100_000;
 pub const REQUEST_BYTES: usize = 1 << 20;
+pub const EVIDENCE_BYTES: usize = 512 << 20;
 pub const KEY_BYTES: usize = 256;
 pub const PLAN_ITEMS: usize = 500;
 

@@ -48,6 +48,11 @@ pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
+/// Counted from 1.
+pub fn line_at(source: &str, offset: usize) -> usize {
+    source.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}
+
 /// Whether `term` occurs in `text` other than inside a longer identifier.
 pub fn has_word(text: &str, term: &str) -> bool {
     let joins = |c: char| c.is_alphanumeric() || c == '_';

@@ -3,10 +3,12 @@
 mod api;
 mod checklist;
 mod commands;
+mod crash;
 mod driver;
 mod housekeeping;
 mod models;
 mod notifier;
+mod publisher;
 mod queue;
 mod records;
 mod serve;
@@ -20,6 +22,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bid_adapters::sandbox::{self, Strength};
+use bid_core::audit::{Notary, journal_key};
+use bid_core::config::Variables;
 use bid_core::journal::{Journal, Objects};
 use bid_core::snapshot::Workspace;
 use bid_core::task::Spec;
@@ -46,6 +50,8 @@ struct Runner {
     /// Moves on whenever any task changes. It starts at random, so that a restart counts as a change.
     version: watch::Sender<u64>,
     news: mpsc::UnboundedSender<notifier::News>,
+    /// Asks for a checkpoint to be published, with the variables to do it with.
+    publication: watch::Sender<Variables>,
     viewer: viewer::Viewer,
     stopping: watch::Sender<bool>,
 }
@@ -70,6 +76,10 @@ impl Runner {
         blocking(|| {
             work(&Workspace { root, objects: &self.objects, max_file_bytes, private: &self.private_paths(spec) })
         })
+    }
+
+    fn notarize<T>(&self, work: impl FnOnce(&Notary) -> Result<T>) -> Result<T> {
+        blocking(|| work(&Notary { journal: &self.journal, key: journal_key(&self.home)? }))
     }
 
     fn note_change(&self) {

@@ -11,7 +11,7 @@ use bid_core::{Code, Error, Home, IoContext, Result, create_private_dir};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Runner, api, driver, notifier, queue::Queue, viewer};
+use crate::{Runner, api, driver, notifier, publisher, queue::Queue, viewer};
 
 /// Runs until it is told to stop. `ready` is called once clients can connect.
 ///
@@ -41,12 +41,14 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         collection_due: Default::default(),
         version: tokio::sync::watch::Sender::new(uuid::Uuid::new_v4().as_u64_pair().0),
         news,
+        publication: Default::default(),
         viewer: Default::default(),
         stopping: Default::default(),
     });
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().map_err(Error::internal)?;
     runtime.spawn(notifier::run(runner.clone(), inbox));
+    runtime.spawn(publisher::run(runner.clone(), runner.publication.subscribe()));
     let result = runtime.block_on(run(runner, ready));
     // Threads that wait on a supervisor's lease would never join, and one may be in the middle of a write.
     // So the lock is held until the process is gone.

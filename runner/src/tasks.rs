@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex, Weak};
 
 use bid_core::api::{TaskView, Wait};
 use bid_core::config::Variables;
-use bid_core::journal::Entry;
+use bid_core::journal::{Entry, Listing};
 use bid_core::task::{Event, Spec, State, Task};
 use bid_core::{Code, Error, Result, TaskId, TaskRef};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::notifier::News;
-use crate::{Runner, blocking, lock};
+use crate::{Runner, blocking, crash, lock};
 
 /// A task stays in memory while anything holds its handle, and there is never more than one handle.
 #[derive(Default)]
@@ -69,9 +69,9 @@ impl Tasks {
         handle
     }
 
-    /// Keeps, in memory only, those of `variables` that the task's executors need.
+    /// Keeps, in memory only, those of `variables` that the task needs.
     pub fn keep_secrets(&self, id: TaskId, spec: &Spec, variables: &Variables) {
-        let needed = variables.only(spec.team.members().into_iter().flat_map(|executor| &executor.secrets));
+        let needed = variables.only(spec.secrets());
         lock(&self.secrets).entry(id).or_default().0.extend(needed.0);
     }
 
@@ -98,25 +98,39 @@ impl Runner {
     pub fn create(&self, id: TaskId, spec: Spec) -> Result<Arc<Handle>> {
         let task = Task::new(id, spec.clone(), Timestamp::now());
         let entry = Entry { number: 1, at: task.created, event: Event::Submitted(Box::new(spec)) };
-        self.journal.append(id, &[entry], &task.listing(&[]))?;
+        self.append(id, &[entry], &task.listing(&[]))?;
         self.write_brief(&task);
         self.note_change();
         self.task(id)
     }
 
+    fn append(&self, id: TaskId, entries: &[Entry], listing: &Listing) -> Result<()> {
+        crash::point();
+        self.journal.append(id, entries, listing).inspect(|()| crash::point())
+    }
+
     /// Appends the events that `decide` gives for the task as it is now. They take effect only once they are on disk.
     pub fn record(&self, handle: &Handle, decide: impl FnOnce(&Task) -> Result<Vec<Event>>) -> Result<()> {
+        self.record_at(handle, |task, _| decide(task))
+    }
+
+    /// For a decision that rests on the time, which must be the one that its entries bear.
+    pub fn record_at(&self, handle: &Handle, decide: impl FnOnce(&Task, Timestamp) -> Result<Vec<Event>>) -> Result<()> {
         blocking(|| {
             let mut task = lock(&handle.task);
             if handle.deleted.load(Ordering::Relaxed) {
                 return Err(Error::new(Code::UnknownTask, format!("{} was deleted", task.id), "Submit a new task."));
             }
-            let events = decide(&task)?;
+            let at = Timestamp::now();
+            let events = decide(&task, at)?;
+            if events.is_empty() {
+                return Ok(());
+            }
             let stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
-            let (listing, at) = (task.listing(&events), Timestamp::now());
+            let listing = task.listing(&events);
             let entries: Vec<_> =
                 (task.revision + 1..).zip(events).map(|(number, event)| Entry { number, at, event }).collect();
-            self.journal.append(handle.id, &entries, &listing)?;
+            self.append(handle.id, &entries, &listing)?;
             entries.into_iter().for_each(|entry| task.apply(entry));
             if task.state.is_final() {
                 lock(&self.tasks.secrets).remove(&handle.id);
@@ -128,11 +142,15 @@ impl Runner {
             if stops && let Some(news) = News::of(&task) {
                 self.news.send(news).ok();
             }
+            if stops {
+                self.publication.send_replace(task.spec.env.clone());
+            }
+            // Watchers read the task while they hold the channel.
+            drop(task);
+            handle.changed.send_replace(());
+            self.note_change();
             Ok(())
-        })?;
-        handle.changed.send_replace(());
-        self.note_change();
-        Ok(())
+        })
     }
 
     pub fn view(&self, handle: &Handle) -> TaskView {

@@ -4,12 +4,16 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent_output;
+mod approvals;
+mod audit;
 mod bad_input;
 mod chains;
 mod checks;
 mod crashes;
 mod doctor;
+mod effects;
 mod environments;
+mod flows;
 mod isolation;
 mod lookups;
 mod mcp;
@@ -28,6 +32,7 @@ mod sandbox;
 mod setup;
 mod supervision;
 mod support;
+mod sweep;
 mod teams;
 mod undo;
 mod viewer;

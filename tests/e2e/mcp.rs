@@ -117,6 +117,19 @@ fn nor_can_the_users_own_tasks_be_steered_beyond_it() {
 }
 
 #[test]
+fn a_flow_needs_approval_to_start_or_to_go_on() {
+    let (user, mut caller) = start("finish");
+    let file = user.file("flow.toml", "input.x = 'a'\nstep = [{ name = 'ask', question = { from = 'input.x' } }]");
+    let call = json!({"file": file, "inputs": {"x": "Go?"}});
+    caller.needs("flows", "flow", call.clone());
+    user.configure("mcp.allow", r#"["flows"]"#);
+    let id = caller.call("flow", call).id();
+    assert_eq!(user.ends(&id, "input_required")["question"]["text"], "Go?");
+    user.configure("mcp.allow", "[]");
+    caller.needs("flows", "respond", json!({"id": id, "input": "q1", "answer": "yes"}));
+}
+
+#[test]
 fn the_user_can_approve_one_call_on_the_desktop() {
     let (user, mut caller) = start("finish");
     user.configure("notifications.via", "osascript");

@@ -12,7 +12,12 @@ async function look(page, url, hostile) {
   const sees = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor({ state: "attached" });
   await page.goto(url);
   await sees(".callout", "Postgres: large");
-  assert.equal(await page.title(), "(1) BID");
+  assert.equal(await page.title(), "(2) BID");
+
+  await page.click("text=Payout");
+  await sees(".effects .badge", "○ lead");
+  await sees(".effects .badge", "unknown");
+  await sees(".callout", "Its evidence verifies");
 
   await page.click("text=Take a while");
   await sees(".timeline pre", "early words");

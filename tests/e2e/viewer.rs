@@ -71,6 +71,9 @@ fn in_a_browser_it_is_live_and_text_stays_text() {
     model.script(Worker, ["wrong", "poor", hostile].map(|text| write("a.txt", &format!("{text}\n"))));
     model.script(Reviewer, [format!("REWORK\nReason: {hostile}")]);
     user.runs(&[&format!("Change a.txt {hostile}"), "--check", "! grep wrong a.txt"], "completed");
+    let key = user.ok(&["approve", "keygen", "lead"])["key"].take();
+    let steps = "{ name = 'gate', approval.need = 1 }, { name = 'pay', run = ['sh', '-c', 'exit 75'], after = [] }";
+    user.ends(&user.flow(&format!("name = 'Payout'\napprovers = [{key}]\nstep = [{steps}]")), "needs_recovery");
     user.agent("asks", CHOICE);
     user.runs(&["Pick a store", "--executor", "asks"], "input_required");
     user.agent("slow", "echo early words; await go; finish");

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use bid_core::config::{Agent, AgentKind, Variables};
-use bid_core::task::{AgentLaunch, Fault, FaultKind, RunResult, Session, Usage};
+use bid_core::config::{Agent, AgentKind, Variables, environment};
+use bid_core::task::{Access, AgentLaunch, Fault, FaultKind, RunResult, Session, Usage};
 use bid_core::{Result, regex, text};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::process::Invocation;
 use message::Message;
@@ -31,6 +31,8 @@ pub struct Attachments<'a> {
     pub files: &'a [PathBuf],
     /// Where a message too long for a command line can be put.
     pub scratch: &'a Path,
+    /// The `bidctl` through which it calls the task's effects, if there are any.
+    pub effects: Option<&'a Path>,
 }
 
 impl Setting<'_> {
@@ -43,6 +45,9 @@ impl Setting<'_> {
             AgentKind::Claude if self.distrusts_folder => invocation.push(&["--setting-sources=user"]),
             _ => {}
         }
+        if let Some(bidctl) = attachments.effects.filter(|_| launch.access != Access::ReadOnly) {
+            self.offer_effects(&mut invocation, &bidctl.to_string_lossy());
+        }
         match self.agent.kind {
             AgentKind::Codex => codex::prepare(&mut invocation, self.agent, launch, attachments),
             AgentKind::Claude => claude::prepare(&mut invocation, self.agent, launch, attachments),
@@ -50,6 +55,23 @@ impl Setting<'_> {
             AgentKind::Command => {}
         }
         Ok(invocation)
+    }
+
+    /// A sandbox refuses the spool, so there it takes an MCP server.
+    fn offer_effects(&self, invocation: &mut Invocation, bidctl: &str) {
+        invocation.env.set("BIDCTL", bidctl);
+        let (arguments, names) = (json!(["mcp", "--effects"]), [environment::WHEREABOUTS, &[environment::TASK_ID, "XDG_DATA_HOME"]].concat());
+        match self.agent.kind {
+            AgentKind::Codex => {
+                let entry = format!(r#"command={},args={arguments},env_vars={},default_tools_approval_mode="approve",required=true"#, json!(bidctl), json!(names));
+                invocation.push(&["-c", &format!("mcp_servers.bid_effects={{{entry}}}")]);
+            }
+            AgentKind::Claude => {
+                invocation.option("--mcp-config", Some(json!({"mcpServers": {"bid_effects": {"command": bidctl, "args": arguments}}})));
+                invocation.option("--allowedTools", Some("mcp__bid_effects"));
+            }
+            AgentKind::Hermes | AgentKind::Command => {}
+        }
     }
 
     /// Deletes a session that one of our launches reported. Returns whether it is gone.

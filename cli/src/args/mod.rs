@@ -1,5 +1,6 @@
 //! The command line. It is a public contract: commands and flags may be added, never changed.
 
+pub mod flow;
 mod submit;
 mod task;
 
@@ -7,7 +8,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-pub use submit::{DEFAULT_PATH, Options, Place, Request, Workspace, current_project, parent_task};
+pub use submit::{DEFAULT_PATH, Options, Place, Request, Workspace, current_project, parent_task, read_file};
 pub use task::TaskCommand;
 
 /// Hand work to a local model or a coding agent, and walk away.
@@ -53,6 +54,20 @@ pub enum Command {
     /// Submit, follow and manage tasks
     #[command(subcommand)]
     Task(Box<TaskCommand>),
+    /// Run steps whose side effects happen at most once
+    #[command(subcommand)]
+    Flow(flow::FlowCommand),
+    /// Send a signal to a flow. It is applied once, however often it is sent
+    Signal(flow::Signal),
+    /// Sign an approval or a denial of a step
+    Approve(flow::Approve),
+    /// For a task's agent: call one of the task's effects
+    Effect(flow::Effect),
+    /// Prove what happened, and check such proofs
+    #[command(subcommand)]
+    Audit(flow::AuditCommand),
+    /// Kill the Runner in the middle of a payment, in a throwaway home
+    Demo,
     /// Control the background Runner, which otherwise starts on demand
     #[command(subcommand)]
     Runner(RunnerCommand),
@@ -93,11 +108,17 @@ pub enum Command {
     #[command(after_help = "Exit codes: 0 healthy, 1 warning, 2 unavailable")]
     Doctor,
     /// Serve the task commands over MCP, on standard input and output
-    Mcp,
+    Mcp {
+        /// Offer only the effects of the task that started this
+        #[arg(long, hide = true)]
+        effects: bool,
+    },
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
     #[command(name = bid_runner::supervisor::SUBCOMMAND, hide = true)]
     Supervise { folder: PathBuf },
+    #[command(name = bid_adapters::request::HELPER, hide = true)]
+    Request,
     #[command(name = bid_adapters::sandbox::HELPER, hide = true)]
     Confine {
         /// The policy, then the command. As one list, so that no word of the command is read as a flag of ours.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bid_core::api::Submission;
 use bid_core::config::{Permission, Variables, environment};
+use bid_core::flow::{Definition, Form};
 use bid_core::task::{Dispatcher, parse_steps};
 use bid_core::{Code, Error, IoContext, Result, TaskId, limits};
 use clap::Args;
@@ -59,6 +60,9 @@ pub struct Options {
     /// A YAML or JSON file of steps
     #[arg(long, value_name = "FILE")]
     steps: Option<PathBuf>,
+    /// A TOML file of side effects that the agent may call, each at most once
+    #[arg(long, value_name = "FILE")]
+    effects: Option<PathBuf>,
     /// Repeating a submission with the same key gives the same task
     #[arg(long)]
     key: Option<String>,
@@ -102,27 +106,25 @@ fn permission(text: &str) -> Result<Permission, &'static str> {
 }
 
 impl Options {
-    pub fn submission(self, prompt: String, env: Variables) -> Result<Submission> {
+    pub fn submission(self, prompt: String, mut env: Variables) -> Result<Submission> {
         let prompt = if prompt == "-" {
             read_bounded(std::io::stdin(), "standard input", limits::PROMPT_BYTES)?
         } else {
             prompt
         };
-        let read_steps = |path: &Path| {
-            parse_steps(&read_bounded(
-                std::fs::File::open(path).at("open", path)?,
-                &path.to_string_lossy(),
-                limits::REQUEST_BYTES,
-            )?)
+        let read_steps = |path: &Path| parse_steps(&read_file(path, limits::REQUEST_BYTES)?);
+        let read_effects = |path: &Path| {
+            let source = read_file(path, limits::PROMPT_BYTES)?;
+            env.inherit(Definition::parse_as(Form::Effects, &source, &path.to_string_lossy())?.secrets);
+            Ok(source)
         };
+        let effects = self.effects.as_deref().map(read_effects).transpose()?;
         let absolute = |paths: Vec<PathBuf>| {
             paths.iter().map(|path| std::path::absolute(path).at("resolve", path)).collect::<Result<_>>()
         };
         Ok(Submission {
             prompt,
             title: self.title,
-            dir: None,
-            managed: false,
             isolate: self.isolate,
             executor: self.executor,
             r#loop: self.looped,
@@ -137,13 +139,12 @@ impl Options {
             key: self.key,
             after: self.after.as_deref().map(str::parse).transpose()?,
             parent: parent_task(),
-            hold: false,
-            checklist: false,
-            sandboxed_caller: false,
             dispatcher: Dispatcher { platform: self.source_platform, session_id: self.session_id },
             images: absolute(self.images)?,
             input_files: absolute(self.input_files)?,
+            effects,
             env,
+            ..Submission::default()
         })
     }
 }
@@ -196,6 +197,10 @@ pub fn current_project() -> Result<PathBuf> {
         ));
     }
     Ok(here)
+}
+
+pub fn read_file(path: &Path, limit: usize) -> Result<String> {
+    read_bounded(std::fs::File::open(path).at("open", path)?, &path.to_string_lossy(), limit)
 }
 
 /// Stops reading at the limit, so endless input is refused at once.

@@ -83,7 +83,22 @@ pub enum TaskCommand {
         executor: String,
     },
     /// Continue a task that needs recovery from where it stopped
-    Recover { id: String },
+    #[command(group(ArgGroup::new("word")))]
+    Recover {
+        id: String,
+        /// The step whose outcome is unknown did happen, so go on from it
+        #[arg(long, group = "word")]
+        happened: bool,
+        /// It did not happen, so run it
+        #[arg(long, group = "word")]
+        not_happened: bool,
+        /// Which step, if several are unknown
+        #[arg(long, requires = "word")]
+        step: Option<String>,
+        /// What the step would have printed, for later steps that use it
+        #[arg(long, requires = "word", conflicts_with = "not_happened")]
+        output: Option<String>,
+    },
     /// Start a failed or closed task again, on the files as they are now
     Retry { id: String },
     /// End a live task and its processes. Its work is kept

@@ -66,13 +66,8 @@ async fn attend(client: &Client, view: &mut TaskView, live: &mut Live, asks: boo
         live.clear();
         output::note(&task::question(&question));
         let Some(answer) = read_line().await? else { return Ok(()) };
-        let instruction = Instruction {
-            answer: Some(answer),
-            input: Some(question.id),
-            env: client.variables()?,
-            ..Instruction::default()
-        };
-        *view = match client.post(&format!("/v1/tasks/{}/respond", view.id), &instruction).await {
+        let instruction = Instruction { answer: Some(answer), input: Some(question.id), ..Instruction::default() };
+        *view = match client.instruct(&view.id.to_string(), "/respond", instruction).await {
             Err(error) if matches!(error.code, Code::InvalidAnswer | Code::StaleInput) => {
                 output::note(&format!("{}. {}", error.message, error.hint));
                 client.get(&format!("/v1/tasks/{}", view.id)).await?

@@ -23,7 +23,7 @@ pub fn completions(shell: Shell) -> String {
     String::from_utf8_lossy(&script).into_owned()
 }
 
-fn confirm(question: &str, output: Output) -> Result<bool> {
+pub fn confirm(question: &str, output: Output) -> Result<bool> {
     if output.json || !std::io::stdin().is_terminal() {
         let hint = "Add --yes to go ahead, or --dry-run to see what would change.";
         return Err(Error::new(Code::ApprovalRequired, "there is no terminal to ask in", hint));

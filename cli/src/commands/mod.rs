@@ -1,4 +1,8 @@
+mod approve;
+mod audit;
 mod config;
+mod demo;
+pub mod flow;
 mod follow;
 mod install;
 mod probe;
@@ -12,6 +16,7 @@ use std::process::ExitCode;
 use bid_core::api::{Instruction, Removal, ViewerRequest};
 use bid_core::{Error, Home, Result};
 
+use crate::args::flow::FlowCommand;
 use crate::args::{Command, ModelCommand, RecordCommand, Request, RunnerCommand};
 use crate::client::Client;
 use crate::daemon;
@@ -37,6 +42,20 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
             done(block_on(probe::run(&client()?, executor, samples, output)))
         }
         Command::Task(command) => block_on(task::run(&client()?, *command, output)),
+        Command::Flow(FlowCommand::Run(request)) => {
+            let client = client()?;
+            block_on(async { follow::stay_with(&client, flow::submit(&client, request).await?, output).await })
+        }
+        Command::Flow(FlowCommand::Submit(request)) => {
+            done(output.show(&block_on(flow::submit(&client()?, request))?, |view| view.id.to_string()))
+        }
+        Command::Flow(FlowCommand::Init { file }) => done(flow::init(&file, output)),
+        Command::Flow(FlowCommand::Check(check)) => flow::check(&check, output),
+        Command::Signal(signal) => done(block_on(flow::signal(&client()?, signal, output))),
+        Command::Effect(effect) => block_on(flow::effect(&client()?, effect, output)),
+        Command::Approve(approve) => done(block_on(approve::run(&client()?, approve, output))),
+        Command::Audit(command) => done(block_on(audit::run(client, command, output))),
+        Command::Demo => demo::run(output),
         Command::Runner(RunnerCommand::Serve { detach }) => done(daemon::serve(Home::from_env()?, detach)),
         Command::Runner(RunnerCommand::Start) => done(block_on(runner::start(&client()?, output))),
         Command::Runner(RunnerCommand::Stop { cancel }) => done(block_on(runner::stop(&client()?, cancel, output))),
@@ -57,9 +76,13 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
         Command::Setup { consent, service } => done(block_on(install::setup(&client()?, &consent, service, output))),
         Command::Uninstall(flags) => done(block_on(install::uninstall(&client()?, &flags, output))),
         Command::Doctor => block_on(install::doctor(&client()?, output)),
-        Command::Mcp => done(block_on(crate::mcp::serve(client()?))),
+        Command::Mcp { effects } => done(block_on(crate::mcp::serve(client()?, effects))),
         Command::Completions { shell } => done(output::verbatim(&install::completions(shell))),
         Command::Supervise { folder } => done(bid_runner::supervisor::supervise(folder)),
+        Command::Request => {
+            let request = serde_json::from_reader(std::io::stdin()).map_err(Error::internal)?;
+            block_on(async { Ok(ExitCode::from(bid_adapters::request::send(&request).await as u8)) })
+        }
         Command::Confine { words } => {
             output::note(&bid_adapters::sandbox::enter(&words[0], &words[1..]).to_string());
             // As a shell reports a command that it could not run.

@@ -14,9 +14,7 @@ pub async fn run(client: &Client, command: TaskCommand, output: Output) -> Resul
         output.show(&view, |view| view.id.to_string())
     };
     let moved = async |id: &str, action: &str, instruction: Instruction| {
-        let view: TaskView =
-            client.post(&task_route(id, action)?, &Instruction { env: client.variables()?, ..instruction }).await?;
-        output.show(&view, task::headline)
+        output.show(&client.instruct(id, action, instruction).await?, task::headline)
     };
     let patched = async |id: &str, action: &str, dry_run: bool, paths: Vec<String>| {
         let view: PatchView =
@@ -71,7 +69,10 @@ pub async fn run(client: &Client, command: TaskCommand, output: Output) -> Resul
         TaskCommand::Reassign { id, executor } => {
             moved(&id, "/reassign", Instruction { executor: Some(executor), ..Instruction::default() }).await
         }
-        TaskCommand::Recover { id } => moved(&id, "/recover", Instruction::default()).await,
+        TaskCommand::Recover { id, happened, not_happened, step, output } => {
+            let happened = (happened || not_happened).then_some(happened);
+            moved(&id, "/recover", Instruction { happened, step, output, ..Instruction::default() }).await
+        }
         TaskCommand::Retry { id } => moved(&id, "/retry", Instruction::default()).await,
         TaskCommand::Dispatch { id } => moved(&id, "/dispatch", Instruction::default()).await,
         TaskCommand::Close { id } => {

@@ -56,6 +56,10 @@ impl<'a> Needs<'a> {
         Ok(())
     }
 
+    pub fn flows(&mut self) {
+        self.add(Privilege::Flows, "run a flow or effects, whose commands have no sandbox".into());
+    }
+
     fn unconfined(&mut self, name: &str) {
         self.add(Privilege::UnconfinedExecutors, format!("run {name}, which has no real safe mode"));
     }

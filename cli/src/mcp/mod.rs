@@ -19,12 +19,13 @@ const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-
 pub struct Session {
     client: Client,
     peer: Peer,
+    effects_only: bool,
     /// What the client said of itself when it connected.
     caller: RefCell<Value>,
 }
 
-pub async fn serve(client: Client) -> Result<()> {
-    let session = Rc::new(Session { client, peer: Peer::default(), caller: RefCell::default() });
+pub async fn serve(client: Client, effects_only: bool) -> Result<()> {
+    let session = Rc::new(Session { client, peer: Peer::default(), effects_only, caller: RefCell::default() });
     let respond = |method: String, params: Value| {
         let session = session.clone();
         async move { session.respond(&method, params).await }
@@ -43,9 +44,9 @@ impl Session {
                 Ok(json!({"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": info}))
             }
             "ping" => Ok(json!({})),
-            "tools/list" => Ok(json!({"tools": tools::list()})),
+            "tools/list" => Ok(json!({"tools": tools::list(self)})),
             "tools/call" => {
-                let tool = params["name"].as_str().and_then(|name| name.parse().ok());
+                let tool = params["name"].as_str().and_then(|name| name.parse().ok()).filter(|tool| tools::is_offered(self, *tool));
                 let tool =
                     tool.ok_or_else(|| (wire::INVALID_PARAMS, format!("there is no tool {}", params["name"])))?;
                 let result = tools::call(self, tool, &params).await;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bid_core::api::{Instruction, Submission, TaskView};
+use bid_core::api::{EffectCall, Instruction, Submission, TaskView};
 use bid_core::config::{Config, Permission, Privilege, Variables};
 use bid_core::task::{Answer, Dispatcher, Step};
 use bid_core::{Code, Error, Result, text};
@@ -15,6 +15,7 @@ use super::Session;
 use super::guard::Needs;
 use crate::args::{DEFAULT_PATH, current_project, parent_task};
 use crate::client::task_route;
+use crate::commands::flow;
 
 /// Clients give up on a call after about a minute.
 const LONGEST_WAIT: u64 = 50;
@@ -36,6 +37,8 @@ pub enum Tool {
     Close,
     Undo,
     Apply,
+    Flow,
+    Effect,
 }
 
 const WORK: &str = "executor checks steps title permission isolate manager worker reviewer escalate key after source_platform session_id";
@@ -57,6 +60,8 @@ impl Tool {
             Self::Close => ("End a live task. Its work is kept.", "id", ""),
             Self::Undo => ("Take a task's changes back.", "id", "dry_run"),
             Self::Apply => ("Merge an isolated task's changes into the project.", "id", "dry_run"),
+            Self::Flow => ("Start a flow file. It needs the user's approval.", "file", "dir inputs key title"),
+            Self::Effect => ("Call one of your task's effects. A repeat gives the first result.", "name", "arguments"),
         };
         let work = if matches!(self, Self::Submit | Self::Handoff) { WORK } else { "" };
         (description, required, [required, optional, work].into_iter().flat_map(str::split_whitespace).collect())
@@ -86,6 +91,10 @@ fn schema(argument: &str) -> Value {
         "wait_seconds" => ("integer", "Wait up to this long, at most 50, for it to end or need the user"),
         "answer" => ("string", "Text, a choice's label, or approve or deny"),
         "input" => ("string", "The question's id, such as q1"),
+        "file" => ("string", "The flow's TOML file"),
+        "inputs" => ("object", "Values, as text, for the flow's inputs"),
+        "name" => ("string", "As the task's brief lists it"),
+        "arguments" => ("object", "The effect's arguments, by name"),
         _ => ("boolean", "Only say what would change"),
     };
     let mut schema = json!({"type": kind, "description": description});
@@ -95,7 +104,11 @@ fn schema(argument: &str) -> Value {
     schema
 }
 
-pub fn list() -> Vec<Value> {
+pub fn is_offered(session: &Session, tool: Tool) -> bool {
+    if tool == Tool::Effect { parent_task().is_some() } else { !session.effects_only }
+}
+
+pub fn list(session: &Session) -> Vec<Value> {
     let entry = |tool: Tool| {
         let (description, required, arguments) = tool.describe();
         let properties: Map<_, _> = arguments.into_iter().map(|name| (name.to_owned(), schema(name))).collect();
@@ -104,7 +117,7 @@ pub fn list() -> Vec<Value> {
             json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
         json!({"name": tool.to_string(), "description": description, "inputSchema": input, "annotations": {"readOnlyHint": tool.only_reads()}})
     };
-    Tool::iter().map(entry).collect()
+    Tool::iter().filter(|tool| is_offered(session, *tool)).map(entry).collect()
 }
 
 #[derive(Default, Deserialize)]
@@ -119,6 +132,9 @@ struct Arguments {
     answer: String,
     input: Option<String>,
     dry_run: bool,
+    file: PathBuf,
+    name: String,
+    arguments: Map<String, Value>,
     /// The rest have the same names in a submission.
     #[serde(flatten)]
     work: Map<String, Value>,
@@ -148,6 +164,9 @@ pub async fn call(session: &Session, tool: Tool, params: &Value) -> Result<Value
     if tool.only_reads() {
         return read(session, tool, &arguments).await;
     }
+    if tool == Tool::Effect {
+        return Ok(json!(flow::call_effect(client, &EffectCall { name: arguments.name, arguments: arguments.arguments }).await?));
+    }
     let config = Config::load(&client.home.config)?;
     let env = Variables::of_submitter(&config);
     let mut needs = Needs::new(session, &config, &env);
@@ -157,15 +176,22 @@ pub async fn call(session: &Session, tool: Tool, params: &Value) -> Result<Value
     let roles =
         [&submission.executor, &submission.manager, &submission.worker, &submission.reviewer, &submission.escalate];
     roles.into_iter().flatten().try_for_each(|name| needs.executor(name))?;
-    if tool == Tool::Submit {
-        needs.executor(submission.executor.get_or_insert(config.default_executor.clone()))?;
+    if matches!(tool, Tool::Submit | Tool::Flow) {
+        if tool == Tool::Flow {
+            let Submission { prompt, env, .. } = flow::submission(client, &arguments.file)?;
+            (submission.prompt, submission.env, submission.flow) = (prompt, env, true);
+            needs.flows();
+        } else {
+            needs.executor(submission.executor.get_or_insert(config.default_executor.clone()))?;
+        }
         // Never the config's default, which the user chose for their own tasks.
         needs.permission(*submission.permission.get_or_insert(Permission::Safe));
         submission.managed = arguments.dir.as_deref() == Some(Path::new(DEFAULT_PATH));
         if !submission.managed {
             needs.folder(submission.dir.insert(real_folder(arguments.dir.map(|dir| env.expand(&dir)))?));
         }
-        needs.approve(session, &submission.prompt).await?;
+        let inputs: String = submission.inputs.iter().map(|(name, value)| format!("\n{name} = {value}")).collect();
+        needs.approve(session, &format!("{}{inputs}", submission.prompt)).await?;
         return client.post("/v1/tasks", &submission).await;
     }
 
@@ -183,6 +209,9 @@ pub async fn call(session: &Session, tool: Tool, params: &Value) -> Result<Value
     }
     if !matches!(tool, Tool::Close | Tool::Undo | Tool::Apply) && answer != Some(Answer::Denied) {
         needs.permission(submission.permission.unwrap_or(task.permission));
+        if task.flow || !task.callable.is_empty() {
+            needs.flows();
+        }
         if submission.executor.is_none() {
             needs.team(&task);
             // A handoff reads its team's settings afresh.
@@ -201,6 +230,7 @@ pub async fn call(session: &Session, tool: Tool, params: &Value) -> Result<Value
         return client.post(&route, &submission).await;
     }
     let Arguments { answer, input, dry_run, .. } = arguments;
+    submission.env.inherit(&task.secrets);
     let instruction = Instruction {
         env: submission.env,
         answer: Some(answer),
@@ -258,12 +288,8 @@ async fn read(session: &Session, tool: Tool, arguments: &Arguments) -> Result<Va
         }
         Ok(())
     };
-    tokio::time::timeout(Duration::from_secs(arguments.wait_seconds.min(LONGEST_WAIT)), wait).await.unwrap_or(Ok::<
-        _,
-        Error,
-    >(
-        ()
-    ))?;
+    let waited: Result<Result<()>, _> = tokio::time::timeout(Duration::from_secs(arguments.wait_seconds.min(LONGEST_WAIT)), wait).await;
+    waited.unwrap_or(Ok(()))?;
     task.files.truncate(100);
     Ok(json!(task))
 }

@@ -2,6 +2,7 @@
 
 use bid_core::api::LogRecord;
 use bid_core::breakdown::{LoopEvent, Observation, Verdict};
+use bid_core::flow::{EffectEvent, Witness};
 use bid_core::snapshot::{Change, summarize};
 use bid_core::task::{Answer, Event, Program, Resumption};
 
@@ -53,7 +54,33 @@ fn describe(event: &Event) -> Option<(String, String)> {
         Event::RolledBack { to } => plain(format!("rolled back to s{to}")),
         Event::SessionsDeleted => plain("agent sessions deleted".into()),
         Event::Loop(event) => describe_loop(event),
+        Event::Effect(event) => Some(describe_effect(event)),
     }
+}
+
+fn describe_effect(event: &EffectEvent) -> (String, String) {
+    let title = match event {
+        EffectEvent::Began { act, label, work, .. } => return (format!("act {act} is {label}"), work.to_string()),
+        EffectEvent::Skipped { label, .. } => format!("{label} is skipped"),
+        EffectEvent::Looped { label, again, .. } => format!("{label} {}", if *again { "loops back" } else { "leaves its loop" }),
+        EffectEvent::Decided { act, decision } => {
+            format!("act {act}: {} by {}", if decision.approved { "approved" } else { "denied" }, decision.approver)
+        }
+        EffectEvent::Tallied { act, approved } => format!("act {act}: has its approvals, from {}", approved.join(", ")),
+        EffectEvent::Claimed { act, reconciles: true, .. } => format!("act {act}: its reconciler is asked"),
+        EffectEvent::Claimed { act, .. } => format!("act {act}: claimed"),
+        EffectEvent::Delegated { act, task } => format!("act {act}: is task {task}"),
+        EffectEvent::Ended { act, ending } => {
+            // A program's own output has been shown as it came.
+            let said = if matches!(ending.by, Witness::Program | Witness::Reconciler) { "" } else { &ending.output };
+            let how = ending.detail.lines().next().unwrap_or_default();
+            return (format!("act {act}: {}, on the word of the {}", ending.verdict, ending.by), format!("{how}\n{said}"));
+        }
+        EffectEvent::Signalled { name, data, .. } => return (format!("signal {name}"), data.clone()),
+        EffectEvent::Faulted { reason, summary } => return (format!("the flow goes no further ({reason})"), summary.clone()),
+        EffectEvent::Changed { changes } => return ("files changed".into(), files(changes)),
+    };
+    (title, String::new())
 }
 
 fn describe_loop(event: &LoopEvent) -> Option<(String, String)> {

@@ -1,8 +1,9 @@
 //! Tasks as text.
 
 use bid_core::api::{Completion, PatchView, StateView, StepView, TaskView, Wait};
+use bid_core::flow::{ActState, ActView};
 use bid_core::snapshot::FileChange;
-use bid_core::task::{Question, QuestionKind, State, StepState};
+use bid_core::task::{Question, QuestionKind, Reason, State, StepState};
 use bid_core::text::one_line;
 
 const FILES_SHOWN: usize = 40;
@@ -24,7 +25,9 @@ fn waiting(wait: &Wait) -> String {
         Wait::Queue { behind: Some(id) } => format!("queued behind {id}"),
         Wait::Queue { behind: None } => "queued".into(),
         Wait::Task { id } => format!("waiting for {id} to complete"),
-        Wait::Timer { until } => format!("waiting for a usage limit, until {until:.0}"),
+        Wait::Timer { until } => format!("waiting until {until:.0}"),
+        Wait::Approval { step } => format!("waiting for approval of {step}"),
+        Wait::Signal { name } => format!("waiting for the signal {name}"),
         Wait::Question { id } => format!("waiting for your answer to {id}"),
         Wait::Storage { message } => format!("paused: {message}"),
     }
@@ -38,6 +41,8 @@ pub fn step(step: &StepView) -> String {
         StepState::Done => 'x',
         StepState::Failed => '!',
         StepState::Blocked => '?',
+        StepState::Skipped => '/',
+        StepState::Undone => '<',
     };
     format!("  [{mark}] {}. {}", step.id, one_line(&step.description, 100))
 }
@@ -49,6 +54,8 @@ pub fn status(view: &TaskView) -> String {
     ];
     lines.extend(view.steps.iter().map(step));
     lines.extend(view.activity.iter().map(|activity| format!("  Now: {}", one_line(activity, 100))));
+    let is_news = |act: &&ActView| !view.flow || matches!(act.state, ActState::AwaitingApproval | ActState::Unknown);
+    lines.extend(view.effects.iter().filter(is_news).map(effect));
     lines.extend(view.summary.iter().map(|summary| format!("\n{summary}")));
     if view.files_changed > 0 {
         lines.push(format!("\nFiles changed{}:", if view.unapplied { " in its private copy" } else { "" }));
@@ -71,6 +78,11 @@ pub fn status(view: &TaskView) -> String {
     lines.join("\n")
 }
 
+fn effect(act: &ActView) -> String {
+    let gate = act.gate.as_ref().map(|gate| format!(" ({gate})")).unwrap_or_default();
+    format!("  {} is {}: {}{gate}", act.step, act.state, act.action)
+}
+
 fn usage(view: &TaskView) -> String {
     let usage = view.usage;
     let tokens = if usage.input_tokens > 0 {
@@ -85,6 +97,11 @@ fn next_command(view: &TaskView) -> Option<String> {
     let id = view.id;
     match (view.state, &view.question) {
         (_, Some(question)) => Some(format!("task respond {id} ANSWER --input {}", question.id)),
+        (State::InputRequired, None) => Some(format!("approve {id}, or with --deny")),
+        (State::NeedsRecovery, _) if view.reason == Some(Reason::EffectUnknown) => {
+            Some(format!("task recover {id} --happened, or --not-happened"))
+        }
+        (State::Failed, _) if view.flow => Some(format!("task logs {id}")),
         (State::NeedsRecovery, _) => Some(format!("task recover {id}")),
         (State::Pending | State::Failed, _)
             if view.checklist && !matches!(view.waiting_on, Some(Wait::Queue { .. })) =>
@@ -102,7 +119,7 @@ fn next_command(view: &TaskView) -> Option<String> {
 pub fn question(question: &Question) -> String {
     let options = (1..)
         .zip(&question.options)
-        .map(|(number, option)| format!("\n  {number}. {}: {}", option.label, option.description));
+        .map(|(number, option)| format!("\n  {number}. {}: {}", option.label, option.description).trim_end_matches([':', ' ']).to_owned());
     let how = match question.kind {
         QuestionKind::Message | QuestionKind::Choice => options.collect(),
         QuestionKind::Permission => {

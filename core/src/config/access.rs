@@ -17,6 +17,7 @@ pub enum Privilege {
     UnconfinedExecutors,
     PermissionAnswers,
     AnyFolder,
+    Flows,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -47,5 +48,20 @@ pub struct NotificationSettings {
 impl Default for NotificationSettings {
     fn default() -> Self {
         Self { via: Notifier::Auto, dialog_timeout: nonzero!(300) }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuditSettings {
+    /// A program that is given checkpoints on its standard input.
+    pub publish: Vec<String>,
+    /// The least time between two of them.
+    pub publish_interval: NonZeroU32,
+}
+
+impl Default for AuditSettings {
+    fn default() -> Self {
+        Self { publish: Vec::new(), publish_interval: nonzero!(60) }
     }
 }

@@ -48,6 +48,9 @@ pub const DESKTOP: &[&str] = &["DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"];
 /// Tells a program which task it works for, and so which task dispatches any that it submits.
 pub const TASK_ID: &str = "BID_TASK_ID";
 
+/// So that a bidctl which a task's program runs reaches the same Runner.
+pub const WHEREABOUTS: &[&str] = &["BID_HOME", "BID_RUNNER_SPOOL"];
+
 /// The variables that change a task's settings.
 const SETTINGS: &[&str] = &[
     "BID_MODEL_ENDPOINT",
@@ -120,7 +123,21 @@ impl Variables {
     }
 
     pub fn of_submitter(config: &Config) -> Self {
-        Self::names(config).filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
+        let mut variables = Self::default();
+        variables.inherit(Self::names(config));
+        variables
+    }
+
+    /// All that a task's settings are read from, and that may be stored.
+    pub fn storable(&self) -> Self {
+        let agents = [AgentKind::Codex, AgentKind::Claude, AgentKind::Hermes].map(AgentKind::setup_variables);
+        self.only(agents.into_iter().chain([COMMON, DESKTOP, SETTINGS]).flatten())
+    }
+
+    /// Adds those of `names` that this process has.
+    pub fn inherit(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) {
+        let pair = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
+        self.0.extend(names.into_iter().filter_map(|name| pair(name.as_ref())));
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

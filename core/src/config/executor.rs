@@ -120,6 +120,8 @@ pub struct Executor {
 pub enum Backend {
     Model(Model),
     Agent(Agent),
+    /// BID itself, following a definition.
+    Flow,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -170,10 +172,15 @@ pub struct Agent {
 }
 
 impl Executor {
+    pub fn flow() -> Self {
+        let (max_parallel, timeout, idle_timeout, api_key_env, api_key_file, secrets) = Default::default();
+        Self { name: "flow".into(), max_parallel, timeout, idle_timeout, api_key_env, api_key_file, secrets, backend: Backend::Flow }
+    }
+
     pub fn agent(&self) -> Option<&Agent> {
         match &self.backend {
             Backend::Agent(agent) => Some(agent),
-            Backend::Model(_) => None,
+            Backend::Model(_) | Backend::Flow => None,
         }
     }
 

@@ -14,7 +14,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use access::{McpSettings, NotificationSettings, Notifier, Privilege};
+pub use access::{AuditSettings, McpSettings, NotificationSettings, Notifier, Privilege};
 pub use edit::edit;
 pub use environment::Variables;
 pub use executor::{Agent, AgentKind, Backend, Executor, ExecutorEntry, Kind, LocalServer, Model, Source};
@@ -40,6 +40,7 @@ pub struct Config {
     pub snapshots: SnapshotSettings,
     pub repo_context: RepoContextSettings,
     pub search: SearchSettings,
+    pub audit: AuditSettings,
     pub mcp: McpSettings,
     pub notifications: NotificationSettings,
     pub executor: BTreeMap<String, ExecutorEntry>,
@@ -59,6 +60,7 @@ impl Default for Config {
             snapshots: SnapshotSettings::default(),
             repo_context: RepoContextSettings::default(),
             search: SearchSettings::default(),
+            audit: AuditSettings::default(),
             mcp: McpSettings::default(),
             notifications: NotificationSettings::default(),
             executor: BTreeMap::new(),
@@ -131,7 +133,7 @@ fn parse_toml<T: DeserializeOwned>(source: &str, path: &Path) -> Result<T> {
 }
 
 fn invalid(source: &str, path: &Path, offset: Option<usize>, problem: &str) -> Error {
-    let line = source.bytes().take(offset.unwrap_or(0)).filter(|&byte| byte == b'\n').count() + 1;
+    let line = text::line_at(source, offset.unwrap_or(0));
     let message = format!("{} line {line}: {problem}", path.display());
     Error::new(Code::InvalidConfig, message, "Correct that line. docs/configuration.md lists every setting.")
 }

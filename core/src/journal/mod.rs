@@ -5,6 +5,7 @@
 
 mod database;
 mod objects;
+mod tree;
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use database::Database;
 pub use objects::{Batch, Objects};
+pub use tree::Leaf;
 
 use crate::task::{Event, State};
 use crate::{Code, Digest, Error, Result, TaskCode, TaskId, TaskRef};
@@ -22,6 +24,7 @@ const MIGRATIONS: &[&str] = &["
     CREATE TABLE entries (
         position INTEGER PRIMARY KEY, task TEXT NOT NULL, number INTEGER NOT NULL, body BLOB NOT NULL,
         UNIQUE (task, number));
+    CREATE TABLE hashes (position INTEGER PRIMARY KEY, hash BLOB NOT NULL);
     CREATE TABLE blobs (task TEXT NOT NULL, digest BLOB NOT NULL, bytes BLOB NOT NULL, UNIQUE (task, digest));
     CREATE TABLE tasks (
         position INTEGER PRIMARY KEY, code TEXT NOT NULL, iteration INTEGER NOT NULL, key BLOB UNIQUE,
@@ -53,6 +56,18 @@ pub struct Entry {
     pub event: Event,
 }
 
+impl Entry {
+    /// From its exact bytes and its content's, if they are those of entry `number` of `task`.
+    pub(crate) fn read(task: TaskId, number: u32, body: &[u8], content: Option<&[u8]>) -> Result<Self, String> {
+        let faulty = |cause: &dyn std::fmt::Display| format!("entry {number} of {task} {cause}");
+        let body: Body = serde_json::from_slice(body).map_err(|_| faulty(&"is unreadable"))?;
+        let is_named = |bytes: &&[u8]| (body.task, body.number, body.content) == (task, number, Some(Digest::of(bytes)));
+        let content = content.filter(is_named).ok_or_else(|| faulty(&"is missing or altered"))?;
+        let event = serde_json::from_slice(content).map_err(|error| faulty(&format!("is unreadable: {error}")))?;
+        Ok(Self { number, at: body.at, event })
+    }
+}
+
 /// What the index keeps of a task, so that it can be found without replaying every task.
 pub struct Listing {
     pub state: State,
@@ -74,6 +89,7 @@ impl Journal {
     pub fn examine(path: &Path, snapshots: &Path) -> Result<usize> {
         Database::examine(snapshots, objects::MIGRATIONS.len())?;
         let Some(journal) = Database::examine(path, FORMAT)?.map(Self) else { return Ok(0) };
+        journal.examine_tree()?;
         journal.list(None, None, u32::MAX)?.into_iter().map(|task| Ok(journal.entries(task, 0)?.len())).sum()
     }
 
@@ -94,7 +110,7 @@ impl Journal {
         self.0.with(|db| {
             let change = db.transaction()?;
             for (number, body, digest, content) in &rows {
-                change.prepare_cached(INSERT_ENTRY)?.execute(params![id, number, body])?;
+                tree::insert(&change, task, *number, body)?;
                 let mut blob = change.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)")?;
                 blob.execute(params![id, digest.0, content])?;
             }
@@ -121,13 +137,7 @@ impl Journal {
             .collect()
         })?;
         let read = |(number, (body, content)): (u32, (Vec<u8>, Option<Vec<u8>>))| {
-            let damaged = |cause: &dyn std::fmt::Display| self.0.damaged(format!("entry {number} of {task} {cause}"));
-            let body: Body = serde_json::from_slice(&body).map_err(|_| damaged(&"is unreadable"))?;
-            let content = content.filter(|bytes| body.number == number && body.content == Some(Digest::of(bytes)));
-            let content = content.ok_or_else(|| damaged(&"is missing or altered"))?;
-            let event =
-                serde_json::from_slice(&content).map_err(|error| damaged(&format!("is unreadable: {error}")))?;
-            Ok(Entry { number, at: body.at, event })
+            Entry::read(task, number, &body, content.as_deref()).map_err(|fault| self.0.damaged(fault))
         };
         (after + 1..).zip(rows).map(read).collect()
     }
@@ -190,7 +200,7 @@ impl Journal {
         self.0.with(|db| {
             let change = db.transaction()?;
             for (task, number, body) in &tombstones {
-                change.execute(INSERT_ENTRY, params![task.to_string(), number, body])?;
+                tree::insert(&change, *task, *number, body)?;
                 change.execute("DELETE FROM blobs WHERE task = ?", [task.to_string()])?;
                 change.execute(
                     "UPDATE tasks SET state = ?, unsettled = 0, key = NULL, workspace = NULL WHERE code = ? AND iteration = ?",
@@ -215,8 +225,6 @@ impl Journal {
         rows.into_iter().map(id).collect()
     }
 }
-
-const INSERT_ENTRY: &str = "INSERT INTO entries (task, number, body) VALUES (?, ?, ?)";
 
 fn folder_key(folder: &Path) -> [u8; 32] {
     Digest::of(folder.as_os_str().as_encoded_bytes()).0

@@ -10,6 +10,10 @@ pub const RECOVERY: &str = "Your last run was interrupted. Look at what is alrea
 pub const SESSION_LOST: &str = "Your earlier session on this task could not be resumed, so this is a new one. \
     Some of the work may already be in the folder.";
 
+const EFFECTS: &str = "\n\nDo these things only through BID, which does each at most once. Use the `effect` tool of the \
+    bid_effects server, or without that tool run `\"$BIDCTL\" effect NAME ARGUMENT=VALUE`. Calling one again gives its \
+    first result. If one is awaiting approval or unknown, end your turn: you are resumed once that is settled.";
+
 pub fn brief(task: &Task) -> String {
     let spec = &task.spec;
     let mut brief = format!("# Task {}\n\n{}\n", task.id, spec.request());
@@ -32,6 +36,13 @@ impl Spec {
         let mut request = self.prompt.trim().to_owned();
         for path in self.input_files.iter().chain(&self.images) {
             request += &format!("\nInput file: {}", path.display());
+        }
+        if let Some(declared) = self.effects.as_deref().filter(|declared| !declared.is_flow()) {
+            request += EFFECTS;
+            for effect in &declared.definition.steps {
+                let about = effect.description.as_ref().map(|words| format!(": {words}")).unwrap_or_default();
+                request += &format!("\n- {}({}){about}", effect.name, effect.arguments.join(", "));
+            }
         }
         if let Some(previous) = &self.previous {
             let files: Vec<_> = previous.files.iter().map(|file| format!("{} ({})", file.path, file.change)).collect();

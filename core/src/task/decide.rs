@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::{Answer, Event, Exit, Outcome, Program, Reason, RunResult, State, Task, Team, job};
 use crate::breakdown::{self, Edit, LoopEvent, ModelRequest, Query};
 use crate::snapshot::{Change, reversed};
-use crate::{Digest, TaskId};
+use crate::{Digest, TaskId, flow};
 
 #[derive(Debug)]
 pub enum Action {
@@ -24,6 +24,8 @@ pub enum Action {
     Launch(Program),
     /// Start the claimed run if it never started, and wait for its end.
     AwaitRun,
+    /// Make the moves that its effects allow, carry out their claims, and wait for what they wait for.
+    Attend,
     /// Write the claimed patch.
     ApplyPatch,
     /// Claim these changes, where the files still hold what the task left.
@@ -77,6 +79,9 @@ pub fn decide(task: &Task, now: Timestamp) -> Action {
     }
     if running && task.run.is_some() {
         return Action::AwaitRun;
+    }
+    if let Some(action) = flow::decide(task, now) {
+        return action;
     }
     if task.closing {
         return Action::Stop(Outcome::new(

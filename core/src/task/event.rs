@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Answer, Outcome, Patch, Run, RunResult, Spec, State, Team};
 use crate::Digest;
 use crate::breakdown::LoopEvent;
+use crate::flow::EffectEvent;
 use crate::snapshot::{Change, RelPath};
 
 #[derive(Debug, Clone, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -45,6 +46,13 @@ pub enum Event {
     },
     SessionsDeleted,
     Loop(LoopEvent),
+    Effect(EffectEvent),
+}
+
+impl From<EffectEvent> for Event {
+    fn from(event: EffectEvent) -> Self {
+        Self::Effect(event)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -59,6 +67,7 @@ impl Event {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Loop(event) => event.into(),
+            Self::Effect(event) => event.into(),
             other => other.into(),
         }
     }

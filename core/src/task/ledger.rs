@@ -1,5 +1,7 @@
 //! Every change that a task made to files, in order. Diff, rework, undo and apply all read this.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::snapshot::{Change, RelPath, net};
@@ -63,6 +65,13 @@ impl Ledger {
 
     pub fn unapplied(&self) -> Vec<Change> {
         self.since(self.applied_up_to)
+    }
+
+    /// A flow and a task of its own can both have seen the same change.
+    pub fn unseen(&self, mut changes: Vec<Change>) -> Vec<Change> {
+        let latest: HashMap<_, _> = self.changes.iter().map(|change| (&change.path, change)).collect();
+        changes.retain(|change| latest.get(&change.path) != Some(&change));
+        changes
     }
 
     pub(super) fn add(&mut self, changes: Vec<Change>, forbidden: bool) {

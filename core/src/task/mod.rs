@@ -34,6 +34,7 @@ pub use steps::{Step, parse_steps, validate_steps};
 
 use crate::breakdown::{Breakdown, LoopEvent, Verdict};
 use crate::config::Executor;
+use crate::flow::{EffectEvent, Progress};
 use crate::journal::{Entry, Listing};
 use crate::snapshot::Change;
 use crate::{Digest, Error, Result, TaskId};
@@ -65,6 +66,7 @@ pub struct Task {
     pub questions: u32,
     pub final_message: Option<String>,
     pub breakdown: Breakdown,
+    pub effects: Progress,
     pub history: History,
     /// Whether the user has set it going since it was submitted.
     pub released: bool,
@@ -97,6 +99,7 @@ impl Task {
             questions: 0,
             final_message: None,
             breakdown: Breakdown::default(),
+            effects: Progress::default(),
             history: History::default(),
             released: false,
             starts_over: false,
@@ -142,6 +145,10 @@ impl Task {
             Event::CloseRequested => self.closing = true,
             Event::Stopped { outcome, snapshot } => self.stop(outcome, snapshot),
             Event::Resumed(how) => self.resume(how),
+            Event::Responded { question, answer: Answer::Text(text) } if self.spec.flow().is_some() => {
+                self.outcome = None;
+                self.effects.answer(&question, &text, at);
+            }
             Event::Responded { answer, .. } => {
                 if let Some(question) = self.outcome.take().and_then(|outcome| outcome.question) {
                     self.job.answer = Some((question, answer));
@@ -164,6 +171,12 @@ impl Task {
                 }
             }
             Event::SessionsDeleted => self.sessions.clear(),
+            Event::Effect(EffectEvent::Changed { changes }) => self.ledger.add(changes, false),
+            Event::Effect(event) => {
+                if let Some(declared) = &self.spec.effects {
+                    self.effects.apply(declared, event, at);
+                }
+            }
             Event::Loop(event) => {
                 if let (LoopEvent::Answered(reply), Some(talk)) = (&event, &self.breakdown.talk) {
                     self.charge(talk.role, &reply.usage);
@@ -198,9 +211,10 @@ impl Task {
 
     fn stop(&mut self, outcome: Outcome, snapshot: Option<Digest>) {
         self.snapshots.extend(snapshot);
-        self.questions += u32::from(outcome.question.is_some());
+        // A flow stops at the same question again, whenever another branch has moved.
+        self.questions += u32::from(outcome.question.as_ref().is_some_and(|asked| asked.id != format!("q{}", self.questions)));
         self.job.note_stop(&outcome);
-        self.spec.held |= outcome.state == State::Pending && outcome.retry_at.is_none();
+        self.spec.held |= self.spec.checklist && outcome.state == State::Pending && outcome.retry_at.is_none();
         if outcome.state.is_final() {
             (self.closing, self.run) = (false, None);
             // Part of it may have been written, and undo must know.
@@ -213,6 +227,9 @@ impl Task {
         (self.outcome, self.released) = (None, true);
         // A task that was closed before its dispatch starts when it is retried.
         self.spec.held &= matches!(how, Resumption::Reassign(_)) && !self.spec.checklist;
+        if let Some(declared) = &self.spec.effects {
+            self.effects.resume(declared, !matches!(how, Resumption::Recover));
+        }
         match how {
             Resumption::Recover => return,
             Resumption::Retry => {

@@ -49,6 +49,15 @@ pub enum Reason {
     PermissionAlreadyFull,
     BudgetExhausted,
 
+    ApprovalNeeded,
+    ApprovalDenied,
+    ApprovalExpired,
+    StepFailed,
+    ExpressionFailed,
+    LoopExhausted,
+    EffectUnknown,
+    UndoFailed,
+
     ModelUnreachable,
     ModelTimeout,
     ModelRejected,
@@ -108,6 +117,8 @@ pub enum StepState {
     Done,
     Failed,
     Blocked,
+    Skipped,
+    Undone,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

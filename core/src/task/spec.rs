@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{State, Step};
 use crate::config::{Executor, Permission, Settings, Variables};
+use crate::flow::Declared;
 use crate::snapshot::FileChange;
 use crate::{Digest, TaskId, text};
 
@@ -43,11 +44,23 @@ pub struct Spec {
     pub images: Vec<PathBuf>,
     pub input_files: Vec<PathBuf>,
     pub previous: Option<Previous>,
+    /// Its flow, or the effects that its agent may call.
+    pub effects: Option<Box<Declared>>,
 }
 
 impl Spec {
     pub fn workdir(&self) -> &Path {
         self.copy.as_deref().unwrap_or(&self.dir)
+    }
+
+    pub fn flow(&self) -> Option<&Declared> {
+        self.effects.as_deref().filter(|declared| declared.is_flow())
+    }
+
+    /// The names of the variables that it needs, and that are kept only in memory.
+    pub fn secrets(&self) -> impl Iterator<Item = &String> {
+        let of_executors = self.team.members().into_iter().flat_map(|executor| &executor.secrets);
+        of_executors.chain(self.effects.iter().flat_map(|declared| &declared.secrets))
     }
 
     pub fn headline(&self) -> String {

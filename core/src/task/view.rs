@@ -22,6 +22,7 @@ impl Task {
             command: command.clone(),
             passed: self.checks.get(position).map(super::CheckResult::passed),
         };
+        let callable = spec.effects.iter().filter(|declared| !declared.is_flow());
         TaskView {
             id: self.id,
             title: spec.headline(),
@@ -37,7 +38,7 @@ impl Task {
             question: self.question().cloned(),
             steps: self.step_views(),
             activity: (self.state == State::Running).then(|| self.activity()),
-            completion: (self.state == State::Completed).then_some(if verified {
+            completion: (self.state == State::Completed && spec.flow().is_none()).then_some(if verified {
                 Completion::Verified
             } else {
                 Completion::Declared
@@ -51,6 +52,10 @@ impl Task {
             copy: spec.copy.clone(),
             unapplied: self.has_unapplied_work(),
             checklist: spec.checklist,
+            flow: spec.flow().is_some(),
+            callable: callable.flat_map(|declared| &declared.definition.steps).map(|step| step.name.clone()).collect(),
+            effects: spec.effects.iter().flat_map(|declared| self.effects.views(declared)).collect(),
+            secrets: spec.effects.iter().flat_map(|declared| declared.definition.secrets.clone()).collect(),
             permission: spec.permission,
             warnings: self.warnings(),
             usage: self.spend.iter().fold(Usage::default(), |total, spend| total.plus(&spend.usage)),
@@ -77,6 +82,10 @@ impl Task {
         if let Some(question) = self.question() {
             return Some(Wait::Question { id: question.id.clone() });
         }
+        let is_idle = matches!(self.state, State::Pending | State::InputRequired);
+        if let Some(wait) = self.spec.effects.as_deref().filter(|_| is_idle).and_then(|declared| self.effects.waiting_on(declared)) {
+            return Some(wait);
+        }
         let timer = self.outcome.as_ref().and_then(|outcome| outcome.retry_at);
         (self.state == State::Pending).then_some(match timer {
             _ if self.spec.held => Wait::Dispatch,
@@ -86,6 +95,9 @@ impl Task {
     }
 
     fn step_views(&self) -> Vec<StepView> {
+        if let Some(flow) = self.spec.flow() {
+            return self.effects.step_views(flow);
+        }
         if matches!(self.spec.team, Team::Loop(_)) && !self.breakdown.items.is_empty() {
             return self.breakdown.step_views(self.state);
         }
@@ -105,6 +117,7 @@ impl Task {
     fn activity(&self) -> String {
         match (self.run.as_ref().map(|run| &run.program), &self.spec.team) {
             _ if self.closing => "closing".into(),
+            _ if self.spec.flow().is_some() => self.effects.activity(),
             (Some(Program::Check { command }), _) => format!("checking: {command}"),
             (Some(Program::Command { argv }), _) => format!("running: {}", argv.join(" ")),
             (_, Team::Solo(executor)) => format!("{} is working", executor.name),

@@ -31,6 +31,7 @@ pub async fn examine(config: &Config, variables: &Variables, name: &str) -> Find
         Err(error) => return Finding::failure(&label, Health::Warning, error),
     };
     let (found, missing) = match &executor.backend {
+        Backend::Flow => unreachable!("no configured executor is a flow"),
         Backend::Agent(agent) => (
             self::agent(agent, variables),
             (format!("{} is not on your PATH", agent.argv[0]), format!("Install it, or set `executor.{name}.argv`.")),

@@ -1,5 +1,6 @@
 //! The spool: HTTP and JSON over a Unix socket, for the Runner's own user only.
 
+mod audit;
 mod reading;
 mod routes;
 mod wire;

@@ -23,6 +23,7 @@ pub fn reading() -> Router<Arc<Runner>> {
         .route("/v1/tasks/{id}/logs", get(log))
         .route("/v1/tasks/{id}/diff", get(diff))
         .route("/v1/tasks/{id}/states", get(states))
+        .route("/v1/tasks/{id}/verdict", get(super::audit::verdict))
 }
 
 fn views(runner: &Runner, ids: Vec<TaskId>) -> Reply<Vec<TaskView>> {

@@ -6,14 +6,14 @@ use axum::extract::{Path, State};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use bid_core::api::{
-    Instruction, ProbeRequest, ProbeSample, Removal, ReportView, RunnerView, StopRunner, Submission, TaskView,
+    EffectCall, EffectView, Instruction, ProbeRequest, ProbeSample, Removal, ReportView, RunnerView, StopRunner, Submission, TaskView,
     ViewerRequest, ViewerView, WorkspaceQuery,
 };
 use bid_core::task::Purpose;
 use bid_core::{Code, Error, Result, journal};
 
 use super::wire::{Body, Named, Refusal};
-use crate::commands::{changes, lifecycle, removal, submit, workspace};
+use crate::commands::{changes, effects, lifecycle, removal, submit, workspace};
 use crate::tasks::Handle;
 use crate::{Runner, blocking, models, records, viewer};
 
@@ -29,6 +29,7 @@ pub fn router(runner: Arc<Runner>) -> Router {
         ))
     };
     super::reading()
+        .merge(super::audit::routes())
         .route("/v1/runner", get(async |State(runner): Shared| Json(describe(&runner))))
         .route("/v1/runner/stop", post(stop))
         .route("/v1/records/clean", post(clean))
@@ -42,6 +43,9 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .route("/v1/tasks/{id}/recover", moving(lifecycle::recover))
         .route("/v1/tasks/{id}/retry", moving(lifecycle::retry))
         .route("/v1/tasks/{id}/reassign", moving(lifecycle::reassign))
+        .route("/v1/tasks/{id}/signal", moving(effects::signal))
+        .route("/v1/tasks/{id}/approve", moving(effects::approve))
+        .route("/v1/tasks/{id}/effects", post(effect))
         .route("/v1/tasks/{id}/undo", patching(Purpose::Undo))
         .route("/v1/tasks/{id}/redo", patching(Purpose::Redo))
         .route("/v1/tasks/{id}/restore", patching(Purpose::Restore))
@@ -103,6 +107,10 @@ async fn planned(State(runner): Shared, Body(WorkspaceQuery { dir }): Body<Works
 
 async fn probe(State(runner): Shared, Path(id): Path<String>, Body(request): Body<ProbeRequest>) -> Reply<ProbeSample> {
     Ok(Json(unless_stopping(&runner, models::probe(&runner, &id, request)).await??))
+}
+
+async fn effect(State(runner): Shared, Named(handle): Named, Body(call): Body<EffectCall>) -> Reply<EffectView> {
+    Ok(Json(unless_stopping(&runner, effects::call(&runner, &handle, call)).await??))
 }
 
 async fn close(State(runner): Shared, Named(handle): Named) -> Reply<TaskView> {

@@ -17,7 +17,7 @@ pub fn diff(runner: &Runner, handle: &Handle) -> Result<DiffView> {
         (
             task.spec.clone(),
             task.ledger.since(0),
-            task.run.as_ref().map(|run| run.before).filter(|_| task.state == State::Running),
+            task.run.as_ref().map(|run| run.before).or(task.spec.flow().and(task.snapshots.last().copied())).filter(|_| task.state == State::Running),
         )
     });
     // What a running agent has done so far is not in the ledger yet.
@@ -25,7 +25,7 @@ pub fn diff(runner: &Runner, handle: &Handle) -> Result<DiffView> {
         let so_far = runner.in_folder(&spec, spec.workdir(), |folder| {
             snapshot::compare(folder.objects, before, folder.capture_since(before)?)
         })?;
-        changes = net(changes.iter().chain(&so_far));
+        changes = net(changes.iter().chain(&handle.read(|task| task.ledger.unseen(so_far))));
     }
     Ok(DiffView {
         id: handle.id,

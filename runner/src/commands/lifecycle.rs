@@ -30,12 +30,20 @@ pub(super) fn proceed(
         }
         let event = decide(task)?;
         let mut spec = task.spec.clone();
-        if let Event::Resumed(Resumption::Reassign(team)) = &event {
-            spec.team.clone_from(team);
+        let refuse = |problem: &str| Err(Error::new(Code::WrongState, format!("{} {problem}", task.id), "Submit a new task."));
+        let mut attestation = None;
+        match &event {
+            Event::Resumed(Resumption::Reassign(_)) if spec.flow().is_some() => return refuse("is a flow, and has no executor"),
+            Event::Resumed(Resumption::Reassign(team)) => spec.team.clone_from(team),
+            Event::Resumed(Resumption::Retry) if spec.flow().is_some_and(|flow| task.effects.is_spent(flow)) => {
+                return refuse("was not approved, and that is final");
+            }
+            Event::Resumed(Resumption::Recover) => attestation = task.attestation(instruction)?,
+            _ => {}
         }
         runner.tasks.keep_secrets(task.id, &spec, &instruction.env);
         let newly_sandboxed = instruction.sandboxed_caller && !spec.sandboxed_caller;
-        Ok(newly_sandboxed.then_some(Event::CallerSandboxed).into_iter().chain([event]).collect())
+        Ok(newly_sandboxed.then_some(Event::CallerSandboxed).into_iter().chain(attestation).chain([event]).collect())
     })?;
     driver::wake(runner, handle);
     Ok(())

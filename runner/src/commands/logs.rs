@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use bid_core::api::{LogPage, LogRecord};
-use bid_core::task::{Event, State};
+use bid_core::flow::{EffectEvent, Phase};
+use bid_core::task::{Event, State, Task};
 use bid_core::{Error, IoContext, Result};
 use notify::Watcher;
 use tokio::sync::watch;
@@ -16,28 +17,25 @@ const PAGE_ENTRIES: usize = 200;
 
 /// What comes after entry `entry` and, if that claimed a run, after byte `offset` of its output.
 pub fn page(runner: &Runner, handle: &Handle, entry: u32, offset: u64) -> Result<LogPage> {
-    let (active, live) = handle.read(|task| {
-        (task.state.is_active(), task.run.as_ref().map(|run| run.number).filter(|_| task.state == State::Running))
-    });
+    let (active, live) = handle.read(|task| (task.state.is_active(), live_runs(runner, task)));
     let mut entries = blocking(|| runner.journal.entries(handle.id, entry.saturating_sub(1)))?.into_iter().peekable();
     let mut page = LogPage { records: Vec::new(), entry, offset, more: false, active };
-    if let Some(Event::RunClaimed(run)) = entries.next_if(|first| first.number == entry).map(|first| first.event) {
-        let folder = run_folder(runner, handle, run.number);
+    if let Some((run, folder)) = entries.next_if(|first| first.number == entry).and_then(|first| claimed(runner, handle, &first.event)) {
         let (output, offset) = blocking(|| read_log(&folder, offset)).at("read", &folder)?;
         if offset > page.offset {
             return Ok(LogPage {
-                records: vec![LogRecord::Output { run: run.number, output }],
+                records: vec![LogRecord::Output { run, output }],
                 offset,
                 more: true,
                 ..page
             });
         }
-        if live == Some(run.number) {
+        if live.contains(&folder) {
             return Ok(page);
         }
     }
     for entry in entries {
-        page.more = matches!(entry.event, Event::RunClaimed(_)) || page.records.len() + 1 == PAGE_ENTRIES;
+        page.more = claimed(runner, handle, &entry.event).is_some() || page.records.len() + 1 == PAGE_ENTRIES;
         (page.entry, page.offset) = (entry.number, 0);
         page.records.push(LogRecord::Entry(Box::new(entry)));
         if page.more {
@@ -60,9 +58,10 @@ pub async fn next_page(runner: &Runner, handle: &Handle, entry: u32, offset: u64
     let mut watcher = notify::recommended_watcher(notify).map_err(Error::internal)?;
     loop {
         if let Some(run) = handle.read(|task| task.run.as_ref().map(|run| run.number)) {
-            let folder = run_folder(runner, handle, run);
-            bid_core::create_private_dir(&folder)?;
-            watcher.watch(&folder, notify::RecursiveMode::NonRecursive).map_err(Error::internal)?;
+            bid_core::create_private_dir(&runner.home.run(handle.id, run))?;
+        }
+        for folder in handle.read(|task| live_runs(runner, task)).iter().filter(|folder| folder.exists()) {
+            watcher.watch(folder, notify::RecursiveMode::NonRecursive).map_err(Error::internal)?;
         }
         let page = page(runner, handle, entry, offset)?;
         if !page.records.is_empty() || !page.active {
@@ -75,6 +74,20 @@ pub async fn next_page(runner: &Runner, handle: &Handle, entry: u32, offset: u64
     }
 }
 
-fn run_folder(runner: &Runner, handle: &Handle, run: u32) -> PathBuf {
-    runner.home.runs(handle.id).join(run.to_string())
+/// The number and the folder of the run that `event` claims.
+fn claimed(runner: &Runner, handle: &Handle, event: &Event) -> Option<(u32, PathBuf)> {
+    match event {
+        Event::RunClaimed(run) => Some((run.number, runner.home.run(handle.id, run.number))),
+        Event::Effect(EffectEvent::Claimed { run, .. }) => Some((*run, runner.home.effect_run(handle.id, *run))),
+        _ => None,
+    }
+}
+
+fn live_runs(runner: &Runner, task: &Task) -> Vec<PathBuf> {
+    let effects = task.effects.open().filter_map(|(_, act)| match act.phase {
+        Phase::Claimed { run, .. } => Some(runner.home.effect_run(task.id, run)),
+        _ => None,
+    });
+    let own = task.run.iter().map(|run| runner.home.run(task.id, run.number));
+    own.chain(effects).filter(|_| task.state == State::Running).collect()
 }

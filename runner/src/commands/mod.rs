@@ -1,6 +1,7 @@
 //! What users can ask of the Runner.
 
 pub mod changes;
+pub mod effects;
 pub mod lifecycle;
 pub mod logs;
 pub mod removal;

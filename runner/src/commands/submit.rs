@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bid_core::api::Submission;
-use bid_core::config::{Config, environment, project_checks};
+use bid_core::config::{Config, Executor, environment, project_checks};
 use bid_core::task::{Previous, Role, Roles, Spec, State, StepState, Task, Team, validate_steps};
 use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, limits, text};
 
-use super::wrong_state;
+use super::{effects, wrong_state};
 use crate::tasks::Handle;
 use crate::{Runner, blocking, driver, lock};
 
@@ -90,12 +90,20 @@ fn validate(submission: &Submission) -> Result<()> {
             "a planned project works in its own folder",
             "Leave out --isolate.",
         ),
+        (submission.flow && has_agent_settings(submission), "a flow names its agents and their checks in its steps", "Move them there."),
+        (!submission.flow && !submission.inputs.is_empty(), "only a flow takes inputs", "Leave them out."),
         (submission.managed && submission.isolate, "a managed folder is already private", "Leave out --isolate."),
     ];
     faults
         .iter()
         .find(|(broken, ..)| *broken)
         .map_or(Ok(()), |(_, problem, hint)| Err(Error::new(Code::InvalidRequest, *problem, *hint)))
+}
+
+fn has_agent_settings(submission: &Submission) -> bool {
+    let Submission { executor, manager, worker, reviewer, escalate, effects, checks, steps, .. } = submission;
+    [executor, manager, worker, reviewer, escalate, effects].into_iter().any(Option::is_some)
+        || submission.r#loop || submission.isolate || submission.checklist || checks.len() + steps.len() > 0
 }
 
 /// The request without the submitter's surroundings, and without unset fields, so that a later release that
@@ -114,6 +122,9 @@ fn fingerprint(submission: &Submission, from: Option<TaskId>) -> Result<Digest> 
 
 fn may_hand_off(runner: &Runner, task: &Task) -> Result<()> {
     runner.require_head(task.id)?;
+    if task.spec.flow().is_some() {
+        return Err(Error::new(Code::WrongState, format!("{} is a flow, and cannot be handed off", task.id), "Submit a new task."));
+    }
     if task.state.is_active() || task.state == State::InputRequired {
         return Err(wrong_state(task, "hand off", "Wait for it, answer it or close it first."));
     }
@@ -157,7 +168,7 @@ fn freeze(
         .into_iter()
         .flatten()
         .find(|checks| !checks.is_empty());
-    let checks = given.cloned().map_or_else(|| project_checks(&dir), Ok)?;
+    let checks = if submission.flow { Vec::new() } else { given.cloned().map_or_else(|| project_checks(&dir), Ok)? };
     if !checks.is_empty() {
         runner.confinement(settings.sandbox.allow_host_run)?;
     }
@@ -173,8 +184,11 @@ fn freeze(
             .collect::<Vec<_>>()
     };
     let isolate = submission.isolate || earlier.is_some_and(|spec| spec.copy.is_some());
+    let team = team(config, submission, earlier.map(|spec| &spec.team))?;
+    let effects = effects::declare(config, submission, &team, id, &dir)?;
+    let flow = effects.as_ref().filter(|declared| declared.is_flow());
     Ok(Spec {
-        title: submission.title.clone(),
+        title: submission.title.clone().or(flow.map(|flow| flow.definition.title())),
         prompt: text::without_bom(&submission.prompt).to_owned(),
         steps: unfinished.map_or(&submission.steps, |task| &task.spec.steps).clone(),
         locked_steps: unfinished.map(|task| [done(task), task.spec.locked_steps.clone()].concat()).unwrap_or_default(),
@@ -182,7 +196,8 @@ fn freeze(
             .then(|| runner.home.copies().join(id.to_string()).join(dir.file_name().unwrap_or("project".as_ref()))),
         dir,
         managed,
-        team: team(config, submission, earlier.map(|spec| &spec.team))?,
+        team,
+        effects,
         permission: submission.permission.or(earlier.map(|spec| spec.permission)).unwrap_or(config.permission),
         checks,
         settings,
@@ -204,6 +219,9 @@ fn freeze(
 
 /// An `earlier` team is kept, with its settings read afresh, unless an executor is named.
 pub fn team(config: &Config, submission: &Submission, earlier: Option<&Team>) -> Result<Team> {
+    if submission.flow {
+        return Ok(Team::Solo(Box::new(Executor::flow())));
+    }
     let earlier = earlier.filter(|_| submission.executor.is_none());
     let inherited = |role| earlier.map(|team| &team.executor(role).name);
     let executor = |name: &String| config.executor(name, &submission.env);

@@ -1,10 +1,14 @@
 //! The driver takes one task from action to action until it comes to rest.
 
+mod deeds;
+mod delegation;
+mod effects;
 mod files;
 mod lookups;
 mod runs;
 mod stop;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -137,6 +141,7 @@ impl Driver {
             Action::Record(event) => Ok(vec![*event]),
             Action::Launch(program) => self.claim_run(program),
             Action::AwaitRun => self.await_run().await,
+            Action::Attend => self.attend().await,
             Action::ApplyPatch => self.apply_patch(),
             Action::Revert(changes) => self.revert(&changes),
             Action::Survey(query) => self.survey(&query),
@@ -224,12 +229,17 @@ impl Driver {
         }
     }
 
-    /// While the journal cannot be written, the result is kept and tried again, so no finished work is lost.
     async fn record(&self, events: Vec<Event>) {
+        self.insist(|_, _| Ok(events.clone())).await;
+    }
+
+    /// While the journal cannot be written, the result is kept and tried again, so no finished work is lost.
+    async fn insist(&self, mut decide: impl FnMut(&Task, Timestamp) -> bid_core::Result<Vec<Event>>) {
         let mut pause = Duration::from_millis(250);
-        while !events.is_empty()
-            && let Err(error) = self.runner.record(&self.handle, |_| Ok(events.clone()))
-        {
+        while let Err(error) = self.runner.record_at(&self.handle, &mut decide) {
+            if error.code == Code::UnknownTask {
+                break;
+            }
             self.handle.set_waiting(Some(Wait::Storage { message: format!("{}. {}", error.message, error.hint) }));
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(Duration::from_secs(10));
@@ -255,15 +265,16 @@ impl Driver {
 
     /// The executor's secret variables, and its API key if it has one.
     fn secrets(&self, executor: &Executor) -> Result<(Variables, Option<String>), Halt> {
-        let secrets = self.runner.tasks.secrets(self.handle.id).only(&executor.secrets);
-        if let Some(name) = executor.secrets.iter().find(|name| secrets.get(name).is_none()) {
-            let summary = format!("{name} was only in memory, and the Runner has restarted.");
-            let hint =
-                format!("Recover from a shell where {name} is set. If it is no longer needed, reassign the task.");
-            return Err(Outcome::needs_recovery(Reason::SecretLost, summary, hint).into());
-        }
+        let secrets = self.kept_secrets(&executor.secrets)?;
         let key = executor.api_key(&secrets)?;
         Ok((secrets, key))
+    }
+
+    fn kept_secrets(&self, names: &BTreeSet<String>) -> Result<Variables, Halt> {
+        let secrets = self.runner.tasks.secrets(self.handle.id).only(names);
+        let Some(name) = names.iter().find(|name| secrets.get(name).is_none()) else { return Ok(secrets) };
+        let summary = format!("{name} was only in memory, and the Runner has restarted.");
+        Err(Outcome::needs_recovery(Reason::SecretLost, summary, format!("Recover from a shell where {name} is set.")).into())
     }
 }
 

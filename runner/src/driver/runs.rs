@@ -53,15 +53,16 @@ impl Driver {
     /// The same whether the claim was made a moment ago or by a Runner that has since died.
     pub(super) async fn await_run(&self) -> Step {
         let Some(run) = self.handle.read(|task| task.run.clone()) else { return Ok(Vec::new()) };
-        let lease = Lease::at(self.runner.home.runs(self.handle.id).join(run.number.to_string()));
-        let mut supervised = std::pin::pin!(self.supervised(&run, &lease));
-        let mut result = tokio::select! {
-            result = &mut supervised => result?,
-            () = self.handle.until(|task| task.closing) => {
-                lease.stop();
-                supervised.await?
-            }
+        let lease = Lease::at(self.runner.home.run(self.handle.id, run.number));
+        let result = tokio::select! {
+            result = self.supervise(&lease, || self.order(&run, &lease)) => result?,
+            // The agent must be seen to its end even if its effects cannot be.
+            _ = async { drop(self.tend(|_, _| false).await); std::future::pending::<()>().await } => None,
         };
+        let mut result = result.unwrap_or_else(|| match self.handle.read(|task| task.closing) {
+            true => RunResult::new(Exit::Stopped),
+            false => RunResult::new(Exit::NotStarted("its supervisor failed; see runner.log".into())),
+        });
         if let Some(launch) = run.program.agent()
             && let Some(agent) = self.spec.team.executor(launch.role).agent()
             && let Some(session) = &result.session
@@ -76,17 +77,22 @@ impl Driver {
         Ok(vec![Event::RunEnded { result, changes }])
     }
 
-    async fn supervised(&self, run: &Run, lease: &Lease) -> Result<RunResult, Halt> {
-        if let Some(result) = lease.finished().await? {
-            return Ok(result);
+    /// Starts the run if it never started, and waits for its end. `None` means that it did not start, and never will.
+    pub(super) async fn supervise(&self, lease: &Lease, order: impl FnOnce() -> Result<Order, Halt>) -> Result<Option<RunResult>, Halt> {
+        let watch = async {
+            if lease.finished().await?.is_none() && !self.handle.read(|task| task.closing) {
+                lease.start(&self.runner.bidctl, &order()?).await?.wait().await.ok();
+            }
+            Ok::<_, Halt>(lease.finished().await?)
+        };
+        tokio::select! {
+            biased;
+            () = self.handle.until(|task| task.closing) => {}
+            result = watch => if let Some(result) = result? { return Ok(Some(result)) },
         }
-        if self.handle.read(|task| task.closing) {
-            return Ok(RunResult::new(Exit::Stopped));
-        }
-        let order = self.order(run, lease)?;
-        lease.start(&self.runner.bidctl, &order).await?.wait().await.ok();
-        let failed = || RunResult::new(Exit::NotStarted("its supervisor failed; see runner.log".into()));
-        Ok(lease.finished().await?.unwrap_or_else(failed))
+        // A supervisor that an earlier Runner started could still be on its way to the lease.
+        lease.stop();
+        Ok(lease.finished().await?)
     }
 
     fn order(&self, run: &Run, lease: &Lease) -> Result<Order, Halt> {
@@ -134,11 +140,9 @@ impl Driver {
         setting.env.0.extend(secrets.0.into_iter().chain(executor.api_key_env.clone().zip(key)));
         setting.env.set("BID_ROLE", launch.role.to_string());
         setting.env.set("BID_PERMISSION", launch.access.to_string());
-        // So that a task that it dispatches reaches this Runner.
-        let home = ["BID_HOME", "BID_RUNNER_SPOOL"].map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
-        setting.env.0.extend(home.into_iter().flatten());
-        let attachments =
-            Attachments { images: &self.spec.images, files: &self.spec.input_files, scratch: &lease.folder };
+        setting.env.inherit(environment::WHEREABOUTS);
+        let effects = self.spec.effects.as_ref().map(|_| self.runner.bidctl.as_path());
+        let attachments = Attachments { images: &self.spec.images, files: &self.spec.input_files, scratch: &lease.folder, effects };
         Ok(Order {
             reader: Reader::Agent { kind: agent.kind, resumed: launch.resume.clone() },
             idle_timeout: executor.idle_timeout,
@@ -146,7 +150,7 @@ impl Driver {
         })
     }
 
-    fn basic_order(&self, invocation: Invocation, timeout: u64) -> Order {
+    pub(super) fn basic_order(&self, invocation: Invocation, timeout: u64) -> Order {
         let log_bytes = u64::from(self.spec.settings.runs.log_mb.get()) << 20;
         Order {
             invocation,
@@ -164,7 +168,7 @@ impl Driver {
         Setting { agent, folder, env: self.environment(), distrusts_folder: self.spec.sandboxed_caller }
     }
 
-    fn environment(&self) -> Variables {
+    pub(super) fn environment(&self) -> Variables {
         let mut env = self.spec.env.clone();
         env.set(environment::TASK_ID, self.handle.id.to_string());
         env

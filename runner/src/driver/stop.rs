@@ -3,16 +3,20 @@
 use std::fs;
 use std::path::Path;
 
+use bid_core::Digest;
+use bid_core::flow::EffectEvent;
+use bid_core::snapshot::{Change, compare};
 use bid_core::task::{Event, Outcome, State};
 
 use super::Driver;
+use crate::blocking;
 
 impl Driver {
     pub(super) async fn stop(&self, outcome: Outcome) -> Vec<Event> {
         let (state, sessions) = self.handle.read(|task| (task.state, task.sessions.clone()));
         // Only a task that holds its folder may look at it, and failing to must not keep it from stopping.
         let snapshot = (state == State::Running).then(|| self.snapshot().ok()).flatten();
-        let mut events = Vec::new();
+        let mut events = Vec::from_iter(snapshot.filter(|_| self.spec.flow().is_some()).and_then(|now| self.changed_since_start(now)));
         if outcome.state.is_final() && !self.spec.settings.runs.keep_sessions && !sessions.is_empty() {
             let mut deleted = true;
             for (agent, id) in sessions.iter().filter_map(|(executor, id)| Some((executor.agent()?, id))) {
@@ -29,6 +33,17 @@ impl Driver {
         }
         events.push(Event::Stopped { outcome, snapshot });
         events
+    }
+
+    /// A flow's steps run side by side, so the folder is compared once for them all.
+    fn changed_since_start(&self, now: Digest) -> Option<Event> {
+        let base = self.handle.read(|task| task.snapshots.last().copied())?;
+        self.changed(blocking(|| compare(&self.runner.objects, base, now)).ok()?)
+    }
+
+    pub(super) fn changed(&self, changes: Vec<Change>) -> Option<Event> {
+        let changes = self.handle.read(|task| task.ledger.unseen(changes));
+        (!changes.is_empty()).then(|| EffectEvent::Changed { changes }.into())
     }
 }
 

@@ -33,8 +33,8 @@ impl Runner {
 
     pub fn write_brief(&self, task: &Task) {
         let text = match task.spec.team {
-            Team::Solo(_) => brief(task),
-            Team::Loop(_) => format!("# Task {}\n\n{}\n", task.id, text::fenced(&task.spec.request())),
+            Team::Solo(_) if task.spec.flow().is_none() => brief(task),
+            _ => format!("# Task {}\n\n{}\n", task.id, text::fenced(&task.spec.request())),
         };
         let text = format!("{text}\n{}", report::traceability(task));
         let (id, view, index) = (task.id, task.view(), self.index_path());

@@ -1,6 +1,7 @@
 //! An iteration's report, in Markdown. Text from users and agents is fenced or escaped, so it stays text.
 
 use bid_core::api::{Completion, TaskView};
+use bid_core::flow::ActView;
 use bid_core::task::{Task, Usage};
 use bid_core::text::{clip, fenced, one_line};
 
@@ -13,6 +14,7 @@ pub fn report(task: &Task) -> String {
         ("Summary", quoted(view.summary.as_ref())),
         ("Question", quoted(view.question.as_ref().map(|question| &question.text))),
         ("Steps", steps(&view)),
+        ("Effects", effects(&view)),
         ("Checks", checks(task, &view)),
         ("Files changed", files(&view)),
         ("Tests changed", bullets(&view.tests_changed)),
@@ -76,6 +78,15 @@ fn steps(view: &TaskView) -> String {
         format!("{}: {} ({}{by})", step.id, one_line(&step.description, 300), step.state)
     };
     bullets(&view.steps.iter().map(line).collect::<Vec<_>>())
+}
+
+fn effects(view: &TaskView) -> String {
+    let line = |act: &ActView| {
+        let by = act.by.map(|by| format!(", on the word of the {by}")).unwrap_or_default();
+        let gate = act.gate.as_ref().map(|gate| format!("; {gate}")).unwrap_or_default();
+        format!("{}: {} ({}{by}; key {}{gate})", act.step, act.action, act.state, act.key)
+    };
+    bullets(&view.effects.iter().map(line).collect::<Vec<_>>())
 }
 
 fn checks(task: &Task, view: &TaskView) -> String {

@@ -51,6 +51,8 @@ pub(crate) struct Order {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Reader {
     Plain,
+    /// Standard output is data, so standard error is kept apart from it.
+    Separate,
     Agent { kind: AgentKind, resumed: Option<Session> },
 }
 

@@ -17,6 +17,7 @@ use super::{Lease, Order, Reader};
 const LONGEST_LINE: usize = 4 << 20;
 const KEPT_HEAD: usize = 16 << 10;
 const KEPT_TAIL: usize = 32 << 10;
+const KEPT_ERRORS: usize = 2000;
 
 #[derive(Clone, Copy)]
 pub enum Stream {
@@ -26,7 +27,7 @@ pub enum Stream {
 
 enum Reading {
     Agent(Box<Transcript>),
-    Plain { tests: TestCount, head: Vec<u8>, tail: VecDeque<u8>, dropped: usize },
+    Plain { tests: TestCount, head: Vec<u8>, tail: VecDeque<u8>, dropped: usize, errors: Option<VecDeque<u8>> },
 }
 
 pub struct Output {
@@ -44,8 +45,9 @@ impl Output {
     pub fn new(lease: &Lease, order: &Order) -> Self {
         let reading = match order.reader.clone() {
             Reader::Agent { kind, resumed } => Reading::Agent(Box::new(Transcript::new(kind, resumed))),
-            Reader::Plain => {
-                Reading::Plain { tests: TestCount::default(), head: Vec::new(), tail: VecDeque::new(), dropped: 0 }
+            reader => {
+                let ((tests, head, tail), errors) = (Default::default(), matches!(reader, Reader::Separate).then(VecDeque::new));
+                Reading::Plain { tests, head, tail, dropped: 0, errors }
             }
         };
         let (log, (unfinished, session, concluded)) =
@@ -64,6 +66,10 @@ impl Output {
             }
         }
         match &mut self.reading {
+            Reading::Plain { errors: Some(errors), .. } if matches!(stream, Stream::Err) => {
+                errors.extend(bytes);
+                errors.drain(..errors.len().saturating_sub(KEPT_ERRORS));
+            }
             Reading::Plain { head, tail, dropped, .. } => {
                 let (first, rest) = bytes.split_at(bytes.len().min(KEPT_HEAD - head.len()));
                 head.extend(first);
@@ -110,7 +116,8 @@ impl Output {
         let mut result = RunResult::new(exit);
         match self.reading {
             Reading::Agent(transcript) => transcript.finish(&mut result),
-            Reading::Plain { tests, mut head, tail, dropped } => {
+            Reading::Plain { tests, mut head, tail, dropped, errors } => {
+                result.diagnostics = String::from_utf8_lossy(&Vec::from(errors.unwrap_or_default())).into_owned();
                 if dropped > 0 {
                     head.extend(format!("\n[{dropped} bytes left out]\n").bytes());
                 }

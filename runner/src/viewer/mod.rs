@@ -21,13 +21,14 @@ use tokio::task::JoinHandle;
 use crate::{Runner, api};
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 7] = [
+const ASSETS: [(&str, &str, &str); 8] = [
     ("", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
     ("app.js", SCRIPT, include_str!("page/app.js")),
     ("dom.js", SCRIPT, include_str!("page/dom.js")),
     ("task.js", SCRIPT, include_str!("page/task.js")),
     ("timeline.js", SCRIPT, include_str!("page/timeline.js")),
+    ("effects.js", SCRIPT, include_str!("page/effects.js")),
     ("diff.js", SCRIPT, include_str!("page/diff.js")),
 ];
 

@@ -14,6 +14,7 @@ pub enum Step {
     Shell(String),
     /// A call to one of BID's MCP tools.
     Bid(&'static str, Value),
+    Effect(Value),
     /// The marker that completes whichever task the request is about.
     Finish,
     /// This answers every request until the script is replaced.
@@ -24,6 +25,7 @@ impl Step {
     fn as_tool(&self, shell: &str) -> (String, String) {
         match self {
             Self::Shell(command) => (shell.into(), json!({"command": command}).to_string()),
+            Self::Effect(call) => ("mcp__bid_effects__effect".into(), call.to_string()),
             Self::Bid(tool, arguments) => (format!("mcp__bid__{tool}"), arguments.to_string()),
             _ => unreachable!(),
         }
@@ -117,6 +119,8 @@ fn responses(step: &Step, id: &str, _: &Value) -> Vec<Value> {
         }
         Step::Shell(command) => json!({"type": "function_call", "id": id, "call_id": id, "name": "exec_command",
             "arguments": json!({"cmd": command}).to_string()}),
+        Step::Effect(call) => json!({"type": "function_call", "id": id, "call_id": id, "namespace": "mcp__bid_effects",
+            "name": "effect", "arguments": call.to_string()}),
         Step::Bid(tool, arguments) => json!({"type": "function_call", "id": id, "call_id": id, "namespace": "mcp__bid",
             "name": tool, "arguments": arguments.to_string()}),
         _ => unreachable!(),

@@ -2,10 +2,11 @@
 
 import { drawDiff } from "./diff.js";
 import { badge, duration, element, get, pause, Refusal, taskLink } from "./dom.js";
+import { drawEffects } from "./effects.js";
 import { Timeline } from "./timeline.js";
 
 /** @type {Record<string, string>} */
-const MARKS = { done: "✓", provisional: "✓", running: "●", failed: "✕", blocked: "?", pending: "○" };
+const MARKS = { done: "✓", provisional: "✓", running: "●", failed: "✕", blocked: "?", skipped: "–", undone: "↩", pending: "○" };
 
 /** @param {string} heading @param {...Node} content */
 function section(heading, ...content) {
@@ -27,7 +28,7 @@ function heading(task) {
     ["Cost", cost(usage.cost_usd)],
     ["Files", String(task.files_changed)],
   ];
-  const doing = task.activity ?? (wait && `waiting on ${wait.kind} ${wait.behind ?? wait.id ?? ""}`) ?? task.reason;
+  const doing = task.activity ?? (wait && `waiting on ${wait.kind} ${wait.behind ?? wait.id ?? wait.step ?? wait.name ?? wait.until ?? ""}`) ?? task.reason;
   const notes = [task.completion, task.undone && "undone", task.unapplied && "not_applied"];
   return element(
     "header",
@@ -113,8 +114,8 @@ function spending(task) {
 /** @param {string} id @param {HTMLElement} page @param {AbortSignal} signal */
 export function follow(id, page, signal) {
   const [overview, changes, spent] = [element("div", ""), element("div", ""), element("div", "")];
-  const timeline = new Timeline();
-  const left = element("div", "", section("Changes", changes), spent);
+  const [timeline, proof] = [new Timeline(), element("div", "")];
+  const left = element("div", "", section("Changes", changes), spent, proof);
   page.replaceChildren(overview, element("div", "columns", left, section("Timeline", timeline.list)));
 
   const explain = (/** @type {HTMLElement} */ place) => (/** @type {unknown} */ error) => {
@@ -130,14 +131,24 @@ export function follow(id, page, signal) {
     shownPatch = patch;
   }
 
+  async function loadVerdict() {
+    /** @type {{ problem: string | null }} */
+    const { problem } = await get(`tasks/${id}/verdict`, signal);
+    const words = problem ?? "Its evidence verifies: every entry is in the signed journal, and follows the rules.";
+    proof.replaceChildren(section("Audit", element("div", `callout ${problem ? "failed" : "completed"}`, words)));
+  }
+
   async function followTask() {
     for (let since = 0; ; await pause(400)) {
       /** @type {Task} */
       const task = await get(`tasks/${id}?since=${since}`, signal);
       since = task.revision;
-      overview.replaceChildren(element("div", "", heading(task), ...messages(task), plan(task)));
+      const effects = task.effects.length > 0 && section("Effects", drawEffects(task));
+      overview.replaceChildren(element("div", "", heading(task), ...messages(task), plan(task), effects));
       spent.replaceChildren(spending(task) ?? "");
       await loadDiff().catch(explain(changes));
+      if (["pending", "running"].includes(task.state)) proof.replaceChildren();
+      else await loadVerdict().catch(explain(proof));
       if (!reading) void followLog().catch(explain(page));
     }
   }

@@ -10,6 +10,8 @@ export class Timeline {
   #role = "";
   /** @type {Map<number, number>} */
   #attempts = new Map();
+  /** @type {string[]} */
+  #acts = [];
   /** @type {ReturnType<Timeline["row"]> | null} */
   #open = null;
 
@@ -85,6 +87,31 @@ export class Timeline {
       }
       case "loop":
         return this.#loop(event);
+      case "effect":
+        return this.#effect(event);
+    }
+  }
+
+  /** @param {EffectEvent} event */
+  #effect(event) {
+    const label = "act" in event ? this.#acts[event.act] : "";
+    switch (event.effect) {
+      case "began":
+        this.#acts[event.act] = event.label;
+        return;
+      case "claimed":
+        this.#open = this.row("run", `${label}${event.reconciles ? ": asked its reconciler" : ""}`);
+        return;
+      case "ended": {
+        const { verdict, by, detail, output } = event.ending;
+        const text = ["program", "reconciler"].includes(by) ? detail : `${detail}\n${output}`.trim();
+        const title = `${label}: ${verdict.replace("_", " ")}`;
+        return this.row(by === "user" ? "you" : "bid", title, text, verdict === "done" ? "completed" : "failed");
+      }
+      case "decided":
+        return this.row("you", `${label}: ${event.decision.approved ? "approved" : "denied"} by ${event.decision.approver}`);
+      case "signalled":
+        return this.row("you", `signal ${event.name}`, event.data);
     }
   }
 

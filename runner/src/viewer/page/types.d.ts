@@ -14,7 +14,26 @@ interface Question {
   options: { label: string; description: string }[];
 }
 
+interface Gate {
+  need: number;
+  approvers: string[];
+  approved: string[];
+  denied: string[];
+  deadline: string | null;
+}
+
+interface Act {
+  step: string;
+  state: string;
+  action: string;
+  safety: string | null;
+  by: string | null;
+  task: string | null;
+  gate: Gate | null;
+}
+
 interface Task {
+  effects: Act[];
   id: string;
   title: string;
   state: string;
@@ -26,7 +45,7 @@ interface Task {
   activity: string | null;
   completion: string | null;
   question: Question | null;
-  waiting_on: { kind: string; behind?: string | null; id?: string } | null;
+  waiting_on: { kind: string; behind?: string | null; id?: string; step?: string; name?: string; until?: string } | null;
   steps: { id: number; description: string; state: string; executor: string | null }[];
   files_changed: number;
   tests_changed: string[];
@@ -57,7 +76,15 @@ type LoopEvent =
   | { step: "reconciled"; by: string; decision: { ratify: number[]; send_back: [number, string] | null } }
   | { step: "handed_up" | "sent_for_repair" | "reset" | "checklist_edited" };
 
+type EffectEvent =
+  | { effect: "began"; act: number; label: string }
+  | { effect: "claimed"; act: number; reconciles: boolean }
+  | { effect: "ended"; act: number; ending: { verdict: string; by: string; detail: string; output: string } }
+  | { effect: "decided"; act: number; decision: { approver: string; approved: boolean } }
+  | { effect: "signalled"; name: string; data: string };
+
 type JournalEvent =
+  | ({ type: "effect" } & EffectEvent)
   | { type: "submitted"; prompt: string }
   | { type: "stopped"; outcome: { state: string; summary: string; question: Question | null } }
   | { type: "responded"; question: string; answer: string | { text: string } }

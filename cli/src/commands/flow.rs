@@ -1,0 +1,112 @@
+//! `flow`, `signal` and `effect`.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use bid_core::api::{self, EffectCall, EffectView, Instruction, Submission, TaskView};
+use bid_core::flow::analysis::{Assertion, after_a_crash};
+use bid_core::flow::{ActState, Definition, EXAMPLE, Form, Step};
+use bid_core::{Code, Error, IoContext, Result, limits};
+use serde::Serialize;
+
+use crate::args::flow::{Effect, FlowCheck, FlowRequest, Signal};
+use crate::args::{parent_task, read_file};
+use crate::client::{Client, task_route};
+use crate::output::{self, Output};
+
+/// The file is read here too, so that an error can name it and its secrets can be sent.
+pub fn submission(client: &Client, file: &Path) -> Result<Submission> {
+    let (prompt, mut env) = (read_file(file, limits::PROMPT_BYTES)?, client.variables()?);
+    env.inherit(Definition::parse_as(Form::Flow, &prompt, &file.to_string_lossy())?.secrets);
+    Ok(Submission { prompt, flow: true, parent: parent_task(), env, ..Submission::default() })
+}
+
+pub async fn submit(client: &Client, FlowRequest { file, place, inputs, key, after, title }: FlowRequest) -> Result<TaskView> {
+    let (inputs, after) = (inputs.into_iter().collect(), after.as_deref().map(str::parse).transpose()?);
+    client.post("/v1/tasks", &place.locate(Submission { inputs, key, after, title, ..submission(client, &file)? })?).await
+}
+
+pub fn init(file: &Path, output: Output) -> Result<()> {
+    if file.exists() {
+        return Err(Error::new(Code::Conflict, format!("{} exists already", file.display()), "Give another name."));
+    }
+    std::fs::File::create_new(file).and_then(|mut new| new.write_all(EXAMPLE.as_bytes())).at("write", file)?;
+    output.show(&serde_json::json!({"file": file}), |_| format!("Wrote {0}. Try: bidctl flow run {0}", file.display()))
+}
+
+#[derive(Serialize)]
+struct Findings {
+    ok: bool,
+    steps: Vec<StepFinding>,
+    assertions: Vec<Assertion>,
+    weakened: Vec<String>,
+    mermaid: String,
+}
+
+#[derive(Serialize)]
+struct StepFinding {
+    name: String,
+    kind: String,
+    after_a_crash: &'static str,
+    approval: Option<String>,
+    undo: bool,
+}
+
+pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: Output) -> Result<ExitCode> {
+    let read = |file: &Path| Definition::parse(&read_file(file, limits::PROMPT_BYTES)?, &file.to_string_lossy());
+    let flow = read(file)?;
+    let test = |claim: &String| flow.test(claim).map_err(|problem| Error::new(Code::Usage, problem, "Correct the --assert."));
+    let assertions = flow.assertions.iter().chain(assertions).map(test).collect::<Result<Vec<_>>>()?;
+    let weakened = diff.as_deref().map(read).transpose()?.map(|old| flow.weakened_since(&old)).unwrap_or_default();
+    let step = |step: &Step| StepFinding {
+        name: step.name.clone(),
+        kind: step.work.kind(),
+        after_a_crash: after_a_crash(&step.work),
+        approval: step.gate.as_ref().map(ToString::to_string),
+        undo: step.undo.is_some(),
+    };
+    let ok = weakened.is_empty() && assertions.iter().all(|assertion| assertion.counterexample.is_none());
+    let findings = Findings { ok, steps: flow.steps.iter().map(step).collect(), assertions, weakened, mermaid: flow.mermaid() };
+    output.show(&findings, |findings| if *mermaid { findings.mermaid.clone() } else { findings.text() })?;
+    Ok(u8::from(!ok).into())
+}
+
+impl Findings {
+    fn text(&self) -> String {
+        let width = self.steps.iter().map(|step| step.name.chars().count()).max().unwrap_or(0);
+        let steps = self.steps.iter().map(|StepFinding { name, kind, after_a_crash, approval, undo }| {
+            let approval = approval.as_ref().map(|gate| format!(", needs {gate}")).unwrap_or_default();
+            format!("{name:<width$}  {kind}{approval}{}. After a crash, {after_a_crash}.", if *undo { ", can be undone" } else { "" })
+        });
+        let assertions = self.assertions.iter().map(|Assertion { claim, counterexample }| match counterexample {
+            None => format!("holds: {claim}"),
+            Some(path) => format!("FAILS: {claim}\n  counterexample: {}", path.join(" -> ")),
+        });
+        let weakened = self.weakened.iter().map(|finding| format!("WEAKENED: {finding}"));
+        Vec::from_iter(steps.chain(assertions).chain(weakened)).join("\n")
+    }
+}
+
+pub async fn signal(client: &Client, Signal { id, name, data, key }: Signal, output: Output) -> Result<()> {
+    let signal = api::Signal { name: name.clone(), key: key.unwrap_or_default(), data: data.unwrap_or_default() };
+    let view = client.instruct(&id, "/signal", Instruction { signal: Some(signal), ..Instruction::default() }).await?;
+    output.show(&view, |view| format!("{} has the signal {name}.", view.id))
+}
+
+pub async fn call_effect(client: &Client, call: &EffectCall) -> Result<EffectView> {
+    let outside = || Error::new(Code::InvalidRequest, "only a task's own agent calls its effects", "Submit a task with --effects.");
+    // Calling again is safe, so a Runner that dies meanwhile need not trouble the agent.
+    client.persist(async || client.post(&task_route(&parent_task().ok_or_else(outside)?.to_string(), "/effects")?, call).await).await
+}
+
+pub async fn effect(client: &Client, Effect { name, arguments }: Effect, output: Output) -> Result<ExitCode> {
+    let arguments = arguments.into_iter().map(|(name, value)| (name, value.into())).collect();
+    let view = call_effect(client, &EffectCall { name, arguments }).await?;
+    let (act, again) = (&view.act, if view.repeated { ", from an earlier call" } else { "" });
+    if !output.json && (act.state != ActState::Done || view.repeated) {
+        output::note(format!("{} is {}{again}. {}", act.step, act.state, act.detail.as_deref().unwrap_or_default()).trim_end());
+    }
+    output.show(&view, |view| view.act.output.clone().unwrap_or_default())?;
+    Ok(u8::from(act.state != ActState::Done).into())
+}

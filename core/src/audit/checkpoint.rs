@@ -1,0 +1,48 @@
+//! The journal's size and root hash, signed, in the checkpoint format of C2SP.
+
+use tlog_tiles::Hash;
+
+use super::{Notary, require, unproven};
+use crate::Result;
+use crate::keys::PublicKey;
+
+pub struct Checkpoint {
+    pub size: u64,
+    pub root: Hash,
+    /// Witnesses may add theirs to ours.
+    pub signatures: usize,
+}
+
+impl Notary<'_> {
+    pub fn checkpoint(&self) -> Result<String> {
+        self.checkpoint_at(self.journal.size()?)
+    }
+
+    pub(super) fn checkpoint_at(&self, size: u64) -> Result<String> {
+        self.key.note(&format!("{}\n{size}\n{}\n", self.key.public.name(), self.journal.root(size)?))
+    }
+}
+
+impl Checkpoint {
+    pub fn open(note: &str, key: &PublicKey) -> Result<Self> {
+        let (text, signatures) = key.open(note).ok_or_else(|| unproven("it has no checkpoint that this key signed"))?;
+        let parsed = match Vec::from_iter(text.lines())[..] {
+            [origin, size, root] if origin == key.name() => size.parse().ok().zip(Hash::parse_hash(root).ok()),
+            _ => None,
+        };
+        parsed.map(|(size, root)| Self { size, root, signatures }).ok_or_else(|| unproven("what was signed is no checkpoint"))
+    }
+
+    pub fn require_leaf(&self, index: u64, body: &[u8], proof: &[String]) -> Result<()> {
+        let checked = tlog_tiles::check_record(&hashes(proof)?, self.size, self.root, index, tlog_tiles::record_hash(body));
+        require(checked.is_ok(), format!("leaf {index} is not in the signed tree"))
+    }
+}
+
+pub fn hashes(proof: &[String]) -> Result<Vec<Hash>> {
+    proof.iter().map(|hash| Hash::parse_hash(hash).map_err(unproven)).collect()
+}
+
+pub fn in_base64(proof: Vec<Hash>) -> Vec<String> {
+    proof.iter().map(ToString::to_string).collect()
+}

@@ -1,0 +1,72 @@
+//! Proof of what the journal holds. Checking needs only the file and a public key.
+
+mod checkpoint;
+mod evidence;
+mod proof;
+mod summary;
+
+use serde::{Deserialize, Serialize};
+
+pub use evidence::Evidence;
+pub use proof::Consistency;
+pub use summary::Summary;
+
+use crate::journal::Journal;
+use crate::keys::{PrivateKey, PublicKey};
+use crate::{Code, Error, Home, Result, text};
+
+/// Signs for one journal. Whatever it can read has been synced.
+pub struct Notary<'a> {
+    pub journal: &'a Journal,
+    pub key: PrivateKey,
+}
+
+/// Made on first use. Its name is the journal's name in checkpoints.
+pub fn journal_key(home: &Home) -> Result<PrivateKey> {
+    let (path, name) = (home.audit_key(), format!("bid-{}", &uuid::Uuid::new_v4().simple().to_string()[..16]));
+    match path.exists() {
+        true => PrivateKey::read(&path),
+        // Another process may have been first.
+        false => PrivateKey::create(&path, &name).or_else(|error| PrivateKey::read(&path).map_err(|_| error)),
+    }
+}
+
+/// What a file was found to prove.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Proven {
+    Evidence { size: u64, entries: usize, summary: Box<Summary> },
+    Inclusion { size: u64, index: u64, entry: serde_json::Value },
+    Consistency { size: u64, old_size: u64 },
+    Checkpoint { size: u64 },
+}
+
+/// For any file that `bidctl audit` prints.
+pub fn verify(file: &str, key: &PublicKey) -> Result<Proven> {
+    #[derive(Deserialize)]
+    struct Labelled {
+        format: String,
+    }
+    let file = text::without_bom(file);
+    if !file.trim_start().starts_with('{') {
+        let file = file.replace("\r\n", "\n");
+        return match file.starts_with(proof::HEADER) {
+            true => proof::verify_inclusion(&file, key),
+            false => checkpoint::Checkpoint::open(&file, key).map(|checkpoint| Proven::Checkpoint { size: checkpoint.size }),
+        };
+    }
+    match serde_json::from_str::<Labelled>(file).map_err(unproven)?.format.as_str() {
+        evidence::FORMAT => serde_json::from_str::<Evidence>(file).map_err(unproven)?.verify(key),
+        proof::FORMAT => serde_json::from_str::<Consistency>(file).map_err(unproven)?.verify(key),
+        other => Err(unproven(format!("its format {:?} is unknown to this bidctl", text::one_line(other, 50)))),
+    }
+}
+
+fn unproven(problem: impl std::fmt::Display) -> Error {
+    let hint = "It has been altered, or the key is not that of the journal that it came from.";
+    Error::new(Code::VerificationFailed, format!("it does not verify: {problem}"), hint)
+}
+
+fn require(holds: bool, problem: impl std::fmt::Display) -> Result<()> {
+    if holds { Ok(()) } else { Err(unproven(problem)) }
+}

@@ -1,0 +1,68 @@
+//! That one entry is in the journal, and that the journal has only grown since a checkpoint.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::{Checkpoint, hashes, in_base64};
+use super::{Notary, Proven, require, unproven};
+use crate::keys::PublicKey;
+use crate::{Code, Error, Result, TaskId, regex, text};
+
+pub const HEADER: &str = "c2sp.org/tlog-proof@v1\n";
+pub const FORMAT: &str = "bid consistency v1";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Consistency {
+    format: String,
+    old: String,
+    new: String,
+    proof: Vec<String>,
+}
+
+impl Notary<'_> {
+    /// Of the task's last entry, unless one is named. The entry itself travels in the `extra` line.
+    pub fn prove(&self, task: TaskId, number: Option<usize>) -> Result<String> {
+        let size = self.journal.size()?;
+        let leaves = self.journal.leaves(task, size)?;
+        let leaf = number.unwrap_or(leaves.len()).checked_sub(1).and_then(|position| leaves.get(position));
+        let leaf = leaf.ok_or_else(|| {
+            Error::new(Code::InvalidRequest, format!("{task} has no such entry"), format!("Name one from 1 to {}.", leaves.len()))
+        })?;
+        let path: String = self.journal.inclusion(leaf.index, size)?.iter().map(|hash| format!("{hash}\n")).collect();
+        let (extra, checkpoint) = (BASE64_STANDARD.encode(&leaf.body), self.checkpoint_at(size)?);
+        Ok(format!("{HEADER}extra {extra}\nindex {}\n{path}\n{checkpoint}", leaf.index))
+    }
+
+    pub fn consistency(&self, old: &str) -> Result<Consistency> {
+        let old = text::without_bom(old).replace("\r\n", "\n");
+        let (earlier, size) = (Checkpoint::open(&old, &self.key.public)?, self.journal.size()?);
+        if earlier.size > size || self.journal.root(earlier.size)? != earlier.root {
+            let message = format!("the journal no longer begins with the {} entries of that checkpoint", earlier.size);
+            return Err(Error::new(Code::VerificationFailed, message, "It was rewritten, or restored from an older backup."));
+        }
+        let proof = if earlier.size == 0 { Vec::new() } else { self.journal.consistency(earlier.size, size)? };
+        Ok(Consistency { format: FORMAT.into(), old, new: self.checkpoint_at(size)?, proof: in_base64(proof) })
+    }
+}
+
+pub fn verify_inclusion(file: &str, key: &PublicKey) -> Result<Proven> {
+    let parts = regex!(r"^.*\nextra (\S+)\nindex (0|[1-9]\d*)\n((?:\S+\n)*)\n((?s).*)$").captures(file);
+    let parts = parts.ok_or_else(|| unproven("it is not laid out as a proof"))?;
+    let (body, index) = (BASE64_STANDARD.decode(&parts[1]).map_err(unproven)?, parts[2].parse().map_err(unproven)?);
+    let checkpoint = Checkpoint::open(&parts[4], key)?;
+    checkpoint.require_leaf(index, &body, &Vec::from_iter(parts[3].lines().map(str::to_owned)))?;
+    Ok(Proven::Inclusion { size: checkpoint.size, index, entry: serde_json::from_slice(&body).map_err(unproven)? })
+}
+
+impl Consistency {
+    pub(super) fn verify(&self, key: &PublicKey) -> Result<Proven> {
+        let (old, new, proof) = (Checkpoint::open(&self.old, key)?, Checkpoint::open(&self.new, key)?, hashes(&self.proof)?);
+        let extends = match old.size {
+            0 => proof.is_empty(),
+            _ => tlog_tiles::check_tree(&proof, new.size, new.root, old.size, old.root).is_ok(),
+        };
+        require(extends, "the new checkpoint does not extend the old one")?;
+        Ok(Proven::Consistency { size: new.size, old_size: old.size })
+    }
+}

@@ -1,0 +1,75 @@
+//! What a task's evidence comes to. A verifier works it out again and compares, so its shape is part of the format.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::flow::{Act, Verdict, Witness};
+use crate::task::{Reason, State, Task};
+use crate::{Digest, TaskId};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub task: TaskId,
+    pub request: String,
+    pub dir: PathBuf,
+    pub executors: Vec<String>,
+    pub dispatched_by: Option<TaskId>,
+    pub state: State,
+    pub reason: Option<Reason>,
+    /// The folder's first and last snapshots.
+    pub before: Option<Digest>,
+    pub after: Option<Digest>,
+    pub checks: Vec<Check>,
+    pub effects: Vec<Effect>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Check {
+    pub command: String,
+    pub passed: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Effect {
+    pub step: String,
+    pub key: String,
+    pub verdict: Option<Verdict>,
+    pub by: Option<Witness>,
+    pub undone: bool,
+    pub task: Option<TaskId>,
+    pub approved: Vec<String>,
+    pub denied: Vec<String>,
+}
+
+impl Summary {
+    pub(super) fn of(task: &Task) -> Self {
+        let spec = &task.spec;
+        let effect = |act: &Act| {
+            let tally = spec.effects.as_deref().and_then(|declared| act.tally(declared)).unwrap_or_default();
+            Effect {
+                step: act.label.clone(),
+                key: act.key.clone(),
+                verdict: act.ending.as_ref().map(|ending| ending.verdict),
+                by: act.ending.as_ref().map(|ending| ending.by),
+                undone: act.undone,
+                task: act.child,
+                approved: tally.approved,
+                denied: tally.denied,
+            }
+        };
+        Self {
+            task: task.id,
+            request: spec.prompt.clone(),
+            dir: spec.dir.clone(),
+            executors: spec.team.members().iter().map(|member| member.name.clone()).collect(),
+            dispatched_by: spec.parent,
+            state: task.state,
+            reason: task.outcome.as_ref().and_then(|outcome| outcome.reason),
+            before: task.snapshots.first().copied(),
+            after: task.snapshots.last().copied(),
+            checks: task.checks.iter().map(|ran| Check { command: ran.command.clone(), passed: ran.passed() }).collect(),
+            effects: task.effects.acts.iter().map(effect).collect(),
+        }
+    }
+}

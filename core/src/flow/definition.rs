@@ -1,0 +1,139 @@
+//! A flow, or a task's effects, as frozen at submit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use jiff::{SignedDuration, SpanRelativeTo, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::text::Text;
+use super::{Form, Gate, Work};
+use crate::config::Variables;
+use crate::expression::Expression;
+use crate::{Code, Digest, Error, Result, TaskId};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Definition {
+    pub form: Form,
+    pub name: Option<String>,
+    /// Variables that its programs get from the submitter.
+    pub secrets: BTreeSet<String>,
+    pub input: Map<String, Value>,
+    pub assertions: Vec<String>,
+    /// A step comes after every step that it waits for.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Step {
+    pub name: String,
+    pub description: Option<String>,
+    pub work: Work<Text>,
+    pub undo: Option<Work<Text>>,
+    pub gate: Option<Gate>,
+    /// The steps that must be over first, and those of them that must have succeeded.
+    pub after: BTreeSet<usize>,
+    pub needs: BTreeSet<usize>,
+    pub when: Option<Expression>,
+    pub may_fail: bool,
+    pub repeat: Option<Repeat>,
+    /// What an agent passes to an effect, and which of that tells one call from another.
+    pub arguments: Vec<String>,
+    pub once_per: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Repeat {
+    /// The steps that go round, this one last.
+    pub body: BTreeSet<usize>,
+    pub until: Expression,
+    pub times: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Safety {
+    ReadOnly,
+    Idempotent,
+    #[default]
+    SideEffect,
+}
+
+/// A length of time such as "90s" or "2h 30m", or a number of seconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub struct Span(pub SignedDuration);
+
+impl TryFrom<toml::Value> for Span {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let text = value.as_str().map_or_else(|| format!("{value}s"), str::to_owned);
+        let length = text.parse::<jiff::Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let is_sane = |length: &SignedDuration| !length.is_negative() && length.as_hours() <= 24 * 3660;
+        length.ok().filter(is_sane).map(Self).ok_or(r#"expected a time such as "90s", "2h 30m" or "3d", up to ten years"#)
+    }
+}
+
+impl Span {
+    pub fn after(self, start: Timestamp) -> Timestamp {
+        start.checked_add(self.0).unwrap_or(Timestamp::MAX)
+    }
+}
+
+impl std::fmt::Display for Span {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:#}", self.0)
+    }
+}
+
+impl Definition {
+    pub fn title(&self) -> String {
+        self.name.clone().unwrap_or_else(|| Vec::from_iter(self.steps.iter().map(|step| step.name.as_str())).join(", "))
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.steps.iter().position(|step| step.name == name)
+    }
+
+    /// A value is read as JSON where the default is not text.
+    pub fn set_inputs(&mut self, given: &BTreeMap<String, String>) -> Result<()> {
+        for (name, text) in given {
+            let refuse = |problem: &str| {
+                let hint = "The file's [input] table names each input, with its default.";
+                Error::new(Code::InvalidFlow, format!("the input `{name}` {problem}"), hint)
+            };
+            let value = self.input.get_mut(name).ok_or_else(|| refuse("is not declared"))?;
+            let given = if value.is_string() { Some(text.as_str().into()) } else { serde_json::from_str(text).ok() };
+            *value = given
+                .filter(|given| std::mem::discriminant(given) == std::mem::discriminant(value))
+                .ok_or_else(|| refuse(&format!("must be of the same kind as {value}")))?;
+        }
+        Ok(())
+    }
+}
+
+/// A definition as it belongs to one task.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Declared {
+    pub definition: Definition,
+    pub task: TaskId,
+    pub dir: PathBuf,
+    /// Keeps its idempotency keys apart from those of any other task, on any machine.
+    pub nonce: String,
+    /// The secrets that it needs, with its agents' own, and what else those agents' tasks are submitted with.
+    pub secrets: BTreeSet<String>,
+    pub env: Variables,
+}
+
+impl Declared {
+    pub fn is_flow(&self) -> bool {
+        self.definition.form == Form::Flow
+    }
+
+    pub(super) fn key(&self, label: &str) -> String {
+        hex::encode(&Digest::of(format!("{}\n{label}", self.nonce)).0[..16])
+    }
+}

@@ -1,0 +1,286 @@
+//! Reading a flow's or an effects file. Whatever can be wrong before it runs is refused here, with its line.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use toml::Spanned;
+
+use super::definition::Repeat;
+use super::text::Text;
+use super::work::moment;
+use super::{Command, Deed, Definition, Delegation, Gate, Http, Operation, Safety, Span, Step, Work, graph};
+use crate::expression::Expression;
+use crate::keys::PublicKey;
+use crate::{Code, Error, Result, limits, regex, text};
+
+pub const EXAMPLE: &str = include_str!("example.toml");
+
+const MOST_STEPS: usize = 200;
+const MOST_ROUNDS: u32 = 1000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    #[strum(to_string = "[[step]]")]
+    Flow,
+    #[strum(to_string = "[[effect]]")]
+    Effects,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    name: Option<String>,
+    secrets: BTreeSet<String>,
+    approvers: Vec<Spanned<PublicKey>>,
+    assert: Vec<Spanned<String>>,
+    input: Map<String, Value>,
+    step: Vec<Spanned<Table>>,
+    effect: Vec<Spanned<Table>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Table {
+    name: String,
+    description: Option<String>,
+    run: Option<Vec<Text>>,
+    http: Option<Http<Text>>,
+    agent: Option<Delegation<Text>>,
+    sleep: Option<Span>,
+    until: Option<Text>,
+    signal: Option<String>,
+    question: Option<Text>,
+    options: Vec<String>,
+    env: BTreeMap<String, Text>,
+    stdin: Option<Text>,
+    timeout: Option<Span>,
+    safety: Option<Safety>,
+    reconcile: Option<Vec<Text>>,
+    undo: Option<toml::Value>,
+    approval: Option<Approval>,
+    after: Option<Vec<String>>,
+    needs: Vec<String>,
+    when: Option<Expression>,
+    may_fail: bool,
+    repeat: Option<Rounds>,
+    arguments: Vec<String>,
+    once_per: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Approval {
+    need: usize,
+    of: Option<BTreeSet<String>>,
+    within: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rounds {
+    from: Option<String>,
+    until: Expression,
+    times: u32,
+}
+
+fn refuse_any<const N: usize>(faults: [(bool, &str); N]) -> Result<(), String> {
+    faults.iter().find(|(broken, _)| *broken).map_or(Ok(()), |(_, problem)| Err((*problem).into()))
+}
+
+impl Definition {
+    /// `origin` names the file in errors.
+    pub fn parse(source: &str, origin: &str) -> Result<Self> {
+        limits::require_at_most(origin, source.len(), limits::PROMPT_BYTES)?;
+        let source = text::without_bom(source);
+        let at = |offset: usize, problem: &str| {
+            let message = format!("{origin} line {}: {problem}", text::line_at(source, offset));
+            Error::new(Code::InvalidFlow, message, "Correct that line. docs/flows.md describes the file.")
+        };
+        let mut file: File = toml::from_str(source).map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
+        let (form, tables) = match (std::mem::take(&mut file.step), std::mem::take(&mut file.effect)) {
+            (steps, effects) if steps.is_empty() == effects.is_empty() => return Err(at(0, "give [[step]] tables, or else [[effect]] tables")),
+            (steps, effects) if effects.is_empty() => (Form::Flow, steps),
+            (_, effects) => (Form::Effects, effects),
+        };
+        for (position, key) in file.approvers.iter().enumerate() {
+            let clashes = |other: &Spanned<PublicKey>| other.get_ref().name() == key.get_ref().name() || other.get_ref().is_same_key(key.get_ref());
+            if file.approvers[..position].iter().any(clashes) {
+                return Err(at(key.span().start, "each approver needs a name and a key of their own"));
+            }
+        }
+        let (starts, mut steps) = (Vec::from_iter(tables.iter().map(|table| table.span().start)), Vec::new());
+        for (table, start) in tables.into_iter().map(Spanned::into_inner).zip(&starts) {
+            let name = text::one_line(&table.name, 64);
+            table.add_to(&mut steps, &file, form).map_err(|problem| at(*start, &format!("`{name}`: {problem}")))?;
+        }
+        let assertions = file.assert.iter().map(|claim| claim.get_ref().clone()).collect();
+        let definition = Self { form, name: file.name, secrets: file.secrets, input: file.input, assertions, steps };
+        for (position, (step, start)) in definition.steps.iter().zip(starts).enumerate() {
+            definition.validate(position).map_err(|problem| at(start, &format!("`{}`: {problem}", step.name)))?;
+        }
+        for claim in &file.assert {
+            definition.test(claim.get_ref()).map_err(|problem| at(claim.span().start, &problem))?;
+        }
+        Ok(definition)
+    }
+
+    pub fn parse_as(form: Form, source: &str, origin: &str) -> Result<Self> {
+        let hint = "A flow is for `bidctl flow run`, and effects are for `--effects`.";
+        let definition = Some(Self::parse(source, origin)?).filter(|definition| definition.form == form);
+        definition.ok_or_else(|| Error::new(Code::InvalidFlow, format!("{origin} has no {form} tables"), hint))
+    }
+
+    pub fn require_assertions(&self) -> Result<()> {
+        let is_broken = |claim: &&String| !self.test(claim).is_ok_and(|tested| tested.counterexample.is_none());
+        self.assertions.iter().find(is_broken).map_or(Ok(()), |claim| {
+            Err(Error::new(Code::InvalidFlow, format!("it is not true that {claim}"), "`bidctl flow check` shows the path."))
+        })
+    }
+
+    /// What can only be judged once every step is known.
+    fn validate(&self, position: usize) -> Result<(), String> {
+        let (step, mut readable) = (&self.steps[position], graph::earlier(&self.steps, position));
+        for (last, body) in self.steps.iter().enumerate().filter_map(|(last, step)| Some((last, &step.repeat.as_ref()?.body))) {
+            if body.contains(&position) {
+                readable.extend(body);
+            } else if !step.after.is_disjoint(body) && !graph::earlier(&self.steps, position).contains(&last) {
+                return Err(format!("it follows part of a loop, so it must also come after `{}`", self.steps[last].name));
+            }
+        }
+        let before = [step.work.expressions()?, Vec::from_iter(step.when.clone())].concat();
+        before.iter().try_for_each(|expression| self.may_read(step, expression, &readable))?;
+        readable.insert(position);
+        let mut afterwards = step.undo.as_ref().map_or(Ok(Vec::new()), Work::expressions)?;
+        afterwards.extend(step.repeat.iter().map(|repeat| repeat.until.clone()));
+        afterwards.iter().try_for_each(|expression| self.may_read(step, expression, &readable))
+    }
+
+    fn may_read(&self, step: &Step, expression: &Expression, readable: &BTreeSet<usize>) -> Result<(), String> {
+        for name in expression.names() {
+            let problem = match Vec::from_iter(name.split('.'))[..] {
+                ["input", input, ..] if !self.input.contains_key(input) && !step.arguments.iter().any(|own| own == input) => "is not declared",
+                ["steps", other, ..] if !self.position(other).is_some_and(|other| readable.contains(&other)) => {
+                    r#"is not a step that comes before it (a name with a dash is written steps["a-b"])"#
+                }
+                ["steps", _, field, ..] if !["ran", "ok", "code", "output", "json", "key"].contains(&field) => "is not one of ran, ok, code, output, json and key",
+                ["input" | "steps" | "task", ..] => continue,
+                _ => "is not `input`, `steps` or `task`",
+            };
+            return Err(format!("`{name}` {problem}"));
+        }
+        Ok(())
+    }
+}
+
+impl Table {
+    fn add_to(mut self, steps: &mut Vec<Step>, file: &File, form: Form) -> Result<(), String> {
+        let is_ordered = self.after.is_some() || !self.needs.is_empty() || self.when.is_some() || self.repeat.is_some();
+        let is_only_deed = (self.run.is_some() || self.http.is_some()) && !is_ordered && !self.may_fail && self.undo.is_none();
+        refuse_any([
+            (!regex!(r"^\w[\w-]{0,63}$").is_match(&self.name), "it needs a `name` of up to 64 letters, digits, dashes and underscores"),
+            (steps.iter().any(|step| step.name == self.name), "that name is taken"),
+            (steps.len() == MOST_STEPS, &format!("a file holds at most {MOST_STEPS} of these")),
+            (form == Form::Flow && !self.arguments.is_empty(), "`arguments` are for an [[effect]]; a flow has [input]"),
+            (form == Form::Effects && !is_only_deed, "an effect takes `run` or `http`, and nothing about order or undoing"),
+            (self.once_per.iter().any(|name| !self.arguments.contains(name)), "`once_per` may name only its `arguments`"),
+        ])?;
+        let find = |name: &String| steps.iter().position(|step| step.name == *name).ok_or(format!("there is no step `{name}` above it"));
+        let needs: BTreeSet<_> = self.needs.iter().map(find).collect::<Result<_, _>>()?;
+        let after: BTreeSet<_> = match &self.after {
+            Some(names) => names.iter().map(find).collect::<Result<_, _>>()?,
+            None => steps.len().checked_sub(1).filter(|_| needs.is_empty() && form == Form::Flow).into_iter().collect(),
+        };
+        let first = self.repeat.as_ref().and_then(|rounds| rounds.from.as_ref()).filter(|name| **name != self.name).map(find).transpose()?;
+        let undo = self.undo.take().map(|undo| Self::undo(undo, self.env.clone(), file)).transpose()?;
+        let (work, gate) = (self.work(file)?, self.approval.as_ref().map(|approval| approval.gate(file)).transpose()?);
+        let Self { name, description, when, may_fail, repeat, arguments, once_per, .. } = self;
+        let is_join = after.len() + needs.len() > 1;
+        refuse_any([(work == Work::Nothing && gate.is_none() && repeat.is_none() && !is_join, "it needs one of run, http, agent, sleep, until, signal, question and approval")])?;
+        let (after, last) = (&after | &needs, steps.len());
+        steps.push(Step { name, description, work, undo, gate, after, needs, when, may_fail, repeat: None, arguments, once_per });
+        let Some(Rounds { until, times, .. }) = repeat else { return Ok(()) };
+        let (first, candidates) = (first.unwrap_or(last), graph::earlier(steps, last).into_iter().chain([last]));
+        let body: BTreeSet<_> = candidates.filter(|step| *step == first || graph::earlier(steps, *step).contains(&first)).collect();
+        refuse_any([
+            (body.is_empty(), "`repeat.from` must be a step that it comes after"),
+            (!(1..=MOST_ROUNDS).contains(&times), &format!("`repeat.times` must be from 1 to {MOST_ROUNDS}")),
+        ])?;
+        steps[last].repeat = Some(Repeat { body, until, times });
+        Ok(())
+    }
+
+    /// A command, or a table like a step's.
+    fn undo(undo: toml::Value, env: BTreeMap<String, Text>, file: &File) -> Result<Work<Text>, String> {
+        let unreadable = |error: toml::de::Error| format!("`undo`: {}", error.message());
+        let own = ["run", "http", "env", "stdin", "timeout", "safety", "reconcile"];
+        let mut table = match undo.as_table() {
+            Some(table) if table.keys().all(|key| own.contains(&key.as_str())) => undo.try_into().map_err(unreadable)?,
+            Some(_) => return Err(format!("`undo` takes only {}", own.join(", "))),
+            None => Self { run: undo.try_into().map_err(unreadable)?, env, ..Self::default() },
+        };
+        Some(table.work(file)?).filter(|work| *work != Work::Nothing).ok_or("`undo` needs `run` or `http`".into())
+    }
+
+    fn work(&mut self, file: &File) -> Result<Work<Text>, String> {
+        let is_deed = self.run.is_some() || self.http.is_some();
+        let secret_headers = self.http.iter().flat_map(|http| http.secret_headers.values());
+        let is_address = |url: &str| url.starts_with("http://") || url.starts_with("https://");
+        refuse_any([
+            (!is_deed && (self.safety.is_some() || self.reconcile.is_some()), "`safety` and `reconcile` go with `run` or `http`"),
+            (!is_deed && self.signal.is_none() && self.timeout.is_some(), "`timeout` goes with `run`, `http` or `signal`"),
+            (self.run.is_none() && self.stdin.is_some(), "`stdin` goes with `run`"),
+            (self.run.is_none() && self.reconcile.is_none() && !self.env.is_empty(), "`env` goes with `run` or `reconcile`"),
+            (self.question.is_none() && !self.options.is_empty(), "`options` go with `question`"),
+            (self.http.as_ref().is_some_and(|http| http.body.is_some() && http.json.is_some()), "`http` takes `body` or `json`, not both"),
+            (self.http.as_ref().and_then(|http| http.url.literal()).is_some_and(|url| !is_address(url)), "`url` must start with http:// or https://"),
+            (secret_headers.into_iter().any(|name| !file.secrets.contains(name)), "`secret_headers` may name only what `secrets` lists"),
+        ])?;
+        self.until.as_ref().and_then(Text::literal).map(moment).transpose()?;
+        let reconcile = self.reconcile.take().map(|argv| command(argv, self.env.clone(), None)).transpose()?;
+        let run = self.run.take().map(|argv| command(argv, self.env.clone(), self.stdin.take())).transpose()?;
+        let (safety, timeout) = (self.safety.unwrap_or_default(), self.timeout);
+        let deed = |operation, usual| {
+            let timeout = timeout.unwrap_or(Span(SignedDuration::from_mins(usual)));
+            Work::Deed(Box::new(Deed { operation, safety, reconcile: reconcile.clone(), timeout }))
+        };
+        let kinds = [
+            run.map(|command| deed(Operation::Run(command), 60)),
+            self.http.take().map(|http| deed(Operation::Http(http), 1)),
+            self.agent.take().map(Work::Agent),
+            self.sleep.map(Work::Sleep),
+            self.until.take().map(Work::Until),
+            self.signal.take().map(|name| Work::Signal { name, timeout }),
+            self.question.take().map(|text| Work::Question { text, options: self.options.clone() }),
+        ];
+        let mut kinds = kinds.into_iter().flatten();
+        let work = kinds.next().unwrap_or(Work::Nothing);
+        kinds.next().map_or(Ok(work), |_| Err("a step does one thing; give each a step of its own".into()))
+    }
+}
+
+fn command(argv: Vec<Text>, env: BTreeMap<String, Text>, stdin: Option<Text>) -> Result<Command<Text>, String> {
+    let interprets = |word: &Text| word.literal().is_some_and(|word| regex!(r"(^|/)((ba|z|da|k|fi)?sh|python[\d.]*|node|perl|ruby)$").is_match(word));
+    let takes_script = |word: &Text| word.literal().is_some_and(|word| regex!(r"^(-[a-z]*c[a-z]*|-e|--eval)$").is_match(word));
+    let mut script = argv.iter().skip_while(|word| !interprets(word)).skip(1).skip_while(|word| !takes_script(word));
+    let is_spliced = script.find(|word| !takes_script(word)).is_some_and(|script| !script.expressions().is_empty());
+    refuse_any([
+        (argv.first().and_then(Text::literal).is_none_or(str::is_empty), "a command is a list that begins with a program's name"),
+        (is_spliced, r#"a value inside a script would be run as code; pass it in `env`, or as a later argument"#),
+    ])?;
+    Ok(Command { argv, env, stdin })
+}
+
+impl Approval {
+    fn gate(&self, file: &File) -> Result<Gate, String> {
+        let is_named = |key: &PublicKey| self.of.as_ref().is_none_or(|names| names.contains(key.name()));
+        let approvers: Vec<_> = file.approvers.iter().map(|key| key.get_ref().clone()).filter(is_named).collect();
+        refuse_any([
+            (self.of.as_ref().is_some_and(|names| names.len() != approvers.len()), "`approval.of` may name only keys that `approvers` lists"),
+            (!(1..=approvers.len()).contains(&self.need), "`approval.need` must be from 1 to the number of `approvers`"),
+        ])?;
+        Ok(Gate { need: self.need, approvers, within: self.within })
+    }
+}

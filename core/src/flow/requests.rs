@@ -1,0 +1,106 @@
+//! What comes from outside: signals, approvals, an agent's calls, and the user's word on an unknown outcome.
+//! Each gives the entries to append, and none for a repeat.
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+use super::{Decision, Declared, EffectEvent, Ending, Phase, Verdict, Witness, Work};
+use crate::api::{Instruction, Signal};
+use crate::task::{Access, Event, Task};
+use crate::{Code, Error, Result, limits};
+
+impl Task {
+    fn declared(&self) -> Result<&Declared> {
+        let message = format!("{} is no flow, and has no effects", self.id);
+        self.spec.effects.as_deref().ok_or_else(|| Error::new(Code::InvalidRequest, message, "docs/flows.md describes both."))
+    }
+
+    fn refusal(&self, code: Code, problem: impl std::fmt::Display) -> Error {
+        Error::new(code, format!("{}: {problem}", self.id), format!("See `bidctl task status {}`.", self.id))
+    }
+
+    fn require_live(&self) -> Result<()> {
+        if self.state.is_final() || self.closing { Err(self.refusal(Code::WrongState, "it has ended")) } else { Ok(()) }
+    }
+
+    pub fn signal(&self, Signal { name, key, data }: &Signal) -> Result<Vec<Event>> {
+        limits::require_at_most("the signal's data", data.len(), limits::PROMPT_BYTES)?;
+        limits::require_at_most("the key", key.len(), limits::KEY_BYTES)?;
+        let steps = self.declared()?.definition.steps.iter();
+        let awaited = Vec::from_iter(steps.filter_map(|step| if let Work::Signal { name, .. } = &step.work { Some(name) } else { None }));
+        if !awaited.contains(&name) {
+            let message = format!("no step of {} waits for the signal {name:?}", self.id);
+            return Err(Error::new(Code::InvalidRequest, message, format!("Its signals are {awaited:?}.")));
+        }
+        match self.effects.signals.iter().find(|seen| (&seen.name, &seen.key) == (name, key)) {
+            Some(seen) if seen.data == *data => Ok(Vec::new()),
+            Some(_) => {
+                let message = format!("{} already has the signal {name}, with other data", self.id);
+                Err(Error::new(Code::KeyConflict, message, "A further signal of that name needs a --key of its own."))
+            }
+            None => {
+                self.require_live()?;
+                Ok(vec![EffectEvent::Signalled { name: name.clone(), key: key.clone(), data: data.clone() }.into()])
+            }
+        }
+    }
+
+    pub fn take_decision(&self, decision: &Decision, now: Timestamp) -> Result<Vec<Event>> {
+        let (declared, Decision { step, approver, .. }) = (self.declared()?, decision);
+        let found = self.effects.acts.iter().enumerate().find(|(_, act)| act.label == *step);
+        let Some((position, act, gate)) = found.and_then(|(position, act)| Some((position, act, act.gate(declared)?))) else {
+            return Err(self.refusal(Code::InvalidRequest, format!("it has asked for no approval of {step:?}")));
+        };
+        if !gate.accepts(&act.request(declared), decision) {
+            let message = format!("that is not an approver's signature on {step} as it stands");
+            return Err(Error::new(Code::InvalidKey, message, format!("It needs {gate}, by the keys in its file.")));
+        }
+        match act.decisions.iter().find(|earlier| earlier.approver == *approver) {
+            Some(earlier) if earlier.approved == decision.approved => return Ok(Vec::new()),
+            Some(_) => return Err(self.refusal(Code::Conflict, format!("{approver} has decided on {step}, and that stands"))),
+            None => self.require_live()?,
+        }
+        let event = EffectEvent::Decided { act: position, decision: decision.clone() };
+        match self.effects.permits(declared, &event, now) {
+            true => Ok(vec![event.into()]),
+            false => Err(self.refusal(Code::WrongState, format!("{step} is no longer open to approval"))),
+        }
+    }
+
+    /// With the position of the act that answers the call.
+    pub fn call_effect(&self, name: &str, arguments: &Map<String, Value>) -> Result<(usize, Vec<Event>)> {
+        let declared = self.declared()?;
+        let invalid = |problem: String| Error::new(Code::InvalidRequest, problem, "The task's brief lists its effects.");
+        let step = declared.definition.position(name).ok_or_else(|| invalid(format!("{} has no effect {name:?}", self.id)))?;
+        let began = self.effects.call(declared, step, arguments).map_err(invalid)?;
+        if let Some(earlier) = self.effects.called(declared, step, arguments) {
+            return Ok((earlier, Vec::new()));
+        }
+        self.require_live()?;
+        match self.run.as_ref().and_then(|run| run.program.agent()) {
+            Some(launch) if launch.access != Access::ReadOnly => Ok((self.effects.acts.len(), vec![began.into()])),
+            _ => Err(self.refusal(Code::WrongState, "only the agent that is doing its work may call its effects")),
+        }
+    }
+
+    /// What the user says of the step that halted the task, as they recover it.
+    pub fn attestation(&self, Instruction { happened, step, output, .. }: &Instruction) -> Result<Option<Event>> {
+        let is_meant = |label: &String| step.as_ref().is_none_or(|step| step == label);
+        let acts = self.effects.acts.iter().enumerate();
+        let unknown = Vec::from_iter(acts.filter(|(_, act)| act.phase == Phase::Unknown && is_meant(&act.label)));
+        let labels = Vec::from_iter(unknown.iter().map(|(_, act)| act.label.as_str())).join(", ");
+        let refuse = |hint: &str| Err(Error::new(Code::WrongState, format!("it is not known whether {labels} happened"), hint));
+        let ending = match happened {
+            None if unknown.iter().all(|(_, act)| act.can_find_out()) => return Ok(None),
+            None => return refuse("Find out, and say so with --happened or --not-happened."),
+            Some(true) => Ending::done(Witness::User, output.clone().unwrap_or_default()),
+            Some(false) => Ending::new(Verdict::NotHappened, Witness::User, ""),
+        };
+        limits::require_at_most("the output", ending.output.len(), limits::PROMPT_BYTES)?;
+        match unknown[..] {
+            [(act, _)] => Ok(Some(EffectEvent::Ended { act, ending }.into())),
+            [] => Err(self.refusal(Code::WrongState, "it has no such step whose outcome is unknown")),
+            _ => refuse("Say which of them you mean with --step."),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! What a step does: as written, with [`Text`], and with its arguments fixed, as strings.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::text::{Text, fill};
+use super::{Safety, Span};
+use crate::config::Permission;
+use crate::expression::Expression;
+use crate::text::one_line;
+
+/// With this exit code a program says that it does not know whether its effect happened.
+pub const UNKNOWN: i32 = 75;
+/// A reconciler's "no". It is not 1, which is how most programs crash.
+pub const NOT_HAPPENED: i32 = 10;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work<T = String> {
+    Deed(Box<Deed<T>>),
+    Agent(Delegation<T>),
+    Sleep(Span),
+    Until(T),
+    Signal { name: String, timeout: Option<Span> },
+    Question { text: T, options: Vec<String> },
+    /// A step that is only a gate or a join.
+    Nothing,
+}
+
+/// Work that needs a process, and so a claim.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Deed<T = String> {
+    pub operation: Operation<T>,
+    pub safety: Safety,
+    pub reconcile: Option<Command<T>>,
+    pub timeout: Span,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation<T = String> {
+    Run(Command<T>),
+    Http(Http<T>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Command<T = String> {
+    pub argv: Vec<T>,
+    pub env: BTreeMap<String, T>,
+    pub stdin: Option<T>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Http<T = String> {
+    pub method: Option<String>,
+    pub url: T,
+    #[serde(default = "BTreeMap::new")]
+    pub headers: BTreeMap<String, T>,
+    /// Headers whose values are secrets, by the names of those.
+    #[serde(default)]
+    pub secret_headers: BTreeMap<String, String>,
+    pub body: Option<T>,
+    pub json: Option<Value>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Delegation<T = String> {
+    pub prompt: T,
+    pub executor: Option<String>,
+    #[serde(default)]
+    pub checks: Vec<String>,
+    pub permission: Option<Permission>,
+}
+
+impl<T> Http<T> {
+    pub fn method(&self) -> String {
+        let usual = if self.body.is_some() || self.json.is_some() { "POST" } else { "GET" };
+        self.method.as_deref().unwrap_or(usual).to_uppercase()
+    }
+}
+
+impl<T> Work<T> {
+    pub fn kind(&self) -> String {
+        let kind = match self {
+            Self::Deed(deed) => return deed.safety.to_string(),
+            Self::Agent(_) => "agent",
+            Self::Sleep(_) | Self::Until(_) => "timer",
+            Self::Signal { .. } => "signal",
+            Self::Question { .. } => "question",
+            Self::Nothing => "join",
+        };
+        kind.into()
+    }
+
+    pub fn deed(&self) -> Option<&Deed<T>> {
+        if let Self::Deed(deed) = self { Some(deed) } else { None }
+    }
+}
+
+/// Turns a step's text and its JSON body into their values.
+struct Resolver<'a> {
+    text: &'a mut dyn FnMut(&Text) -> Result<String, String>,
+    json: &'a mut dyn FnMut(Expression) -> Result<Value, String>,
+}
+
+impl Resolver<'_> {
+    fn table(&mut self, table: &BTreeMap<String, Text>) -> Result<BTreeMap<String, String>, String> {
+        table.iter().map(|(name, value)| Ok((name.clone(), (self.text)(value)?))).collect()
+    }
+
+    fn command(&mut self, command: &Command<Text>) -> Result<Command, String> {
+        Ok(Command {
+            argv: command.argv.iter().map(&mut self.text).collect::<Result<_, _>>()?,
+            env: self.table(&command.env)?,
+            stdin: command.stdin.as_ref().map(&mut self.text).transpose()?,
+        })
+    }
+
+    fn operation(&mut self, operation: &Operation<Text>) -> Result<Operation, String> {
+        Ok(match operation {
+            Operation::Run(command) => Operation::Run(self.command(command)?),
+            Operation::Http(http) => Operation::Http(Http {
+                method: Some(http.method()),
+                url: (self.text)(&http.url)?,
+                headers: self.table(&http.headers)?,
+                secret_headers: http.secret_headers.clone(),
+                body: http.body.as_ref().map(&mut self.text).transpose()?,
+                json: http.json.as_ref().map(|body| fill(body, &mut self.json)).transpose()?,
+            }),
+        })
+    }
+
+    fn work(&mut self, work: &Work<Text>) -> Result<Work, String> {
+        Ok(match work {
+            Work::Deed(deed) => Work::Deed(Box::new(Deed {
+                operation: self.operation(&deed.operation)?,
+                safety: deed.safety,
+                reconcile: deed.reconcile.as_ref().map(|command| self.command(command)).transpose()?,
+                timeout: deed.timeout,
+            })),
+            Work::Agent(Delegation { prompt, executor, checks, permission }) => Work::Agent(Delegation {
+                prompt: (self.text)(prompt)?,
+                executor: executor.clone(),
+                checks: checks.clone(),
+                permission: *permission,
+            }),
+            Work::Sleep(span) => Work::Sleep(*span),
+            Work::Until(time) => Work::Until((self.text)(time)?),
+            Work::Signal { name, timeout } => Work::Signal { name: name.clone(), timeout: *timeout },
+            Work::Question { text, options } => Work::Question { text: (self.text)(text)?, options: options.clone() },
+            Work::Nothing => Work::Nothing,
+        })
+    }
+}
+
+impl Work<Text> {
+    pub(super) fn resolve(&self, context: &Value) -> Result<Work, String> {
+        let work = Resolver { text: &mut |text| text.resolve(context), json: &mut |from| from.value(context) }.work(self)?;
+        if let Work::Until(time) = &work {
+            moment(time)?;
+        }
+        Ok(work)
+    }
+
+    pub(super) fn expressions(&self) -> Result<Vec<Expression>, String> {
+        let (mut in_text, mut in_json) = (Vec::new(), Vec::new());
+        let text = &mut |text: &Text| {
+            in_text.extend(text.expressions());
+            Ok(String::new())
+        };
+        let json = &mut |from| {
+            in_json.push(from);
+            Ok(Value::Null)
+        };
+        Resolver { text, json }.work(self)?;
+        Ok([in_text, in_json].concat())
+    }
+}
+
+pub(super) fn moment(text: &str) -> Result<Timestamp, String> {
+    text.trim().parse().map_err(|_| format!("{:?} is not a time such as 2027-01-31T09:00:00Z", one_line(text, 100)))
+}
+
+impl std::fmt::Display for Work {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Deed(deed) => match &deed.operation {
+                Operation::Run(Command { argv, .. }) => {
+                    f.write_str(&shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_else(|_| argv.join(" ")))
+                }
+                Operation::Http(http) => write!(f, "{} {}", http.method(), http.url),
+            },
+            Self::Agent(delegation) => write!(f, "task: {}", delegation.prompt),
+            Self::Sleep(span) => write!(f, "sleep for {span}"),
+            Self::Until(time) => write!(f, "wait until {time}"),
+            Self::Signal { name, .. } => write!(f, "wait for the signal {name}"),
+            Self::Question { text, .. } => write!(f, "ask: {text}"),
+            Self::Nothing => f.write_str("go on"),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Declaring a task's flow or effects, and what is sent to them while it lives.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bid_core::api::{EffectCall, EffectView, Instruction, Submission};
+use bid_core::config::Config;
+use bid_core::flow::{ActState, Declared, Definition, Form, Work};
+use bid_core::task::{Role, Task, Team};
+use bid_core::{Code, Error, Result, TaskId};
+
+use crate::Runner;
+use crate::tasks::Handle;
+
+/// MCP clients give up on a call after about a minute.
+const LONGEST_WAIT: Duration = Duration::from_secs(50);
+const OUTPUT_BYTES: usize = 40_000;
+
+pub fn declare(config: &Config, submission: &Submission, team: &Team, task: TaskId, dir: &Path) -> Result<Option<Box<Declared>>> {
+    let mut definition = match &submission.effects {
+        _ if submission.flow => Definition::parse_as(Form::Flow, &submission.prompt, "the flow")?,
+        Some(source) => Definition::parse_as(Form::Effects, source, "the effects file")?,
+        None => return Ok(None),
+    };
+    if !submission.flow && team.executor(Role::Worker).agent().is_none() {
+        return Err(Error::new(Code::InvalidRequest, "only an agent can call effects", "Name one with --executor, or write a flow."));
+    }
+    definition.set_inputs(&submission.inputs)?;
+    definition.require_assertions()?;
+    let (env, mut secrets) = (&submission.env, definition.secrets.clone());
+    if let Some(name) = secrets.iter().find(|name| env.get(name).is_none()) {
+        return Err(Error::new(Code::InvalidSetting, format!("the secret {name} is not set"), format!("Export {name} first.")));
+    }
+    for step in &definition.steps {
+        if let Work::Agent(delegation) = &step.work {
+            secrets.extend(config.executor(delegation.executor.as_ref().unwrap_or(&config.default_executor), env)?.secrets);
+        }
+    }
+    let (nonce, mut env) = (uuid::Uuid::new_v4().simple().to_string(), env.storable());
+    env.0.retain(|name, _| !secrets.contains(name));
+    Ok(Some(Box::new(Declared { definition, task, dir: dir.into(), nonce, secrets, env })))
+}
+
+fn missing(field: &str) -> Error {
+    Error::new(Code::InvalidRequest, format!("the request has no `{field}`"), "docs/spool.md describes each route.")
+}
+
+/// The task's driver is watching for these, so it needs no waking.
+pub fn signal(runner: &Arc<Runner>, handle: &Arc<Handle>, instruction: &Instruction) -> Result<()> {
+    let signal = instruction.signal.as_ref().ok_or_else(|| missing("signal"))?;
+    runner.record(handle, |task| task.signal(signal).inspect(|_| resend(runner, task, instruction)))
+}
+
+pub fn approve(runner: &Arc<Runner>, handle: &Arc<Handle>, instruction: &Instruction) -> Result<()> {
+    let decision = instruction.decision.as_ref().ok_or_else(|| missing("decision"))?;
+    runner.record_at(handle, |task, at| task.take_decision(decision, at).inspect(|_| resend(runner, task, instruction)))
+}
+
+fn resend(runner: &Runner, task: &Task, instruction: &Instruction) {
+    if !task.state.is_final() {
+        runner.tasks.keep_secrets(task.id, &task.spec, &instruction.env);
+    }
+}
+
+pub async fn call(runner: &Runner, handle: &Handle, EffectCall { name, arguments }: EffectCall) -> Result<EffectView> {
+    let (mut position, mut repeated) = (0, false);
+    runner.record(handle, |task| {
+        let (answering, events) = task.call_effect(&name, &arguments)?;
+        (position, repeated) = (answering, events.is_empty());
+        Ok(events)
+    })?;
+    let is_settled = |task: &Task| !matches!(task.effects.acts[position].state(), ActState::Waiting | ActState::Running);
+    tokio::time::timeout(LONGEST_WAIT, handle.until(|task| is_settled(task) || task.effects.is_halted())).await.ok();
+    let act = handle.read(|task| Some(task.effects.acts[position].view(task.spec.effects.as_deref()?, OUTPUT_BYTES)));
+    Ok(EffectView { repeated, act: act.ok_or_else(|| Error::internal("an effect has no definition"))? })
+}

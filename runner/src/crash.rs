@@ -1,0 +1,17 @@
+//! Crash points for the tests. A release build has none.
+
+/// Kills the Runner when this is reached for the `BID_CRASH_AT`th time.
+#[cfg(debug_assertions)]
+pub fn point() {
+    use std::sync::LazyLock;
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    static FATAL: LazyLock<Option<u64>> = LazyLock::new(|| std::env::var("BID_CRASH_AT").ok()?.parse().ok());
+    static REACHED: AtomicU64 = AtomicU64::new(0);
+    if Some(REACHED.fetch_add(1, Ordering::Relaxed) + 1) == *FATAL {
+        nix::sys::signal::raise(nix::sys::signal::Signal::SIGKILL).ok();
+    }
+}
+
+#[cfg(not(debug_assertions))]
+pub fn point() {}

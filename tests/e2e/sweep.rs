@@ -1,0 +1,198 @@
+//! Real processes are killed before and after every journal write, and at random.
+
+#![cfg(debug_assertions)]
+
+use std::collections::BTreeMap;
+use std::process::Stdio;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use crate::support::model::{Model, Role, write};
+use crate::support::process::Background;
+use crate::support::{Json, User, eventually, files_under};
+
+const FLOW: &str = r#"step = [
+    { name = "a", run = ["once"] },
+    { name = "b", run = ["once"], after = [], reconcile = ["sh", "-c", "grep -qx b log && exit 0 || exit 10"] },
+    { name = "nap", sleep = "10ms", after = ["a", "b"] },
+    { name = "c", agent = { executor = "plain", prompt = "Work" } },
+    { name = "d", run = ["once"] },
+]"#;
+
+const SAGA: &str = r#"step = [{ name = "a", run = ["once"], undo = ["once"] }, { name = "b", run = ["false"] }]"#;
+
+struct Job {
+    arguments: &'static [&'static str],
+    ends: &'static str,
+    /// What `log` holds at the end, sorted. `run` is a launch, which the user can ask for again by recovering.
+    log: &'static [&'static str],
+}
+
+const JOBS: [Job; 4] = [
+    Job { arguments: &["flow", "submit", "../flow.toml"], ends: "completed", log: &["a", "b", "d", "run"] },
+    Job {
+        arguments: &["task", "submit", "Work", "--executor=payer", "--effects=../effects.toml", "--check=true"],
+        ends: "completed",
+        log: &["pay", "run"],
+    },
+    Job { arguments: &["task", "submit", "Create a.txt"], ends: "completed", log: &["run"] },
+    Job { arguments: &["flow", "submit", "../saga.toml"], ends: "failed", log: &["a", "a.undo"] },
+];
+
+fn stage() -> User {
+    let mut user = User::new();
+    Model::serving(&mut user).otherwise(|request| match request.role {
+        Role::Worker => (write("a.txt", "a\n") + "RUN sh -c 'echo run >>log'\nDone").into(),
+        _ => "ACCEPT".into(),
+    });
+    user.program("once", "#!/bin/sh\nsleep 0.01; echo $BID_STEP >>log; sleep 0.01");
+    user.agent("plain", "echo run >>log; finish");
+    user.agent("payer", r#"echo run >>log; "$BIDCTL" effect pay || "$BIDCTL" effect pay; finish"#);
+    user.file("flow.toml", FLOW);
+    user.file("saga.toml", SAGA);
+    user.file("effects.toml", "effect = [{ name = 'pay', run = ['once'] }]");
+    user
+}
+
+/// A command that meets a dying Runner is given again.
+fn ask(user: &User, arguments: &[&str]) -> Value {
+    let is_answer = |reply: &Value| reply["error"]["code"] != "runner_unreachable";
+    (0..10).map(|_| user.json(arguments).1).find(is_answer).unwrap()
+}
+
+fn submit(user: &User, job: &Job, folder: &str) -> String {
+    std::fs::create_dir_all(user.root.join(folder)).unwrap();
+    ask(user, &[job.arguments, &["--key", folder, "--dir", &format!("../{folder}")]].concat()).id()
+}
+
+fn log(user: &User, folder: &str) -> Vec<String> {
+    let mut lines = Vec::from_iter(user.note(&format!("{folder}/log")).lines().map(str::to_owned));
+    lines.sort();
+    lines
+}
+
+/// Gives the number of crash points, or the first log that is wrong. `meddle` runs while no Runner does.
+fn sweep(job: &Job, meddle: impl Fn(&User)) -> Result<u32, Vec<String>> {
+    let user = stage();
+    for point in 1.. {
+        let mut serve = user.command(&["runner", "serve"]);
+        let mut runner = Background(serve.env("BID_CRASH_AT", point.to_string()).stderr(Stdio::null()).spawn().unwrap());
+        eventually(|| user.home.join("spool/socket").exists());
+        let folder = format!("at-{point}");
+        let id = submit(&user, job, &folder);
+        let (report, mut crashed) = (user.home.join("records").join(id.replace('-', "/")).join("report.md"), false);
+        eventually(|| {
+            crashed = runner.0.try_wait().unwrap().is_some();
+            crashed || report.exists()
+        });
+        meddle(&user);
+        user.proves(&id, job.ends);
+        if log(&user, &folder) != job.log {
+            return Err(log(&user, &folder));
+        }
+        user.ok(&["runner", "stop"]);
+        if !crashed {
+            return Ok(point - 1);
+        }
+    }
+    unreachable!()
+}
+
+fn survives_every_crash(job: &Job) {
+    let points = sweep(job, |_| ()).unwrap();
+    println!("{points} crash points");
+    assert!(points >= 12, "{points}");
+}
+
+#[test]
+fn a_flow_survives_a_crash_at_every_write() {
+    survives_every_crash(&JOBS[0]);
+}
+
+#[test]
+fn an_agent_task_survives_a_crash_at_every_write() {
+    survives_every_crash(&JOBS[1]);
+}
+
+#[test]
+fn a_loop_task_survives_a_crash_at_every_write() {
+    survives_every_crash(&JOBS[2]);
+}
+
+#[test]
+fn a_saga_survives_a_crash_at_every_write() {
+    survives_every_crash(&JOBS[3]);
+}
+
+#[test]
+fn the_sweep_fails_when_the_claim_is_removed() {
+    let forget = |user: &User| {
+        eventually(|| user.supervisors().is_empty());
+        let claims = files_under(&user.home.join("runs")).into_iter().filter(|file| file.ends_with("started") || file.ends_with("result.json"));
+        for claim in claims {
+            std::fs::remove_file(claim.with_file_name("control")).ok();
+            std::fs::remove_file(claim).unwrap();
+        }
+    };
+    assert_eq!(sweep(&JOBS[3], forget).unwrap_err(), ["a", "a", "a.undo"]);
+}
+
+/// Does what a user would for a task that needs them: looks in the log, and says truly what happened.
+fn operate(user: &User, task: &Value) {
+    let folder = task["dir"].text().rsplit('/').next().unwrap();
+    let unknown = task["effects"].as_array().unwrap().iter().find(|act| act["state"] == "unknown").map(|act| act["step"].text());
+    let word = unknown.map(|step| {
+        let happened = log(user, folder).iter().any(|line| line == step);
+        ["--step", step, if happened { "--happened" } else { "--not-happened" }]
+    });
+    ask(user, &Vec::from_iter(["task", "recover", task["id"].text()].into_iter().chain(word.into_iter().flatten())));
+}
+
+/// `BID_SWEEP_KILLS` and `BID_SWEEP_SEED` make it a longer or another run.
+#[test]
+fn random_kills_of_the_runner_and_supervisors_repeat_nothing_and_lose_nothing() {
+    let setting = |name: &str, usual: u64| std::env::var(name).map_or(usual, |value| value.parse().unwrap());
+    let (user, mut random) = (stage(), fastrand::Rng::with_seed(setting("BID_SWEEP_SEED", 1)));
+    let (mut accepted, mut kills, mut halts) = (BTreeMap::<String, (&Job, String)>::new(), [0, 0], 0);
+    let first = user.file("first", user.text(&["audit", "checkpoint"]));
+    let mut live = || {
+        let mut tasks = ask(&user, &["task", "list", "--state", "needs_recovery"]).as_array().unwrap().clone();
+        tasks.iter().for_each(|task| operate(&user, task));
+        halts += tasks.len();
+        for state in ["pending", "running", "needs_recovery", "pending"] {
+            tasks.extend(ask(&user, &["task", "list", "--state", state]).as_array().unwrap().clone());
+        }
+        tasks.len()
+    };
+    while kills[0] + kills[1] < setting("BID_SWEEP_KILLS", 30) {
+        if live() < 4 {
+            let (job, folder) = (&JOBS[random.usize(..3)], format!("job-{}", accepted.len()));
+            accepted.insert(submit(&user, job, &folder), (job, folder));
+        }
+        std::thread::sleep(Duration::from_millis(random.u64(..40)));
+        let supervisor = random.choice(user.supervisors()).filter(|_| random.u8(..3) > 0);
+        let victim = supervisor.unwrap_or_else(|| ask(&user, &["runner", "start"])["pid"].as_i64().unwrap() as i32);
+        kills[usize::from(supervisor.is_some())] += u64::from(kill(Pid::from_raw(victim), Signal::SIGKILL).is_ok());
+    }
+    for (id, (job, folder)) in &accepted {
+        eventually(|| {
+            live();
+            match ask(&user, &["task", "status", id])["state"].text() {
+                // Its supervisor was killed three times running, before the step could start.
+                "failed" => ask(&user, &["task", "retry", id]).is_null(),
+                state => state == "completed",
+            }
+        });
+        let tasks = [id.as_str()].into_iter().map(str::to_owned).chain(user.status(id)["effects"].as_array().unwrap().iter().filter_map(|act| act["task"].as_str().map(str::to_owned)).collect::<Vec<_>>());
+        let claims: usize = tasks.map(|task| user.text(&["task", "logs", &task, "--json"]).matches(r#""type":"run_claimed""#).count()).sum();
+        let (launches, effects): (Vec<_>, Vec<_>) = log(&user, folder).into_iter().partition(|line| line == "run");
+        assert!(launches.len() <= claims, "{id}");
+        assert_eq!(effects, job.log[..job.log.len() - 1], "{}", user.text(&["task", "logs", id]));
+        user.proven(id);
+    }
+    assert_eq!(user.verify(user.text(&["audit", "consistency", &first])).0, 0);
+    println!("{} kills of the Runner, {} of supervisors, {} tasks, {halts} recoveries", kills[0], kills[1], accepted.len());
+}
