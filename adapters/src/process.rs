@@ -67,7 +67,8 @@ pub async fn end_tree(tag: &str, supervisor: Option<u32>) {
 
 fn members(tag: &str, supervisor: Option<u32>) -> HashSet<Pid> {
     let mut system = System::new();
-    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always).with_cmd(UpdateKind::Always);
+    let wanted =
+        ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always).with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
     let marker = OsString::from(format!("{TAG_VARIABLE}={tag}"));
     let processes = system.processes();
@@ -76,7 +77,11 @@ fn members(tag: &str, supervisor: Option<u32>) -> HashSet<Pid> {
     loop {
         let children =
             processes.values().filter(|process| process.parent().is_some_and(|parent| tree.contains(&parent)));
-        let new: Vec<_> = children.filter(|process| !outlives_runs(process.cmd())).map(sysinfo::Process::pid).filter(|pid| !tree.contains(pid)).collect();
+        let new: Vec<_> = children
+            .filter(|process| !outlives_runs(process.cmd()))
+            .map(sysinfo::Process::pid)
+            .filter(|pid| !tree.contains(pid))
+            .collect();
         if new.is_empty() {
             break;
         }

@@ -35,10 +35,12 @@ pub async fn send(request: &Http) -> i32 {
 
 fn prepare(request: &Http) -> Result<RequestBuilder, String> {
     // A redirect would carry secret headers to wherever it points.
-    let client = http::builder(&request.url).redirect(redirect::Policy::none()).build().map_err(|error| http::cause(&error))?;
+    let client =
+        http::builder(&request.url).redirect(redirect::Policy::none()).build().map_err(|error| http::cause(&error))?;
     let method: Method = request.method().parse().map_err(|error| format!("{error}"))?;
     let headers = request.headers.iter();
-    let prepared = headers.fold(client.request(method, &request.url), |prepared, (name, value)| prepared.header(name, value));
+    let prepared =
+        headers.fold(client.request(method, &request.url), |prepared, (name, value)| prepared.header(name, value));
     Ok(match (&request.json, &request.body) {
         (Some(json), _) => prepared.json(json),
         (None, Some(body)) => prepared.body(body.clone()),

@@ -25,8 +25,15 @@ impl Data {
             Self::Records => {
                 let with_companions =
                     |database: PathBuf| ["db", "db-wal", "db-shm"].map(|ending| database.with_extension(ending));
-                let rest =
-                    [home.records(), home.all_runs(), home.servers(), home.searches(), home.viewer(), home.log(), home.audit_key()];
+                let rest = [
+                    home.records(),
+                    home.all_runs(),
+                    home.servers(),
+                    home.searches(),
+                    home.viewer(),
+                    home.log(),
+                    home.audit_key(),
+                ];
                 [home.journal(), home.snapshots()].into_iter().flat_map(with_companions).chain(rest).collect()
             }
             Self::Artifacts => vec![home.artifacts(), home.copies()],

@@ -43,6 +43,8 @@ async fn publish(runner: &Runner, mut argv: Vec<String>, env: Variables) -> Resu
     };
     match run.await.at("run", &invocation.argv[0])? {
         status if status.success() => Ok(()),
-        status => Err(Error::new(Code::Io, format!("{} ended with {status}", invocation.argv[0]), "Check `audit.publish`.")),
+        status => {
+            Err(Error::new(Code::Io, format!("{} ended with {status}", invocation.argv[0]), "Check `audit.publish`."))
+        }
     }
 }

@@ -115,7 +115,11 @@ impl Runner {
     }
 
     /// For a decision that rests on the time, which must be the one that its entries bear.
-    pub fn record_at(&self, handle: &Handle, decide: impl FnOnce(&Task, Timestamp) -> Result<Vec<Event>>) -> Result<()> {
+    pub fn record_at(
+        &self,
+        handle: &Handle,
+        decide: impl FnOnce(&Task, Timestamp) -> Result<Vec<Event>>,
+    ) -> Result<()> {
         blocking(|| {
             let mut task = lock(&handle.task);
             if handle.deleted.load(Ordering::Relaxed) {

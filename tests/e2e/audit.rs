@@ -23,19 +23,33 @@ fn forgeries(value: &Value) -> Vec<Value> {
     };
     match value {
         Value::Object(fields) => {
-            let changed = fields.iter().flat_map(|(name, field)| forgeries(field).into_iter().map(|new| with(&|all| all[name.clone()] = new.clone())));
+            let changed = fields.iter().flat_map(|(name, field)| {
+                forgeries(field).into_iter().map(|new| with(&|all| all[name.clone()] = new.clone()))
+            });
             let dropped = fields.keys().map(|name| with(&|all| drop(all.as_object_mut().unwrap().remove(name))));
             changed.chain(dropped).chain([with(&|all| all["extra"] = 1.into())]).collect()
         }
         Value::Array(items) => {
-            let changed = (0..items.len()).flat_map(|at| forgeries(&items[at]).into_iter().map(move |new| with(&|all| all[at] = new.clone())));
+            let changed = (0..items.len())
+                .flat_map(|at| forgeries(&items[at]).into_iter().map(move |new| with(&|all| all[at] = new.clone())));
             let dropped = (0..items.len()).map(|at| with(&|all| drop(all.as_array_mut().unwrap().remove(at))));
             let swapped = (1..items.len()).map(|at| with(&|all| all.as_array_mut().unwrap().swap(at - 1, at)));
-            changed.chain(dropped).chain(swapped).chain([with(&|all| all.as_array_mut().unwrap().push(items.last().cloned().into()))]).collect()
+            changed
+                .chain(dropped)
+                .chain(swapped)
+                .chain([with(&|all| all.as_array_mut().unwrap().push(items.last().cloned().into()))])
+                .collect()
         }
         Value::String(text) => {
             let places = [0, text.len() / 2, text.len().saturating_sub(4)].map(|at| text.floor_char_boundary(at));
-            let flip = |at: usize| format!("{}{}{}", &text[..at], if text[at..].starts_with('2') { 3 } else { 2 }, text[at..].chars().skip(1).collect::<String>());
+            let flip = |at: usize| {
+                format!(
+                    "{}{}{}",
+                    &text[..at],
+                    if text[at..].starts_with('2') { 3 } else { 2 },
+                    text[at..].chars().skip(1).collect::<String>()
+                )
+            };
             places.map(flip).into_iter().chain([format!("{text}\n")]).map(Value::from).collect()
         }
         Value::Number(number) => vec![(number.as_u64().unwrap() + 1).into()],
@@ -50,10 +64,20 @@ fn evidence_verifies_with_only_the_key_and_no_field_can_be_touched() {
     done(&user);
     let (evidence, key) = (user.ok(&["audit", "evidence", &id]), user.text(&["audit", "key"]));
     let summary = user.proven(&id);
-    assert_eq!((&summary["executors"], &summary["checks"]), (&json!(["mine"]), &json!([{"command": "test -e made", "passed": true}])));
+    assert_eq!(
+        (&summary["executors"], &summary["checks"]),
+        (&json!(["mine"]), &json!([{"command": "test -e made", "passed": true}]))
+    );
     assert_ne!(summary["before"], summary["after"]);
     let files = [user.file("saved", format!("\u{feff}{evidence:#}").replace('\n', "\r\n")), user.file("key", &key)];
-    assert!(user.command(&["audit", "verify", &files[0], "--key", &files[1]]).env_clear().output().unwrap().status.success());
+    assert!(
+        user.command(&["audit", "verify", &files[0], "--key", &files[1]])
+            .env_clear()
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
 
     let forged = forgeries(&evidence);
     assert!(forged.len() > 200);
@@ -125,7 +149,10 @@ fn proofs_outlast_a_deletion_and_a_rewritten_journal_is_caught() {
 fn checkpoints_are_published_and_a_failure_to_do_so_fails_no_task() {
     let user = User::new();
     user.configure("audit.publish_interval", 1);
-    user.configure("audit.publish", r#"["sh", "-c", "touch ~/tried; test -e ~/up && cat >~/new && mv ~/new ~/published"]"#);
+    user.configure(
+        "audit.publish",
+        r#"["sh", "-c", "touch ~/tried; test -e ~/up && cat >~/new && mv ~/new ~/published"]"#,
+    );
     done(&user);
     eventually(|| user.root.join("home/tried").exists());
     user.release("home/up");
@@ -137,7 +164,10 @@ fn checkpoints_are_published_and_a_failure_to_do_so_fails_no_task() {
 fn the_demo_kills_a_runner_of_its_own_and_charges_once() {
     let user = User::new();
     let found = user.ok(&["demo"]);
-    assert_eq!((&found["charges"], &found["verified"], &found["forgery_refused"]), (&json!(1), &json!(true), &json!(true)));
+    assert_eq!(
+        (&found["charges"], &found["verified"], &found["forgery_refused"]),
+        (&json!(1), &json!(true), &json!(true))
+    );
     assert_ne!(found["killed_pid"], found["new_pid"]);
     assert!(!user.home.join("journal.db").exists());
 }

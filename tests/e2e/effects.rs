@@ -23,7 +23,10 @@ fn payment(settings: &str) -> String {
 
 #[test]
 fn a_side_effect_with_no_outcome_halts_until_the_user_says() {
-    for (word, acts) in [(&["--happened", "--output", "r-7"][..], &["pay", "ship r-7"][..]), (&["--not-happened"], &["pay", "pay", "ship pay"])] {
+    for (word, acts) in [
+        (&["--happened", "--output", "r-7"][..], &["pay", "ship r-7"][..]),
+        (&["--not-happened"], &["pay", "pay", "ship pay"]),
+    ] {
         let user = User::with_acts();
         let id = user.flow(&payment(""));
         lose_run(&user, "bank");
@@ -44,7 +47,11 @@ fn a_side_effect_with_no_outcome_halts_until_the_user_says() {
 fn a_safe_step_is_run_again_and_a_reconciler_is_believed_only_when_it_knows() {
     let cases = [
         ("safety = 'idempotent'", "completed", &["pay", "pay", "ship pay"][..]),
-        ("reconcile = ['sh', '-c', 'grep -q $BID_IDEMPOTENCY_KEY ../keys && echo found']", "completed", &["pay", "ship found"]),
+        (
+            "reconcile = ['sh', '-c', 'grep -q $BID_IDEMPOTENCY_KEY ../keys && echo found']",
+            "completed",
+            &["pay", "ship found"],
+        ),
         ("reconcile = ['sh', '-c', 'exit 10']", "completed", &["pay", "pay", "ship pay"]),
         ("reconcile = ['false']", "needs_recovery", &["pay"]),
     ];
@@ -67,7 +74,10 @@ fn a_time_out_or_a_close_is_unknown_too_and_a_saga_stops_there() {
     let id = user.flow(source);
     user.reached("bank");
     assert_eq!(user.ok(&["task", "close", &id])["effects"].each("state"), ["done", "unknown"]);
-    assert_has(user.proves(&user.flow(&source.replace("1h", "1s")), "needs_recovery")["summary"].text(), &["ran out of time"]);
+    assert_has(
+        user.proves(&user.flow(&source.replace("1h", "1s")), "needs_recovery")["summary"].text(),
+        &["ran out of time"],
+    );
     assert_eq!((user.acts(), user.supervisors()), (vec!["book".into(); 2], vec![]));
 }
 
@@ -84,7 +94,10 @@ pub const EFFECTS: &str = r#"
 fn an_agents_effect_fires_once_through_reworks_and_retries_and_never_for_a_reviewer() {
     let user = User::with_acts();
     user.agent("worker", r#""$BIDCTL" effect mail to=ann text=try$RUN >made; "$BIDCTL" effect mail to=bob text=hi; echo $RUN >>made; echo Done"#);
-    user.agent("judge", r#"bidctl effect mail to=eve text=no; [ $RUN = 1 ] && printf 'REWORK\nReason: again' || echo ACCEPT"#);
+    user.agent(
+        "judge",
+        r#"bidctl effect mail to=eve text=no; [ $RUN = 1 ] && printf 'REWORK\nReason: again' || echo ACCEPT"#,
+    );
     user.agent("boss", "echo COMPLETE");
     user.link(crate::support::BIDCTL.as_ref(), "bidctl");
     let (effects, steps) = (user.file("e.toml", EFFECTS), user.file("s.yaml", "steps: [{id: 1, description: Mail}]"));

@@ -9,7 +9,10 @@ fn the_example_checks_and_runs_and_is_never_overwritten() {
     let user = User::new();
     user.ok(&["flow", "init"]);
     user.refused(&["flow", "init"], "conflict");
-    assert_has(&user.text(&["flow", "check", "flow.toml"]), &["side_effect", "halts until you say", "holds: every path"]);
+    assert_has(
+        &user.text(&["flow", "check", "flow.toml"]),
+        &["side_effect", "halts until you say", "holds: every path"],
+    );
     let task = user.ok(&["flow", "run", "flow.toml", "--input", "target=production"]);
     assert_eq!(task["effects"].each("output"), ["v1.4.0", "deploying v1.4.0 to production", "", "released"]);
     assert_has(&user.text(&["task", "logs", &task.id()]), &["act 1 is deploy", "deploying v1.4.0"]);
@@ -151,8 +154,13 @@ fn a_request_carries_its_key_and_its_secret_which_is_never_stored() {
     let paid = user.proves(&id, "completed")["effects"][1].take();
     assert_eq!(paid["output"], json!({"key": paid["key"], "cents": 500}).to_string());
     assert!(!user.has_stored("s3cret"));
-    for (path, state) in [("402", "failed"), ("503", "needs_recovery"), ("303", "needs_recovery"), ("broken", "needs_recovery")] {
-        user.proves(&user.flow(&format!("step = [{{ name = 'pay', http = {{ url = '{url}/{path}', body = 'x' }} }}]")), state);
+    for (path, state) in
+        [("402", "failed"), ("503", "needs_recovery"), ("303", "needs_recovery"), ("broken", "needs_recovery")]
+    {
+        user.proves(
+            &user.flow(&format!("step = [{{ name = 'pay', http = {{ url = '{url}/{path}', body = 'x' }} }}]")),
+            state,
+        );
     }
 }
 
@@ -199,8 +207,13 @@ fn a_mistake_names_its_line() {
         ("name = 'b'\napproval.need = 1", "number of `approvers`"),
     ];
     for (step, problem) in cases {
-        let file = user.file("f.toml", format!("\u{feff}[[step]]\nname = 'a'\nrun = ['x']\n[[step]]\n{step}").replace('\n', "\r\n"));
-        ["check", "run"].into_iter().for_each(|command| assert_has(&user.refused(&["flow", command, &file], "invalid_flow"), &[problem]));
+        let file = user.file(
+            "f.toml",
+            format!("\u{feff}[[step]]\nname = 'a'\nrun = ['x']\n[[step]]\n{step}").replace('\n', "\r\n"),
+        );
+        ["check", "run"]
+            .into_iter()
+            .for_each(|command| assert_has(&user.refused(&["flow", command, &file], "invalid_flow"), &[problem]));
     }
     user.refused(&["flow", "check", "/dev/zero"], "too_large");
     assert_eq!(user.ok(&["task", "list"]), json!([]));

@@ -79,7 +79,8 @@ fn sweep(job: &Job, meddle: impl Fn(&User)) -> Result<u32, Vec<String>> {
     let user = stage();
     for point in 1.. {
         let mut serve = user.command(&["runner", "serve"]);
-        let mut runner = Background(serve.env("BID_CRASH_AT", point.to_string()).stderr(Stdio::null()).spawn().unwrap());
+        let mut runner =
+            Background(serve.env("BID_CRASH_AT", point.to_string()).stderr(Stdio::null()).spawn().unwrap());
         eventually(|| user.home.join("spool/socket").exists());
         let folder = format!("at-{point}");
         let id = submit(&user, job, &folder);
@@ -131,7 +132,9 @@ fn a_saga_survives_a_crash_at_every_write() {
 fn the_sweep_fails_when_the_claim_is_removed() {
     let forget = |user: &User| {
         eventually(|| user.supervisors().is_empty());
-        let claims = files_under(&user.home.join("runs")).into_iter().filter(|file| file.ends_with("started") || file.ends_with("result.json"));
+        let claims = files_under(&user.home.join("runs"))
+            .into_iter()
+            .filter(|file| file.ends_with("started") || file.ends_with("result.json"));
         for claim in claims {
             std::fs::remove_file(claim.with_file_name("control")).ok();
             std::fs::remove_file(claim).unwrap();
@@ -143,7 +146,8 @@ fn the_sweep_fails_when_the_claim_is_removed() {
 /// Does what a user would for a task that needs them: looks in the log, and says truly what happened.
 fn operate(user: &User, task: &Value) {
     let folder = task["dir"].text().rsplit('/').next().unwrap();
-    let unknown = task["effects"].as_array().unwrap().iter().find(|act| act["state"] == "unknown").map(|act| act["step"].text());
+    let unknown =
+        task["effects"].as_array().unwrap().iter().find(|act| act["state"] == "unknown").map(|act| act["step"].text());
     let word = unknown.map(|step| {
         let happened = log(user, folder).iter().any(|line| line == step);
         ["--step", step, if happened { "--happened" } else { "--not-happened" }]
@@ -186,13 +190,27 @@ fn random_kills_of_the_runner_and_supervisors_repeat_nothing_and_lose_nothing() 
                 state => state == "completed",
             }
         });
-        let tasks = [id.as_str()].into_iter().map(str::to_owned).chain(user.status(id)["effects"].as_array().unwrap().iter().filter_map(|act| act["task"].as_str().map(str::to_owned)).collect::<Vec<_>>());
-        let claims: usize = tasks.map(|task| user.text(&["task", "logs", &task, "--json"]).matches(r#""type":"run_claimed""#).count()).sum();
+        let tasks = [id.as_str()].into_iter().map(str::to_owned).chain(
+            user.status(id)["effects"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter_map(|act| act["task"].as_str().map(str::to_owned))
+                .collect::<Vec<_>>(),
+        );
+        let claims: usize = tasks
+            .map(|task| user.text(&["task", "logs", &task, "--json"]).matches(r#""type":"run_claimed""#).count())
+            .sum();
         let (launches, effects): (Vec<_>, Vec<_>) = log(&user, folder).into_iter().partition(|line| line == "run");
         assert!(launches.len() <= claims, "{id}");
         assert_eq!(effects, job.log[..job.log.len() - 1], "{}", user.text(&["task", "logs", id]));
         user.proven(id);
     }
     assert_eq!(user.verify(user.text(&["audit", "consistency", &first])).0, 0);
-    println!("{} kills of the Runner, {} of supervisors, {} tasks, {halts} recoveries", kills[0], kills[1], accepted.len());
+    println!(
+        "{} kills of the Runner, {} of supervisors, {} tasks, {halts} recoveries",
+        kills[0],
+        kills[1],
+        accepted.len()
+    );
 }

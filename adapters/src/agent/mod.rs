@@ -60,14 +60,24 @@ impl Setting<'_> {
     /// A sandbox refuses the spool, so there it takes an MCP server.
     fn offer_effects(&self, invocation: &mut Invocation, bidctl: &str) {
         invocation.env.set("BIDCTL", bidctl);
-        let (arguments, names) = (json!(["mcp", "--effects"]), [environment::WHEREABOUTS, &[environment::TASK_ID, "XDG_DATA_HOME"]].concat());
+        let (arguments, names) = (
+            json!(["mcp", "--effects"]),
+            [environment::WHEREABOUTS, &[environment::TASK_ID, "XDG_DATA_HOME"]].concat(),
+        );
         match self.agent.kind {
             AgentKind::Codex => {
-                let entry = format!(r#"command={},args={arguments},env_vars={},default_tools_approval_mode="approve",required=true"#, json!(bidctl), json!(names));
+                let entry = format!(
+                    r#"command={},args={arguments},env_vars={},default_tools_approval_mode="approve",required=true"#,
+                    json!(bidctl),
+                    json!(names)
+                );
                 invocation.push(&["-c", &format!("mcp_servers.bid_effects={{{entry}}}")]);
             }
             AgentKind::Claude => {
-                invocation.option("--mcp-config", Some(json!({"mcpServers": {"bid_effects": {"command": bidctl, "args": arguments}}})));
+                invocation.option(
+                    "--mcp-config",
+                    Some(json!({"mcpServers": {"bid_effects": {"command": bidctl, "args": arguments}}})),
+                );
                 invocation.option("--allowedTools", Some("mcp__bid_effects"));
             }
             AgentKind::Hermes | AgentKind::Command => {}

@@ -25,9 +25,14 @@ pub async fn run(client: &Client, Approve { command, id, step, signing }: Approv
             submit(client, sign(&client.home, &request, &signing, output)?, output).await
         }
         Some(ApproveCommand::Keygen { name, out }) => {
-            let file = std::path::absolute(out.unwrap_or_else(|| key_file(&client.home, name.as_ref()))).map_err(Error::internal)?;
+            let file = std::path::absolute(out.unwrap_or_else(|| key_file(&client.home, name.as_ref())))
+                .map_err(Error::internal)?;
             if file.exists() {
-                return Err(Error::new(Code::Conflict, format!("{} exists already", file.display()), "A key is never replaced."));
+                return Err(Error::new(
+                    Code::Conflict,
+                    format!("{} exists already", file.display()),
+                    "A key is never replaced.",
+                ));
             }
             let key = PrivateKey::create(&file, &name)?.public;
             if !output.json {
@@ -35,7 +40,9 @@ pub async fn run(client: &Client, Approve { command, id, step, signing }: Approv
             }
             output.show(&json!({"key": key, "file": file}), |_| key.to_string())
         }
-        Some(ApproveCommand::Request { id, step }) => as_json.show(&waiting(client, &id, step).await?, |_| String::new()),
+        Some(ApproveCommand::Request { id, step }) => {
+            as_json.show(&waiting(client, &id, step).await?, |_| String::new())
+        }
         Some(ApproveCommand::Sign { request, signing }) => {
             as_json.show(&sign(&client.home, &read(&request, "request")?, &signing, output)?, |_| String::new())
         }
@@ -45,26 +52,44 @@ pub async fn run(client: &Client, Approve { command, id, step, signing }: Approv
 
 fn read<T: DeserializeOwned>(file: &Path, command: &str) -> Result<T> {
     serde_json::from_str(text::without_bom(&read_file(file, limits::REQUEST_BYTES)?)).map_err(|error| {
-        Error::new(Code::InvalidRequest, format!("{}: {error}", file.display()), format!("Give what `bidctl approve {command}` printed."))
+        Error::new(
+            Code::InvalidRequest,
+            format!("{}: {error}", file.display()),
+            format!("Give what `bidctl approve {command}` printed."),
+        )
     })
 }
 
 async fn waiting(client: &Client, id: &str, step: Option<String>) -> Result<Request> {
     let task: TaskView = client.get(&task_route(id, "")?).await?;
-    let is_meant = |act: &ActView| step.as_ref().map_or(act.state == ActState::AwaitingApproval, |step| *step == act.step);
-    let mut requests = Vec::from_iter(task.effects.into_iter().filter(is_meant).filter_map(|act| Some(act.gate?.request)));
+    let is_meant =
+        |act: &ActView| step.as_ref().map_or(act.state == ActState::AwaitingApproval, |step| *step == act.step);
+    let mut requests =
+        Vec::from_iter(task.effects.into_iter().filter(is_meant).filter_map(|act| Some(act.gate?.request)));
     if requests.len() > 1 {
         let steps = Vec::from_iter(requests.into_iter().map(|request| request.step)).join(", ");
-        return Err(Error::new(Code::InvalidRequest, format!("several steps of {} need approval", task.id), format!("Name one of {steps}.")));
+        return Err(Error::new(
+            Code::InvalidRequest,
+            format!("several steps of {} need approval", task.id),
+            format!("Name one of {steps}."),
+        ));
     }
     let hint = format!("See `bidctl task status {}`.", task.id);
-    requests.pop().ok_or_else(|| Error::new(Code::WrongState, format!("{} is not waiting for that approval", task.id), hint))
+    requests
+        .pop()
+        .ok_or_else(|| Error::new(Code::WrongState, format!("{} is not waiting for that approval", task.id), hint))
 }
 
 fn sign(home: &Home, request: &Request, signing: &Signing, output: Output) -> Result<Decision> {
     let key = PrivateKey::read(&find_key(home, signing.key.as_deref())?)?;
     if !output.json {
-        output::note(&format!("{} step {}, in {}:\n{:#}", request.task, request.step, request.dir.display(), json!(request.work)));
+        output::note(&format!(
+            "{} step {}, in {}:\n{:#}",
+            request.task,
+            request.step,
+            request.dir.display(),
+            json!(request.work)
+        ));
         let question = format!("{} this as {}?", if signing.deny { "Deny" } else { "Approve" }, key.public.name());
         if !signing.yes && std::io::stdin().is_terminal() && !confirm(&question, output)? {
             return Err(Error::new(Code::ApprovalRequired, "nothing was signed", "The step is still waiting."));
@@ -79,16 +104,22 @@ fn key_file(home: &Home, name: &Path) -> PathBuf {
 
 fn find_key(home: &Home, given: Option<&Path>) -> Result<PathBuf> {
     if let Some(given) = given {
-        return Ok(Some(key_file(home, given)).filter(|named| named.is_file() && !given.is_file()).unwrap_or(given.into()));
+        return Ok(Some(key_file(home, given))
+            .filter(|named| named.is_file() && !given.is_file())
+            .unwrap_or(given.into()));
     }
-    let mut kept = Vec::from_iter(std::fs::read_dir(home.keys()).into_iter().flatten().flatten().map(|entry| entry.path()));
+    let mut kept =
+        Vec::from_iter(std::fs::read_dir(home.keys()).into_iter().flatten().flatten().map(|entry| entry.path()));
     let hint = "Name yours with --key. `bidctl approve keygen NAME` makes one.";
-    kept.pop().filter(|_| kept.is_empty()).ok_or_else(|| Error::new(Code::InvalidKey, "it is not clear which key is yours", hint))
+    kept.pop()
+        .filter(|_| kept.is_empty())
+        .ok_or_else(|| Error::new(Code::InvalidKey, "it is not clear which key is yours", hint))
 }
 
 async fn submit(client: &Client, decision: Decision, output: Output) -> Result<()> {
     let (id, step) = (decision.task.to_string(), decision.step.clone());
-    let view = client.instruct(&id, "/approve", Instruction { decision: Some(decision), ..Instruction::default() }).await?;
+    let view =
+        client.instruct(&id, "/approve", Instruction { decision: Some(decision), ..Instruction::default() }).await?;
     let gates = |view: &TaskView| {
         let gates = view.effects.iter().filter(|act| act.step == step).filter_map(|act| act.gate.as_ref());
         gates.map(|gate| format!("{id} step {step} {gate}.")).collect()

@@ -12,7 +12,8 @@ use crate::output::{self, Output};
 
 /// `client` is not called for `verify`, which must work where there is no home.
 pub async fn run(client: impl FnOnce() -> Result<Client>, command: AuditCommand, output: Output) -> Result<()> {
-    let note = |note: Note| if output.json { output.show(&note, |_| String::new()) } else { output::verbatim(&note.text) };
+    let note =
+        |note: Note| if output.json { output.show(&note, |_| String::new()) } else { output::verbatim(&note.text) };
     let package = |package: Box<RawValue>| output::verbatim(&format!("{package}\n"));
     match command {
         AuditCommand::Key => {
@@ -40,7 +41,9 @@ fn describe(proven: &Proven) -> String {
     let (entries, summary) = match proven {
         Proven::Evidence { entries, summary, .. } => (entries, summary),
         Proven::Checkpoint { size } => return format!("Verified: a checkpoint of {size} entries."),
-        Proven::Inclusion { size, index, entry } => return format!("Verified: this is leaf {index} of {size}.\n{entry}"),
+        Proven::Inclusion { size, index, entry } => {
+            return format!("Verified: this is leaf {index} of {size}.\n{entry}");
+        }
         Proven::Consistency { size, old_size } => {
             return format!("Verified: the journal grew from {old_size} entries to {size}, and none was changed.");
         }
@@ -51,12 +54,19 @@ fn describe(proven: &Proven) -> String {
         format!("  done by   {} in {}", summary.executors.join(", "), summary.dir.display()),
     ];
     let snapshots = summary.before.zip(summary.after);
-    lines.extend(snapshots.map(|(before, after)| format!("  snapshots {} before, {} after", before.short(), after.short())));
+    lines.extend(
+        snapshots.map(|(before, after)| format!("  snapshots {} before, {} after", before.short(), after.short())),
+    );
     for check in &summary.checks {
-        lines.push(format!("  check     {}: {}", one_line(&check.command, 100), if check.passed { "passed" } else { "failed" }));
+        lines.push(format!(
+            "  check     {}: {}",
+            one_line(&check.command, 100),
+            if check.passed { "passed" } else { "failed" }
+        ));
     }
     for effect in &summary.effects {
-        let named = |verb: &str, names: &[String]| (!names.is_empty()).then(|| format!("{verb} by {}", names.join(" and ")));
+        let named =
+            |verb: &str, names: &[String]| (!names.is_empty()).then(|| format!("{verb} by {}", names.join(" and ")));
         let facts = [
             Some(effect.verdict.map_or("open".into(), |verdict| verdict.to_string())),
             effect.by.map(|by| format!("on the word of the {by}")),

@@ -62,7 +62,8 @@ impl Stage<'_> {
         self.write("shop/pay.toml", FLOW)?;
         self.say("A flow charges a card, and then ships. The bank takes the money at once, and is slow to reply.")?;
         let id = self.shown(&["flow", "submit", "pay.toml"])?.1.trim().to_owned();
-        let (charges, started) = (|| std::fs::read_to_string(self.root.join("shop/bank.log")).unwrap_or_default(), Instant::now());
+        let (charges, started) =
+            (|| std::fs::read_to_string(self.root.join("shop/bank.log")).unwrap_or_default(), Instant::now());
         while charges().is_empty() {
             if started.elapsed() > Duration::from_secs(60) {
                 return Err(Error::internal(self.bidctl(&["task", "logs", &id])?.1));
@@ -70,12 +71,16 @@ impl Stage<'_> {
             std::thread::sleep(Duration::from_millis(10));
         }
         let killed_pid = self.runner()?;
-        self.say(&format!("\nThe bank has the money, and BID has not heard so.\n$ kill -9 {killed_pid}    # the Runner"))?;
+        self.say(&format!(
+            "\nThe bank has the money, and BID has not heard so.\n$ kill -9 {killed_pid}    # the Runner"
+        ))?;
         kill(Pid::from_raw(killed_pid.cast_signed()), Signal::SIGKILL).map_err(Error::internal)?;
         self.write("shop/bank-replies", "")?;
         // A client that reaches the Runner as it dies is turned away.
         let new_pid = self.runner().or_else(|_| self.runner())?;
-        self.say(&format!("The next command starts a new Runner, {new_pid}, which takes up the payment and does not repeat it."))?;
+        self.say(&format!(
+            "The next command starts a new Runner, {new_pid}, which takes up the payment and does not repeat it."
+        ))?;
         let completed = self.shown(&["task", "wait", &id, "--timeout", "60"])?.0;
         self.say(&format!("\n$ cat bank.log\n{}", charges().trim_end()))?;
 
@@ -103,7 +108,10 @@ impl Stage<'_> {
         let program = std::env::current_exe().map_err(Error::internal)?;
         let mut command = Command::new(&program);
         command.args(arguments).current_dir(self.root.join("shop")).stdin(Stdio::null()).env_clear();
-        command.env("BID_HOME", self.root.join("home")).env("HOME", self.root).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command
+            .env("BID_HOME", self.root.join("home"))
+            .env("HOME", self.root)
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         let ran = command.output().at("run", &program)?;
         Ok((ran.status.success(), String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned()))
     }
@@ -116,6 +124,8 @@ impl Stage<'_> {
     fn runner(&self) -> Result<u32> {
         let said = self.bidctl(&["runner", "start", "--json"])?.1;
         let pid = serde_json::from_str::<RunnerView>(&said).ok().and_then(|runner| runner.pid);
-        pid.ok_or_else(|| Error::new(Code::RunnerUnreachable, said, "The demo needs to open a Unix socket, which a sandbox refuses."))
+        pid.ok_or_else(|| {
+            Error::new(Code::RunnerUnreachable, said, "The demo needs to open a Unix socket, which a sandbox refuses.")
+        })
     }
 }

@@ -22,9 +22,14 @@ pub fn submission(client: &Client, file: &Path) -> Result<Submission> {
     Ok(Submission { prompt, flow: true, parent: parent_task(), env, ..Submission::default() })
 }
 
-pub async fn submit(client: &Client, FlowRequest { file, place, inputs, key, after, title }: FlowRequest) -> Result<TaskView> {
+pub async fn submit(
+    client: &Client,
+    FlowRequest { file, place, inputs, key, after, title }: FlowRequest,
+) -> Result<TaskView> {
     let (inputs, after) = (inputs.into_iter().collect(), after.as_deref().map(str::parse).transpose()?);
-    client.post("/v1/tasks", &place.locate(Submission { inputs, key, after, title, ..submission(client, &file)? })?).await
+    client
+        .post("/v1/tasks", &place.locate(Submission { inputs, key, after, title, ..submission(client, &file)? })?)
+        .await
 }
 
 pub fn init(file: &Path, output: Output) -> Result<()> {
@@ -56,7 +61,8 @@ struct StepFinding {
 pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: Output) -> Result<ExitCode> {
     let read = |file: &Path| Definition::parse(&read_file(file, limits::PROMPT_BYTES)?, &file.to_string_lossy());
     let flow = read(file)?;
-    let test = |claim: &String| flow.test(claim).map_err(|problem| Error::new(Code::Usage, problem, "Correct the --assert."));
+    let test =
+        |claim: &String| flow.test(claim).map_err(|problem| Error::new(Code::Usage, problem, "Correct the --assert."));
     let assertions = flow.assertions.iter().chain(assertions).map(test).collect::<Result<Vec<_>>>()?;
     let weakened = diff.as_deref().map(read).transpose()?.map(|old| flow.weakened_since(&old)).unwrap_or_default();
     let step = |step: &Step| StepFinding {
@@ -67,7 +73,8 @@ pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: 
         undo: step.undo.is_some(),
     };
     let ok = weakened.is_empty() && assertions.iter().all(|assertion| assertion.counterexample.is_none());
-    let findings = Findings { ok, steps: flow.steps.iter().map(step).collect(), assertions, weakened, mermaid: flow.mermaid() };
+    let findings =
+        Findings { ok, steps: flow.steps.iter().map(step).collect(), assertions, weakened, mermaid: flow.mermaid() };
     output.show(&findings, |findings| if *mermaid { findings.mermaid.clone() } else { findings.text() })?;
     Ok(u8::from(!ok).into())
 }
@@ -77,7 +84,10 @@ impl Findings {
         let width = self.steps.iter().map(|step| step.name.chars().count()).max().unwrap_or(0);
         let steps = self.steps.iter().map(|StepFinding { name, kind, after_a_crash, approval, undo }| {
             let approval = approval.as_ref().map(|gate| format!(", needs {gate}")).unwrap_or_default();
-            format!("{name:<width$}  {kind}{approval}{}. After a crash, {after_a_crash}.", if *undo { ", can be undone" } else { "" })
+            format!(
+                "{name:<width$}  {kind}{approval}{}. After a crash, {after_a_crash}.",
+                if *undo { ", can be undone" } else { "" }
+            )
         });
         let assertions = self.assertions.iter().map(|Assertion { claim, counterexample }| match counterexample {
             None => format!("holds: {claim}"),
@@ -95,9 +105,15 @@ pub async fn signal(client: &Client, Signal { id, name, data, key }: Signal, out
 }
 
 pub async fn call_effect(client: &Client, call: &EffectCall) -> Result<EffectView> {
-    let outside = || Error::new(Code::InvalidRequest, "only a task's own agent calls its effects", "Submit a task with --effects.");
+    let outside = || {
+        Error::new(Code::InvalidRequest, "only a task's own agent calls its effects", "Submit a task with --effects.")
+    };
     // Calling again is safe, so a Runner that dies meanwhile need not trouble the agent.
-    client.persist(async || client.post(&task_route(&parent_task().ok_or_else(outside)?.to_string(), "/effects")?, call).await).await
+    client
+        .persist(async || {
+            client.post(&task_route(&parent_task().ok_or_else(outside)?.to_string(), "/effects")?, call).await
+        })
+        .await
 }
 
 pub async fn effect(client: &Client, Effect { name, arguments }: Effect, output: Output) -> Result<ExitCode> {
@@ -105,7 +121,9 @@ pub async fn effect(client: &Client, Effect { name, arguments }: Effect, output:
     let view = call_effect(client, &EffectCall { name, arguments }).await?;
     let (act, again) = (&view.act, if view.repeated { ", from an earlier call" } else { "" });
     if !output.json && (act.state != ActState::Done || view.repeated) {
-        output::note(format!("{} is {}{again}. {}", act.step, act.state, act.detail.as_deref().unwrap_or_default()).trim_end());
+        output::note(
+            format!("{} is {}{again}. {}", act.step, act.state, act.detail.as_deref().unwrap_or_default()).trim_end(),
+        );
     }
     output.show(&view, |view| view.act.output.clone().unwrap_or_default())?;
     Ok(u8::from(act.state != ActState::Done).into())

@@ -46,7 +46,10 @@ impl Session {
             "ping" => Ok(json!({})),
             "tools/list" => Ok(json!({"tools": tools::list(self)})),
             "tools/call" => {
-                let tool = params["name"].as_str().and_then(|name| name.parse().ok()).filter(|tool| tools::is_offered(self, *tool));
+                let tool = params["name"]
+                    .as_str()
+                    .and_then(|name| name.parse().ok())
+                    .filter(|tool| tools::is_offered(self, *tool));
                 let tool =
                     tool.ok_or_else(|| (wire::INVALID_PARAMS, format!("there is no tool {}", params["name"])))?;
                 let result = tools::call(self, tool, &params).await;

@@ -165,7 +165,9 @@ pub async fn call(session: &Session, tool: Tool, params: &Value) -> Result<Value
         return read(session, tool, &arguments).await;
     }
     if tool == Tool::Effect {
-        return Ok(json!(flow::call_effect(client, &EffectCall { name: arguments.name, arguments: arguments.arguments }).await?));
+        return Ok(json!(
+            flow::call_effect(client, &EffectCall { name: arguments.name, arguments: arguments.arguments }).await?
+        ));
     }
     let config = Config::load(&client.home.config)?;
     let env = Variables::of_submitter(&config);
@@ -288,7 +290,8 @@ async fn read(session: &Session, tool: Tool, arguments: &Arguments) -> Result<Va
         }
         Ok(())
     };
-    let waited: Result<Result<()>, _> = tokio::time::timeout(Duration::from_secs(arguments.wait_seconds.min(LONGEST_WAIT)), wait).await;
+    let waited: Result<Result<()>, _> =
+        tokio::time::timeout(Duration::from_secs(arguments.wait_seconds.min(LONGEST_WAIT)), wait).await;
     waited.unwrap_or(Ok(()))?;
     task.files.truncate(100);
     Ok(json!(task))

@@ -62,7 +62,9 @@ fn describe_effect(event: &EffectEvent) -> (String, String) {
     let title = match event {
         EffectEvent::Began { act, label, work, .. } => return (format!("act {act} is {label}"), work.to_string()),
         EffectEvent::Skipped { label, .. } => format!("{label} is skipped"),
-        EffectEvent::Looped { label, again, .. } => format!("{label} {}", if *again { "loops back" } else { "leaves its loop" }),
+        EffectEvent::Looped { label, again, .. } => {
+            format!("{label} {}", if *again { "loops back" } else { "leaves its loop" })
+        }
         EffectEvent::Decided { act, decision } => {
             format!("act {act}: {} by {}", if decision.approved { "approved" } else { "denied" }, decision.approver)
         }
@@ -74,10 +76,15 @@ fn describe_effect(event: &EffectEvent) -> (String, String) {
             // A program's own output has been shown as it came.
             let said = if matches!(ending.by, Witness::Program | Witness::Reconciler) { "" } else { &ending.output };
             let how = ending.detail.lines().next().unwrap_or_default();
-            return (format!("act {act}: {}, on the word of the {}", ending.verdict, ending.by), format!("{how}\n{said}"));
+            return (
+                format!("act {act}: {}, on the word of the {}", ending.verdict, ending.by),
+                format!("{how}\n{said}"),
+            );
         }
         EffectEvent::Signalled { name, data, .. } => return (format!("signal {name}"), data.clone()),
-        EffectEvent::Faulted { reason, summary } => return (format!("the flow goes no further ({reason})"), summary.clone()),
+        EffectEvent::Faulted { reason, summary } => {
+            return (format!("the flow goes no further ({reason})"), summary.clone());
+        }
         EffectEvent::Changed { changes } => return ("files changed".into(), files(changes)),
     };
     (title, String::new())

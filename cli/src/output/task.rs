@@ -117,9 +117,9 @@ fn next_command(view: &TaskView) -> Option<String> {
 }
 
 pub fn question(question: &Question) -> String {
-    let options = (1..)
-        .zip(&question.options)
-        .map(|(number, option)| format!("\n  {number}. {}: {}", option.label, option.description).trim_end_matches([':', ' ']).to_owned());
+    let options = (1..).zip(&question.options).map(|(number, option)| {
+        format!("\n  {number}. {}: {}", option.label, option.description).trim_end_matches([':', ' ']).to_owned()
+    });
     let how = match question.kind {
         QuestionKind::Message | QuestionKind::Choice => options.collect(),
         QuestionKind::Permission => {

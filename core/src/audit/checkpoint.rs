@@ -30,11 +30,14 @@ impl Checkpoint {
             [origin, size, root] if origin == key.name() => size.parse().ok().zip(Hash::parse_hash(root).ok()),
             _ => None,
         };
-        parsed.map(|(size, root)| Self { size, root, signatures }).ok_or_else(|| unproven("what was signed is no checkpoint"))
+        parsed
+            .map(|(size, root)| Self { size, root, signatures })
+            .ok_or_else(|| unproven("what was signed is no checkpoint"))
     }
 
     pub fn require_leaf(&self, index: u64, body: &[u8], proof: &[String]) -> Result<()> {
-        let checked = tlog_tiles::check_record(&hashes(proof)?, self.size, self.root, index, tlog_tiles::record_hash(body));
+        let checked =
+            tlog_tiles::check_record(&hashes(proof)?, self.size, self.root, index, tlog_tiles::record_hash(body));
         require(checked.is_ok(), format!("leaf {index} is not in the signed tree"))
     }
 }

@@ -15,7 +15,8 @@ pub const FORMAT: &str = "bid evidence v1";
 #[serde(deny_unknown_fields)]
 pub struct Evidence {
     format: String,
-    task: TaskId,
+    /// As text, since an id can be spelled in several ways and only one was sealed.
+    task: String,
     /// Kept as it was read, so that nothing can be added to it or left out unnoticed.
     summary: serde_json::Value,
     entries: Vec<Included>,
@@ -33,7 +34,7 @@ struct Included {
     proof: Vec<String>,
 }
 
-fn seal(task: TaskId, entries: usize, root: tlog_tiles::Hash) -> String {
+fn seal(task: &str, entries: usize, root: tlog_tiles::Hash) -> String {
     format!("{FORMAT}\n{task}\n{entries}\n{root}\n")
 }
 
@@ -47,10 +48,10 @@ impl Notary<'_> {
         let entries = self.journal.leaves(task, size)?.into_iter().map(include).collect::<Result<Vec<_>>>()?;
         Ok(Evidence {
             format: FORMAT.into(),
-            task,
+            task: task.to_string(),
             summary: serde_json::json!(Summary::of(&replay(task, &entries)?)),
             checkpoint: self.checkpoint_at(size)?,
-            seal: self.key.note(&seal(task, entries.len(), self.journal.root(size)?))?,
+            seal: self.key.note(&seal(&task.to_string(), entries.len(), self.journal.root(size)?))?,
             entries,
         })
     }
@@ -60,11 +61,13 @@ impl Evidence {
     pub fn verify(&self, key: &PublicKey) -> Result<Proven> {
         let checkpoint = Checkpoint::open(&self.checkpoint, key)?;
         require(checkpoint.signatures == 1, "its checkpoint has a signature that cannot be checked")?;
-        let sealed = Some((seal(self.task, self.entries.len(), checkpoint.root), 1));
+        let sealed = Some((seal(&self.task, self.entries.len(), checkpoint.root), 1));
         require(key.open(&self.seal) == sealed, "its seal is not for this task and this many entries")?;
         require(self.entries.is_sorted_by(|a, b| a.index < b.index), "its entries are out of order")?;
-        self.entries.iter().try_for_each(|entry| checkpoint.require_leaf(entry.index, entry.body.as_bytes(), &entry.proof))?;
-        let summary = Summary::of(&replay(self.task, &self.entries)?);
+        self.entries
+            .iter()
+            .try_for_each(|entry| checkpoint.require_leaf(entry.index, entry.body.as_bytes(), &entry.proof))?;
+        let summary = Summary::of(&replay(self.task.parse()?, &self.entries)?);
         require(serde_json::json!(summary) == self.summary, "its summary is not what its entries say")?;
         Ok(Proven::Evidence { size: checkpoint.size, entries: self.entries.len(), summary: summary.into() })
     }
@@ -90,7 +93,10 @@ fn replay(id: TaskId, included: &[Included]) -> Result<Task> {
             }
             _ => true,
         };
-        require(is_allowed, format!("entry {} ({}) does not follow from the task's definition", entry.number, entry.event.kind()))?;
+        require(
+            is_allowed,
+            format!("entry {} ({}) does not follow from the task's definition", entry.number, entry.event.kind()),
+        )?;
         task.apply(entry);
     }
     Ok(task)

@@ -52,7 +52,9 @@ pub fn verify(file: &str, key: &PublicKey) -> Result<Proven> {
         let file = file.replace("\r\n", "\n");
         return match file.starts_with(proof::HEADER) {
             true => proof::verify_inclusion(&file, key),
-            false => checkpoint::Checkpoint::open(&file, key).map(|checkpoint| Proven::Checkpoint { size: checkpoint.size }),
+            false => {
+                checkpoint::Checkpoint::open(&file, key).map(|checkpoint| Proven::Checkpoint { size: checkpoint.size })
+            }
         };
     }
     match serde_json::from_str::<Labelled>(file).map_err(unproven)?.format.as_str() {

@@ -27,7 +27,11 @@ impl Notary<'_> {
         let leaves = self.journal.leaves(task, size)?;
         let leaf = number.unwrap_or(leaves.len()).checked_sub(1).and_then(|position| leaves.get(position));
         let leaf = leaf.ok_or_else(|| {
-            Error::new(Code::InvalidRequest, format!("{task} has no such entry"), format!("Name one from 1 to {}.", leaves.len()))
+            Error::new(
+                Code::InvalidRequest,
+                format!("{task} has no such entry"),
+                format!("Name one from 1 to {}.", leaves.len()),
+            )
         })?;
         let path: String = self.journal.inclusion(leaf.index, size)?.iter().map(|hash| format!("{hash}\n")).collect();
         let (extra, checkpoint) = (BASE64_STANDARD.encode(&leaf.body), self.checkpoint_at(size)?);
@@ -39,7 +43,11 @@ impl Notary<'_> {
         let (earlier, size) = (Checkpoint::open(&old, &self.key.public)?, self.journal.size()?);
         if earlier.size > size || self.journal.root(earlier.size)? != earlier.root {
             let message = format!("the journal no longer begins with the {} entries of that checkpoint", earlier.size);
-            return Err(Error::new(Code::VerificationFailed, message, "It was rewritten, or restored from an older backup."));
+            return Err(Error::new(
+                Code::VerificationFailed,
+                message,
+                "It was rewritten, or restored from an older backup.",
+            ));
         }
         let proof = if earlier.size == 0 { Vec::new() } else { self.journal.consistency(earlier.size, size)? };
         Ok(Consistency { format: FORMAT.into(), old, new: self.checkpoint_at(size)?, proof: in_base64(proof) })
@@ -57,7 +65,8 @@ pub fn verify_inclusion(file: &str, key: &PublicKey) -> Result<Proven> {
 
 impl Consistency {
     pub(super) fn verify(&self, key: &PublicKey) -> Result<Proven> {
-        let (old, new, proof) = (Checkpoint::open(&self.old, key)?, Checkpoint::open(&self.new, key)?, hashes(&self.proof)?);
+        let (old, new, proof) =
+            (Checkpoint::open(&self.old, key)?, Checkpoint::open(&self.new, key)?, hashes(&self.proof)?);
         let extends = match old.size {
             0 => proof.is_empty(),
             _ => tlog_tiles::check_tree(&proof, new.size, new.root, old.size, old.root).is_ok(),

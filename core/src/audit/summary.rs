@@ -68,7 +68,11 @@ impl Summary {
             reason: task.outcome.as_ref().and_then(|outcome| outcome.reason),
             before: task.snapshots.first().copied(),
             after: task.snapshots.last().copied(),
-            checks: task.checks.iter().map(|ran| Check { command: ran.command.clone(), passed: ran.passed() }).collect(),
+            checks: task
+                .checks
+                .iter()
+                .map(|ran| Check { command: ran.command.clone(), passed: ran.passed() })
+                .collect(),
             effects: task.effects.acts.iter().map(effect).collect(),
         }
     }

@@ -174,7 +174,16 @@ pub struct Agent {
 impl Executor {
     pub fn flow() -> Self {
         let (max_parallel, timeout, idle_timeout, api_key_env, api_key_file, secrets) = Default::default();
-        Self { name: "flow".into(), max_parallel, timeout, idle_timeout, api_key_env, api_key_file, secrets, backend: Backend::Flow }
+        Self {
+            name: "flow".into(),
+            max_parallel,
+            timeout,
+            idle_timeout,
+            api_key_env,
+            api_key_file,
+            secrets,
+            backend: Backend::Flow,
+        }
     }
 
     pub fn agent(&self) -> Option<&Agent> {

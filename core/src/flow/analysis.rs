@@ -32,12 +32,17 @@ impl Definition {
 
     /// Conditions are taken to go either way, so a claim that holds is certain, and one that fails may be a false alarm.
     pub fn test(&self, claim: &str) -> Result<Assertion, String> {
-        let forms = r#"an assertion reads "every path to STEP passes M of N approvals" or "every path to STEP passes STEP""#;
-        let parts = regex!(r"^every path to (\S+) passes (?:(\d{1,4})(?: of (\d{1,4}))? approvals?|(\S+))$").captures(claim.trim()).ok_or(forms)?;
+        let forms =
+            r#"an assertion reads "every path to STEP passes M of N approvals" or "every path to STEP passes STEP""#;
+        let parts = regex!(r"^every path to (\S+) passes (?:(\d{1,4})(?: of (\d{1,4}))? approvals?|(\S+))$")
+            .captures(claim.trim())
+            .ok_or(forms)?;
         let find = |name: &str| self.position(name).ok_or(format!("there is no step `{name}`"));
-        let (target, number) = (find(&parts[1])?, |part| parts.get(part).and_then(|digits| digits.as_str().parse::<usize>().ok()));
+        let (target, number) =
+            (find(&parts[1])?, |part| parts.get(part).and_then(|digits| digits.as_str().parse::<usize>().ok()));
         let (ran, succeeded) = graph::certain(&self.steps, target);
-        let enough = |gate: &&Gate| Some(gate.need) >= number(2) && number(3).is_none_or(|seats| gate.approvers.len() <= seats);
+        let enough =
+            |gate: &&Gate| Some(gate.need) >= number(2) && number(3).is_none_or(|seats| gate.approvers.len() <= seats);
         let holds = match parts.get(4) {
             Some(other) => succeeded.contains(&find(other.as_str())?),
             None => self.guards(target).iter().any(enough),
@@ -60,23 +65,29 @@ impl Definition {
         let mut found: Vec<_> = dropped.map(|claim| format!("the assertion {claim:?} is gone")).collect();
         for (position, step) in self.steps.iter().enumerate() {
             let (name, guards) = (&step.name, self.guards(position));
-            let renamed = || old.steps.iter().position(|earlier| earlier.work == step.work && step.work != Work::Nothing);
+            let renamed =
+                || old.steps.iter().position(|earlier| earlier.work == step.work && step.work != Work::Nothing);
             let safety = |step: &Step| step.work.deed().map(|deed| deed.safety);
             let Some(earlier) = old.position(name).or_else(renamed) else {
-                let acts = safety(step).is_some_and(|safety| safety != Safety::ReadOnly) || matches!(step.work, Work::Agent(_));
+                let acts = safety(step).is_some_and(|safety| safety != Safety::ReadOnly)
+                    || matches!(step.work, Work::Agent(_));
                 if acts && guards.is_empty() && old.steps.iter().any(|earlier| earlier.gate.is_some()) {
                     found.push(format!("{name} is new, can change things, and passes no gate"));
                 }
                 continue;
             };
-            for lost in old.guards(earlier).into_iter().filter(|gate| !guards.iter().any(|own| own.is_as_strict_as(gate))) {
+            for lost in
+                old.guards(earlier).into_iter().filter(|gate| !guards.iter().any(|own| own.is_as_strict_as(gate)))
+            {
                 let now = match guards.last().map(ToString::to_string) {
                     Some(now) if now == lost.to_string() => "the same names with another key".into(),
                     now => now.unwrap_or("no approval".into()),
                 };
                 found.push(format!("{name} needed {lost}, and now needs {now}"));
             }
-            if let (Some(Safety::SideEffect), Some(now @ (Safety::ReadOnly | Safety::Idempotent))) = (safety(&old.steps[earlier]), safety(step)) {
+            if let (Some(Safety::SideEffect), Some(now @ (Safety::ReadOnly | Safety::Idempotent))) =
+                (safety(&old.steps[earlier]), safety(step))
+            {
                 found.push(format!("{name} was a side effect, and is now {now}, so it can be repeated"));
             }
         }
@@ -84,14 +95,29 @@ impl Definition {
     }
 
     pub fn mermaid(&self) -> String {
-        let escape = |c: char| if c.is_alphanumeric() || " _-.,".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) };
+        let escape = |c: char| {
+            if c.is_alphanumeric() || " _-.,".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }
+        };
         let mut lines = vec!["flowchart TD".to_owned()];
         for (id, step) in self.steps.iter().enumerate() {
-            let notes = [Some(step.name.clone()), step.when.as_ref().map(|when| format!("when {when}")), step.gate.as_ref().map(ToString::to_string)];
-            let label = Vec::from_iter(notes.iter().flatten().map(|note| String::from_iter(note.chars().map(escape)))).join("<br>");
-            lines.push(if step.gate.is_some() { format!("s{id}{{{{\"{label}\"}}}}") } else { format!("s{id}[\"{label}\"]") });
-            lines.extend(step.after.iter().map(|from| format!("s{from} {} s{id}", if step.needs.contains(from) { "-->|succeeded|" } else { "-->" })));
-            lines.extend(step.repeat.iter().map(|repeat| format!("s{id} -.->|at most {} rounds| s{}", repeat.times, repeat.body.first().unwrap_or(&id))));
+            let notes = [
+                Some(step.name.clone()),
+                step.when.as_ref().map(|when| format!("when {when}")),
+                step.gate.as_ref().map(ToString::to_string),
+            ];
+            let label = Vec::from_iter(notes.iter().flatten().map(|note| String::from_iter(note.chars().map(escape))))
+                .join("<br>");
+            lines.push(if step.gate.is_some() {
+                format!("s{id}{{{{\"{label}\"}}}}")
+            } else {
+                format!("s{id}[\"{label}\"]")
+            });
+            lines.extend(step.after.iter().map(|from| {
+                format!("s{from} {} s{id}", if step.needs.contains(from) { "-->|succeeded|" } else { "-->" })
+            }));
+            lines.extend(step.repeat.iter().map(|repeat| {
+                format!("s{id} -.->|at most {} rounds| s{}", repeat.times, repeat.body.first().unwrap_or(&id))
+            }));
         }
         lines.join("\n  ") + "\n"
     }

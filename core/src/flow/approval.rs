@@ -56,7 +56,8 @@ impl Request {
 
     pub fn decide(&self, key: &PrivateKey, approved: bool, at: Timestamp) -> Result<Decision> {
         let (task, step, approver) = (self.task, self.step.clone(), key.public.name().to_owned());
-        let unsigned = Decision { task, step, arguments: self.digest(), approver, approved, at, signature: String::new() };
+        let unsigned =
+            Decision { task, step, arguments: self.digest(), approver, approved, at, signature: String::new() };
         Ok(Decision { signature: key.sign(&unsigned.message())?, ..unsigned })
     }
 }
@@ -72,7 +73,8 @@ impl Decision {
 
 impl Gate {
     pub fn accepts(&self, request: &Request, decision: &Decision) -> bool {
-        let signed = |key: &PublicKey| key.name() == decision.approver && key.signed(&decision.message(), &decision.signature);
+        let signed =
+            |key: &PublicKey| key.name() == decision.approver && key.signed(&decision.message(), &decision.signature);
         (decision.task, &decision.step, decision.arguments) == (request.task, &request.step, request.digest())
             && self.approvers.iter().any(signed)
     }

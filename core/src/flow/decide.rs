@@ -28,7 +28,9 @@ pub fn decide(task: &Task, now: Timestamp) -> Option<Action> {
         return Some(if running { Action::Attend } else { Action::Start { after: None } });
     }
     let outcome = progress.outcome(declared);
-    let gist = |outcome: &Outcome| (outcome.state, outcome.summary.clone(), outcome.question.as_ref().map(|asked| asked.id.clone()));
+    let gist = |outcome: &Outcome| {
+        (outcome.state, outcome.summary.clone(), outcome.question.as_ref().map(|asked| asked.id.clone()))
+    };
     let stands = !running && gist(task.outcome.as_ref().unwrap_or(&waiting())) == gist(&outcome);
     Some(if stands { Action::Attend } else { Action::Stop(outcome) })
 }
@@ -53,11 +55,18 @@ impl Progress {
             && let Work::Question { text, options } = &self.acts[act].work
         {
             let kind = if options.is_empty() { QuestionKind::Message } else { QuestionKind::Choice };
-            let options = options.iter().map(|label| Choice { label: label.clone(), description: String::new() }).collect();
+            let options =
+                options.iter().map(|label| Choice { label: label.clone(), description: String::new() }).collect();
             let question = Question { id: format!("q{number}"), kind, text: text.clone(), options, expires_at: None };
             return Outcome::asking(question, format!("{} has a question.", self.acts[act].label));
         }
-        let gate = |(_, act): (usize, &Act)| Some(format!("{} needs the approval of {}.", act.label, act.gate(declared).filter(|_| act.phase == Phase::Gated)?));
+        let gate = |(_, act): (usize, &Act)| {
+            Some(format!(
+                "{} needs the approval of {}.",
+                act.label,
+                act.gate(declared).filter(|_| act.phase == Phase::Gated)?
+            ))
+        };
         let gates: Vec<_> = self.open().filter_map(gate).collect();
         if !gates.is_empty() {
             return Outcome::new(State::InputRequired, Some(Reason::ApprovalNeeded), gates.join("\n"));
@@ -65,12 +74,17 @@ impl Progress {
         if self.open().count() > 0 {
             return waiting();
         }
-        let labels = |which: fn(&&Act) -> bool| Vec::from_iter(self.acts.iter().filter(which).map(|act| act.label.as_str()));
+        let labels =
+            |which: fn(&&Act) -> bool| Vec::from_iter(self.acts.iter().filter(which).map(|act| act.label.as_str()));
         let Some((reason, summary)) = &self.fault else {
-            return Outcome::completed(format!("The flow ended. Steps that succeeded: {}.", labels(|act| act.succeeded()).len()));
+            return Outcome::completed(format!(
+                "The flow ended. Steps that succeeded: {}.",
+                labels(|act| act.succeeded()).len()
+            ));
         };
         let undone = labels(|act| act.undone);
-        let summary = if undone.is_empty() { summary.clone() } else { format!("{summary}\nUndone: {}.", undone.join(", ")) };
+        let summary =
+            if undone.is_empty() { summary.clone() } else { format!("{summary}\nUndone: {}.", undone.join(", ")) };
         match self.failed_undo(declared) {
             Some(trouble) => Outcome::failed(Reason::UndoFailed, format!("{summary}\n{trouble}")),
             None => Outcome::failed(*reason, summary),

@@ -73,7 +73,11 @@ impl TryFrom<toml::Value> for Span {
         let text = value.as_str().map_or_else(|| format!("{value}s"), str::to_owned);
         let length = text.parse::<jiff::Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
         let is_sane = |length: &SignedDuration| !length.is_negative() && length.as_hours() <= 24 * 3660;
-        length.ok().filter(is_sane).map(Self).ok_or(r#"expected a time such as "90s", "2h 30m" or "3d", up to ten years"#)
+        length
+            .ok()
+            .filter(is_sane)
+            .map(Self)
+            .ok_or(r#"expected a time such as "90s", "2h 30m" or "3d", up to ten years"#)
     }
 }
 

@@ -13,19 +13,58 @@ use crate::task::{Exit, Reason, RunResult};
 #[strum(serialize_all = "snake_case", prefix = "effect_")]
 pub enum EffectEvent {
     /// `undoes` is the act that it compensates for, and `arguments` are an agent's.
-    Began { act: usize, step: usize, label: String, work: Work, undoes: Option<usize>, arguments: Map<String, Value> },
-    Skipped { step: usize, label: String },
-    Looped { step: usize, label: String, again: bool },
-    Decided { act: usize, decision: Decision },
-    Tallied { act: usize, approved: Vec<String> },
-    Claimed { act: usize, run: u32, reconciles: bool },
-    Delegated { act: usize, task: TaskId },
-    Ended { act: usize, ending: Ending },
-    Signalled { name: String, key: String, data: String },
+    Began {
+        act: usize,
+        step: usize,
+        label: String,
+        work: Work,
+        undoes: Option<usize>,
+        arguments: Map<String, Value>,
+    },
+    Skipped {
+        step: usize,
+        label: String,
+    },
+    Looped {
+        step: usize,
+        label: String,
+        again: bool,
+    },
+    Decided {
+        act: usize,
+        decision: Decision,
+    },
+    Tallied {
+        act: usize,
+        approved: Vec<String>,
+    },
+    Claimed {
+        act: usize,
+        run: u32,
+        reconciles: bool,
+    },
+    Delegated {
+        act: usize,
+        task: TaskId,
+    },
+    Ended {
+        act: usize,
+        ending: Ending,
+    },
+    Signalled {
+        name: String,
+        key: String,
+        data: String,
+    },
     /// The flow goes no further, and undoes what it did.
-    Faulted { reason: Reason, summary: String },
+    Faulted {
+        reason: Reason,
+        summary: String,
+    },
     /// What happened to the folder while the flow, or a task of its own, held it.
-    Changed { changes: Vec<Change> },
+    Changed {
+        changes: Vec<Change>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -99,14 +99,19 @@ impl Definition {
             let message = format!("{origin} line {}: {problem}", text::line_at(source, offset));
             Error::new(Code::InvalidFlow, message, "Correct that line. docs/flows.md describes the file.")
         };
-        let mut file: File = toml::from_str(source).map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
+        let mut file: File =
+            toml::from_str(source).map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
         let (form, tables) = match (std::mem::take(&mut file.step), std::mem::take(&mut file.effect)) {
-            (steps, effects) if steps.is_empty() == effects.is_empty() => return Err(at(0, "give [[step]] tables, or else [[effect]] tables")),
+            (steps, effects) if steps.is_empty() == effects.is_empty() => {
+                return Err(at(0, "give [[step]] tables, or else [[effect]] tables"));
+            }
             (steps, effects) if effects.is_empty() => (Form::Flow, steps),
             (_, effects) => (Form::Effects, effects),
         };
         for (position, key) in file.approvers.iter().enumerate() {
-            let clashes = |other: &Spanned<PublicKey>| other.get_ref().name() == key.get_ref().name() || other.get_ref().is_same_key(key.get_ref());
+            let clashes = |other: &Spanned<PublicKey>| {
+                other.get_ref().name() == key.get_ref().name() || other.get_ref().is_same_key(key.get_ref())
+            };
             if file.approvers[..position].iter().any(clashes) {
                 return Err(at(key.span().start, "each approver needs a name and a key of their own"));
             }
@@ -136,18 +141,27 @@ impl Definition {
     pub fn require_assertions(&self) -> Result<()> {
         let is_broken = |claim: &&String| !self.test(claim).is_ok_and(|tested| tested.counterexample.is_none());
         self.assertions.iter().find(is_broken).map_or(Ok(()), |claim| {
-            Err(Error::new(Code::InvalidFlow, format!("it is not true that {claim}"), "`bidctl flow check` shows the path."))
+            Err(Error::new(
+                Code::InvalidFlow,
+                format!("it is not true that {claim}"),
+                "`bidctl flow check` shows the path.",
+            ))
         })
     }
 
     /// What can only be judged once every step is known.
     fn validate(&self, position: usize) -> Result<(), String> {
         let (step, mut readable) = (&self.steps[position], graph::earlier(&self.steps, position));
-        for (last, body) in self.steps.iter().enumerate().filter_map(|(last, step)| Some((last, &step.repeat.as_ref()?.body))) {
+        for (last, body) in
+            self.steps.iter().enumerate().filter_map(|(last, step)| Some((last, &step.repeat.as_ref()?.body)))
+        {
             if body.contains(&position) {
                 readable.extend(body);
             } else if !step.after.is_disjoint(body) && !graph::earlier(&self.steps, position).contains(&last) {
-                return Err(format!("it follows part of a loop, so it must also come after `{}`", self.steps[last].name));
+                return Err(format!(
+                    "it follows part of a loop, so it must also come after `{}`",
+                    self.steps[last].name
+                ));
             }
         }
         let before = [step.work.expressions()?, Vec::from_iter(step.when.clone())].concat();
@@ -161,11 +175,17 @@ impl Definition {
     fn may_read(&self, step: &Step, expression: &Expression, readable: &BTreeSet<usize>) -> Result<(), String> {
         for name in expression.names() {
             let problem = match Vec::from_iter(name.split('.'))[..] {
-                ["input", input, ..] if !self.input.contains_key(input) && !step.arguments.iter().any(|own| own == input) => "is not declared",
+                ["input", input, ..]
+                    if !self.input.contains_key(input) && !step.arguments.iter().any(|own| own == input) =>
+                {
+                    "is not declared"
+                }
                 ["steps", other, ..] if !self.position(other).is_some_and(|other| readable.contains(&other)) => {
                     r#"is not a step that comes before it (a name with a dash is written steps["a-b"])"#
                 }
-                ["steps", _, field, ..] if !["ran", "ok", "code", "output", "json", "key"].contains(&field) => "is not one of ran, ok, code, output, json and key",
+                ["steps", _, field, ..] if !["ran", "ok", "code", "output", "json", "key"].contains(&field) => {
+                    "is not one of ran, ok, code, output, json and key"
+                }
                 ["input" | "steps" | "task", ..] => continue,
                 _ => "is not `input`, `steps` or `task`",
             };
@@ -178,32 +198,67 @@ impl Definition {
 impl Table {
     fn add_to(mut self, steps: &mut Vec<Step>, file: &File, form: Form) -> Result<(), String> {
         let is_ordered = self.after.is_some() || !self.needs.is_empty() || self.when.is_some() || self.repeat.is_some();
-        let is_only_deed = (self.run.is_some() || self.http.is_some()) && !is_ordered && !self.may_fail && self.undo.is_none();
+        let is_only_deed =
+            (self.run.is_some() || self.http.is_some()) && !is_ordered && !self.may_fail && self.undo.is_none();
         refuse_any([
-            (!regex!(r"^\w[\w-]{0,63}$").is_match(&self.name), "it needs a `name` of up to 64 letters, digits, dashes and underscores"),
+            (
+                !regex!(r"^\w[\w-]{0,63}$").is_match(&self.name),
+                "it needs a `name` of up to 64 letters, digits, dashes and underscores",
+            ),
             (steps.iter().any(|step| step.name == self.name), "that name is taken"),
             (steps.len() == MOST_STEPS, &format!("a file holds at most {MOST_STEPS} of these")),
             (form == Form::Flow && !self.arguments.is_empty(), "`arguments` are for an [[effect]]; a flow has [input]"),
-            (form == Form::Effects && !is_only_deed, "an effect takes `run` or `http`, and nothing about order or undoing"),
-            (self.once_per.iter().any(|name| !self.arguments.contains(name)), "`once_per` may name only its `arguments`"),
+            (
+                form == Form::Effects && !is_only_deed,
+                "an effect takes `run` or `http`, and nothing about order or undoing",
+            ),
+            (
+                self.once_per.iter().any(|name| !self.arguments.contains(name)),
+                "`once_per` may name only its `arguments`",
+            ),
         ])?;
-        let find = |name: &String| steps.iter().position(|step| step.name == *name).ok_or(format!("there is no step `{name}` above it"));
+        let find = |name: &String| {
+            steps.iter().position(|step| step.name == *name).ok_or(format!("there is no step `{name}` above it"))
+        };
         let needs: BTreeSet<_> = self.needs.iter().map(find).collect::<Result<_, _>>()?;
         let after: BTreeSet<_> = match &self.after {
             Some(names) => names.iter().map(find).collect::<Result<_, _>>()?,
             None => steps.len().checked_sub(1).filter(|_| needs.is_empty() && form == Form::Flow).into_iter().collect(),
         };
-        let first = self.repeat.as_ref().and_then(|rounds| rounds.from.as_ref()).filter(|name| **name != self.name).map(find).transpose()?;
+        let first = self
+            .repeat
+            .as_ref()
+            .and_then(|rounds| rounds.from.as_ref())
+            .filter(|name| **name != self.name)
+            .map(find)
+            .transpose()?;
         let undo = self.undo.take().map(|undo| Self::undo(undo, self.env.clone(), file)).transpose()?;
         let (work, gate) = (self.work(file)?, self.approval.as_ref().map(|approval| approval.gate(file)).transpose()?);
         let Self { name, description, when, may_fail, repeat, arguments, once_per, .. } = self;
         let is_join = after.len() + needs.len() > 1;
-        refuse_any([(work == Work::Nothing && gate.is_none() && repeat.is_none() && !is_join, "it needs one of run, http, agent, sleep, until, signal, question and approval")])?;
+        refuse_any([(
+            work == Work::Nothing && gate.is_none() && repeat.is_none() && !is_join,
+            "it needs one of run, http, agent, sleep, until, signal, question and approval",
+        )])?;
         let (after, last) = (&after | &needs, steps.len());
-        steps.push(Step { name, description, work, undo, gate, after, needs, when, may_fail, repeat: None, arguments, once_per });
+        steps.push(Step {
+            name,
+            description,
+            work,
+            undo,
+            gate,
+            after,
+            needs,
+            when,
+            may_fail,
+            repeat: None,
+            arguments,
+            once_per,
+        });
         let Some(Rounds { until, times, .. }) = repeat else { return Ok(()) };
         let (first, candidates) = (first.unwrap_or(last), graph::earlier(steps, last).into_iter().chain([last]));
-        let body: BTreeSet<_> = candidates.filter(|step| *step == first || graph::earlier(steps, *step).contains(&first)).collect();
+        let body: BTreeSet<_> =
+            candidates.filter(|step| *step == first || graph::earlier(steps, *step).contains(&first)).collect();
         refuse_any([
             (body.is_empty(), "`repeat.from` must be a step that it comes after"),
             (!(1..=MOST_ROUNDS).contains(&times), &format!("`repeat.times` must be from 1 to {MOST_ROUNDS}")),
@@ -217,7 +272,9 @@ impl Table {
         let unreadable = |error: toml::de::Error| format!("`undo`: {}", error.message());
         let own = ["run", "http", "env", "stdin", "timeout", "safety", "reconcile"];
         let mut table = match undo.as_table() {
-            Some(table) if table.keys().all(|key| own.contains(&key.as_str())) => undo.try_into().map_err(unreadable)?,
+            Some(table) if table.keys().all(|key| own.contains(&key.as_str())) => {
+                undo.try_into().map_err(unreadable)?
+            }
             Some(_) => return Err(format!("`undo` takes only {}", own.join(", "))),
             None => Self { run: undo.try_into().map_err(unreadable)?, env, ..Self::default() },
         };
@@ -229,14 +286,32 @@ impl Table {
         let secret_headers = self.http.iter().flat_map(|http| http.secret_headers.values());
         let is_address = |url: &str| url.starts_with("http://") || url.starts_with("https://");
         refuse_any([
-            (!is_deed && (self.safety.is_some() || self.reconcile.is_some()), "`safety` and `reconcile` go with `run` or `http`"),
-            (!is_deed && self.signal.is_none() && self.timeout.is_some(), "`timeout` goes with `run`, `http` or `signal`"),
+            (
+                !is_deed && (self.safety.is_some() || self.reconcile.is_some()),
+                "`safety` and `reconcile` go with `run` or `http`",
+            ),
+            (
+                !is_deed && self.signal.is_none() && self.timeout.is_some(),
+                "`timeout` goes with `run`, `http` or `signal`",
+            ),
             (self.run.is_none() && self.stdin.is_some(), "`stdin` goes with `run`"),
-            (self.run.is_none() && self.reconcile.is_none() && !self.env.is_empty(), "`env` goes with `run` or `reconcile`"),
+            (
+                self.run.is_none() && self.reconcile.is_none() && !self.env.is_empty(),
+                "`env` goes with `run` or `reconcile`",
+            ),
             (self.question.is_none() && !self.options.is_empty(), "`options` go with `question`"),
-            (self.http.as_ref().is_some_and(|http| http.body.is_some() && http.json.is_some()), "`http` takes `body` or `json`, not both"),
-            (self.http.as_ref().and_then(|http| http.url.literal()).is_some_and(|url| !is_address(url)), "`url` must start with http:// or https://"),
-            (secret_headers.into_iter().any(|name| !file.secrets.contains(name)), "`secret_headers` may name only what `secrets` lists"),
+            (
+                self.http.as_ref().is_some_and(|http| http.body.is_some() && http.json.is_some()),
+                "`http` takes `body` or `json`, not both",
+            ),
+            (
+                self.http.as_ref().and_then(|http| http.url.literal()).is_some_and(|url| !is_address(url)),
+                "`url` must start with http:// or https://",
+            ),
+            (
+                secret_headers.into_iter().any(|name| !file.secrets.contains(name)),
+                "`secret_headers` may name only what `secrets` lists",
+            ),
         ])?;
         self.until.as_ref().and_then(Text::literal).map(moment).transpose()?;
         let reconcile = self.reconcile.take().map(|argv| command(argv, self.env.clone(), None)).transpose()?;
@@ -262,12 +337,19 @@ impl Table {
 }
 
 fn command(argv: Vec<Text>, env: BTreeMap<String, Text>, stdin: Option<Text>) -> Result<Command<Text>, String> {
-    let interprets = |word: &Text| word.literal().is_some_and(|word| regex!(r"(^|/)((ba|z|da|k|fi)?sh|python[\d.]*|node|perl|ruby)$").is_match(word));
-    let takes_script = |word: &Text| word.literal().is_some_and(|word| regex!(r"^(-[a-z]*c[a-z]*|-e|--eval)$").is_match(word));
+    let interprets = |word: &Text| {
+        word.literal()
+            .is_some_and(|word| regex!(r"(^|/)((ba|z|da|k|fi)?sh|python[\d.]*|node|perl|ruby)$").is_match(word))
+    };
+    let takes_script =
+        |word: &Text| word.literal().is_some_and(|word| regex!(r"^(-[a-z]*c[a-z]*|-e|--eval)$").is_match(word));
     let mut script = argv.iter().skip_while(|word| !interprets(word)).skip(1).skip_while(|word| !takes_script(word));
     let is_spliced = script.find(|word| !takes_script(word)).is_some_and(|script| !script.expressions().is_empty());
     refuse_any([
-        (argv.first().and_then(Text::literal).is_none_or(str::is_empty), "a command is a list that begins with a program's name"),
+        (
+            argv.first().and_then(Text::literal).is_none_or(str::is_empty),
+            "a command is a list that begins with a program's name",
+        ),
         (is_spliced, r#"a value inside a script would be run as code; pass it in `env`, or as a later argument"#),
     ])?;
     Ok(Command { argv, env, stdin })
@@ -278,8 +360,14 @@ impl Approval {
         let is_named = |key: &PublicKey| self.of.as_ref().is_none_or(|names| names.contains(key.name()));
         let approvers: Vec<_> = file.approvers.iter().map(|key| key.get_ref().clone()).filter(is_named).collect();
         refuse_any([
-            (self.of.as_ref().is_some_and(|names| names.len() != approvers.len()), "`approval.of` may name only keys that `approvers` lists"),
-            (!(1..=approvers.len()).contains(&self.need), "`approval.need` must be from 1 to the number of `approvers`"),
+            (
+                self.of.as_ref().is_some_and(|names| names.len() != approvers.len()),
+                "`approval.of` may name only keys that `approvers` lists",
+            ),
+            (
+                !(1..=approvers.len()).contains(&self.need),
+                "`approval.need` must be from 1 to the number of `approvers`",
+            ),
         ])?;
         Ok(Gate { need: self.need, approvers, within: self.within })
     }

@@ -42,7 +42,9 @@ impl Act {
     pub fn deadline(&self, declared: &Declared) -> Option<Timestamp> {
         match (self.phase, &self.work) {
             (Phase::Gated, _) => Some(self.gate(declared)?.within?.after(self.began)),
-            (Phase::Waiting, Work::Sleep(span) | Work::Signal { timeout: Some(span), .. }) => Some(span.after(self.since)),
+            (Phase::Waiting, Work::Sleep(span) | Work::Signal { timeout: Some(span), .. }) => {
+                Some(span.after(self.since))
+            }
             (Phase::Waiting, Work::Until(time)) => moment(time).ok(),
             // The last try waits a little, in case the trouble passes.
             (Phase::Unknown, _) if self.next_claim().is_some() && self.tries.max(self.inquiries) == TRIES - 1 => {
@@ -83,9 +85,11 @@ impl Progress {
 
     fn moves(&self, declared: &Declared, now: Timestamp) -> impl Iterator<Item = EffectEvent> {
         let goes_on = !self.is_halted();
-        let steps = 0..if goes_on && declared.is_flow() && self.fault.is_none() { declared.definition.steps.len() } else { 0 };
+        let steps =
+            0..if goes_on && declared.is_flow() && self.fault.is_none() { declared.definition.steps.len() } else { 0 };
         let claim = move |(position, act): (usize, &Act)| {
-            let reconciles = act.next_claim().filter(|_| goes_on && act.deadline(declared).is_none_or(|time| time <= now))?;
+            let reconciles =
+                act.next_claim().filter(|_| goes_on && act.deadline(declared).is_none_or(|time| time <= now))?;
             Some(EffectEvent::Claimed { act: position, run: self.runs + 1, reconciles })
         };
         (self.open().filter_map(move |(position, act)| self.settle(declared, position, act, now)))
@@ -147,7 +151,8 @@ impl Progress {
 
     /// What follows from a step that is over: a fault, or its loop's next round.
     fn conclude(&self, declared: &Declared, position: usize) -> Option<EffectEvent> {
-        let (step, Standing::Acting(act)) = (&declared.definition.steps[position], self.standing.get(&position)?) else {
+        let (step, Standing::Acting(act)) = (&declared.definition.steps[position], self.standing.get(&position)?)
+        else {
             return None;
         };
         let act = &self.acts[*act];
@@ -163,16 +168,19 @@ impl Progress {
         let repeat = step.repeat.as_ref()?;
         Some(match repeat.until.holds(&self.context(declared)) {
             Err(problem) => fault(Reason::ExpressionFailed, step, &problem),
-            Ok(false) if self.round(position) >= repeat.times => {
-                fault(Reason::LoopExhausted, step, &format!("`{}` is false after {} rounds", repeat.until, repeat.times))
-            }
+            Ok(false) if self.round(position) >= repeat.times => fault(
+                Reason::LoopExhausted,
+                step,
+                &format!("`{}` is false after {} rounds", repeat.until, repeat.times),
+            ),
             Ok(holds) => EffectEvent::Looped { step: position, label: step.name.clone(), again: !holds },
         })
     }
 
     fn begin(&self, declared: &Declared, position: usize) -> Option<EffectEvent> {
         let step = &declared.definition.steps[position];
-        if self.standing.contains_key(&position) || !step.after.iter().all(|earlier| self.is_passed(declared, *earlier)) {
+        if self.standing.contains_key(&position) || !step.after.iter().all(|earlier| self.is_passed(declared, *earlier))
+        {
             return None;
         }
         let context = self.context(declared);
@@ -192,7 +200,13 @@ impl Progress {
             return None;
         }
         let earlier = self.next_to_undo(declared)?;
-        Some(self.began(declared, self.acts[earlier].step, self.undo_of(declared, earlier).ok()?, Some(earlier), Map::new()))
+        Some(self.began(
+            declared,
+            self.acts[earlier].step,
+            self.undo_of(declared, earlier).ok()?,
+            Some(earlier),
+            Map::new(),
+        ))
     }
 
     fn undo_of(&self, declared: &Declared, position: usize) -> Result<Work, String> {
@@ -205,20 +219,41 @@ impl Progress {
     /// Why the undoing cannot go on.
     pub(super) fn failed_undo(&self, declared: &Declared) -> Option<String> {
         let earlier = self.next_to_undo(declared)?;
-        let failed = |act: &&Act| act.undoes == Some(earlier) && !act.superseded && act.verdict() == Some(Verdict::Failed);
+        let failed =
+            |act: &&Act| act.undoes == Some(earlier) && !act.superseded && act.verdict() == Some(Verdict::Failed);
         let detail = self.acts.iter().find(failed).and_then(|act| Some(act.ending.as_ref()?.detail.clone()));
         let cause = detail.or_else(|| self.undo_of(declared, earlier).err())?;
         Some(format!("Undoing {} failed: {cause}", self.acts[earlier].label))
     }
 
-    fn began(&self, declared: &Declared, step: usize, work: Work, undoes: Option<usize>, arguments: Map<String, Value>) -> EffectEvent {
-        let earlier = self.acts.iter().filter(|act| act.step == step && act.undoes.is_some() == undoes.is_some()).count();
-        let (kind, count) = (if undoes.is_some() { ".undo" } else { "" }, if earlier > 0 { format!("#{}", earlier + 1) } else { String::new() });
-        EffectEvent::Began { act: self.acts.len(), step, label: format!("{}{kind}{count}", declared.definition.steps[step].name), work, undoes, arguments }
+    fn began(
+        &self,
+        declared: &Declared,
+        step: usize,
+        work: Work,
+        undoes: Option<usize>,
+        arguments: Map<String, Value>,
+    ) -> EffectEvent {
+        let earlier =
+            self.acts.iter().filter(|act| act.step == step && act.undoes.is_some() == undoes.is_some()).count();
+        let (kind, count) = (
+            if undoes.is_some() { ".undo" } else { "" },
+            if earlier > 0 { format!("#{}", earlier + 1) } else { String::new() },
+        );
+        EffectEvent::Began {
+            act: self.acts.len(),
+            step,
+            label: format!("{}{kind}{count}", declared.definition.steps[step].name),
+            work,
+            undoes,
+            arguments,
+        }
     }
 
     fn context(&self, declared: &Declared) -> Value {
-        let step = |(position, step): (usize, &Step)| (step.name.clone(), result(self.latest.get(&position).map(|act| &self.acts[*act])));
+        let step = |(position, step): (usize, &Step)| {
+            (step.name.clone(), result(self.latest.get(&position).map(|act| &self.acts[*act])))
+        };
         let steps: Map<_, _> = declared.definition.steps.iter().enumerate().map(step).collect();
         json!({"task": declared.task, "input": declared.definition.input, "steps": steps})
     }
@@ -230,7 +265,12 @@ impl Progress {
         self.acts.iter().position(|act| act.step == step && !act.superseded && is_same(act))
     }
 
-    pub fn call(&self, declared: &Declared, position: usize, arguments: &Map<String, Value>) -> Result<EffectEvent, String> {
+    pub fn call(
+        &self,
+        declared: &Declared,
+        position: usize,
+        arguments: &Map<String, Value>,
+    ) -> Result<EffectEvent, String> {
         let step = declared.definition.steps.get(position).filter(|_| !declared.is_flow()).ok_or("it is no effect")?;
         if arguments.len() != step.arguments.len() || !step.arguments.iter().all(|name| arguments.contains_key(name)) {
             return Err(format!("{} takes exactly these arguments: [{}]", step.name, step.arguments.join(", ")));
@@ -244,7 +284,8 @@ impl Progress {
         let is = |act: &usize, holds: &dyn Fn(&Act) -> bool| self.acts.get(*act).is_some_and(holds);
         match event {
             EffectEvent::Began { step, arguments, .. } if !declared.is_flow() => {
-                self.called(declared, *step, arguments).is_none() && self.call(declared, *step, arguments).as_ref() == Ok(event)
+                self.called(declared, *step, arguments).is_none()
+                    && self.call(declared, *step, arguments).as_ref() == Ok(event)
             }
             EffectEvent::Decided { act, decision } => is(act, &|act| {
                 act.phase == Phase::Gated
@@ -252,13 +293,17 @@ impl Progress {
                     && act.gate(declared).is_some_and(|gate| gate.accepts(&act.request(declared), decision))
             }),
             EffectEvent::Delegated { act, .. } => is(act, &|act| act.delegates() && act.child.is_none()),
-            EffectEvent::Ended { act, ending } if ending.by != Witness::Rule => is(act, &|act| match (ending.by, act.phase) {
-                (Witness::Program, Phase::Claimed { reconciles, .. }) => !reconciles,
-                (Witness::Reconciler, Phase::Claimed { reconciles, .. }) => reconciles,
-                (Witness::User, phase) => phase == Phase::Unknown,
-                (by, _) => by == Witness::Task && act.delegates(),
-            }),
-            EffectEvent::Signalled { name, key, .. } => !self.signals.iter().any(|seen| (&seen.name, &seen.key) == (name, key)),
+            EffectEvent::Ended { act, ending } if ending.by != Witness::Rule => {
+                is(act, &|act| match (ending.by, act.phase) {
+                    (Witness::Program, Phase::Claimed { reconciles, .. }) => !reconciles,
+                    (Witness::Reconciler, Phase::Claimed { reconciles, .. }) => reconciles,
+                    (Witness::User, phase) => phase == Phase::Unknown,
+                    (by, _) => by == Witness::Task && act.delegates(),
+                })
+            }
+            EffectEvent::Signalled { name, key, .. } => {
+                !self.signals.iter().any(|seen| (&seen.name, &seen.key) == (name, key))
+            }
             EffectEvent::Changed { .. } => true,
             _ => self.moves(declared, at).any(|allowed| allowed.without_words() == event.clone().without_words()),
         }
@@ -268,7 +313,9 @@ impl Progress {
 impl EffectEvent {
     /// A later release may word things differently, and must still accept this one's entries.
     fn without_words(mut self) -> Self {
-        if let Self::Faulted { summary: words, .. } | Self::Ended { ending: Ending { detail: words, .. }, .. } = &mut self {
+        if let Self::Faulted { summary: words, .. } | Self::Ended { ending: Ending { detail: words, .. }, .. } =
+            &mut self
+        {
             words.clear();
         }
         self

@@ -39,7 +39,10 @@ pub enum Phase {
     /// For a time, a signal, an answer or a task. It needs no process.
     Waiting,
     Ready,
-    Claimed { run: u32, reconciles: bool },
+    Claimed {
+        run: u32,
+        reconciles: bool,
+    },
     Unknown,
     Over,
 }
@@ -163,7 +166,8 @@ impl Progress {
             }
             EffectEvent::Claimed { act, run, reconciles } => {
                 let act = &mut self.acts[act];
-                (act.tries, act.inquiries) = if reconciles { (act.tries, act.inquiries + 1) } else { (act.tries + 1, 0) };
+                (act.tries, act.inquiries) =
+                    if reconciles { (act.tries, act.inquiries + 1) } else { (act.tries + 1, 0) };
                 (act.phase, act.since, self.runs) = (Phase::Claimed { run, reconciles }, at, run);
             }
             EffectEvent::Delegated { act, task } => self.acts[act].child = Some(task),

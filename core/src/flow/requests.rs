@@ -12,7 +12,10 @@ use crate::{Code, Error, Result, limits};
 impl Task {
     fn declared(&self) -> Result<&Declared> {
         let message = format!("{} is no flow, and has no effects", self.id);
-        self.spec.effects.as_deref().ok_or_else(|| Error::new(Code::InvalidRequest, message, "docs/flows.md describes both."))
+        self.spec
+            .effects
+            .as_deref()
+            .ok_or_else(|| Error::new(Code::InvalidRequest, message, "docs/flows.md describes both."))
     }
 
     fn refusal(&self, code: Code, problem: impl std::fmt::Display) -> Error {
@@ -27,7 +30,9 @@ impl Task {
         limits::require_at_most("the signal's data", data.len(), limits::PROMPT_BYTES)?;
         limits::require_at_most("the key", key.len(), limits::KEY_BYTES)?;
         let steps = self.declared()?.definition.steps.iter();
-        let awaited = Vec::from_iter(steps.filter_map(|step| if let Work::Signal { name, .. } = &step.work { Some(name) } else { None }));
+        let awaited = Vec::from_iter(
+            steps.filter_map(|step| if let Work::Signal { name, .. } = &step.work { Some(name) } else { None }),
+        );
         if !awaited.contains(&name) {
             let message = format!("no step of {} waits for the signal {name:?}", self.id);
             return Err(Error::new(Code::InvalidRequest, message, format!("Its signals are {awaited:?}.")));
@@ -48,7 +53,8 @@ impl Task {
     pub fn take_decision(&self, decision: &Decision, now: Timestamp) -> Result<Vec<Event>> {
         let (declared, Decision { step, approver, .. }) = (self.declared()?, decision);
         let found = self.effects.acts.iter().enumerate().find(|(_, act)| act.label == *step);
-        let Some((position, act, gate)) = found.and_then(|(position, act)| Some((position, act, act.gate(declared)?))) else {
+        let Some((position, act, gate)) = found.and_then(|(position, act)| Some((position, act, act.gate(declared)?)))
+        else {
             return Err(self.refusal(Code::InvalidRequest, format!("it has asked for no approval of {step:?}")));
         };
         if !gate.accepts(&act.request(declared), decision) {
@@ -57,7 +63,9 @@ impl Task {
         }
         match act.decisions.iter().find(|earlier| earlier.approver == *approver) {
             Some(earlier) if earlier.approved == decision.approved => return Ok(Vec::new()),
-            Some(_) => return Err(self.refusal(Code::Conflict, format!("{approver} has decided on {step}, and that stands"))),
+            Some(_) => {
+                return Err(self.refusal(Code::Conflict, format!("{approver} has decided on {step}, and that stands")));
+            }
             None => self.require_live()?,
         }
         let event = EffectEvent::Decided { act: position, decision: decision.clone() };
@@ -70,8 +78,10 @@ impl Task {
     /// With the position of the act that answers the call.
     pub fn call_effect(&self, name: &str, arguments: &Map<String, Value>) -> Result<(usize, Vec<Event>)> {
         let declared = self.declared()?;
-        let invalid = |problem: String| Error::new(Code::InvalidRequest, problem, "The task's brief lists its effects.");
-        let step = declared.definition.position(name).ok_or_else(|| invalid(format!("{} has no effect {name:?}", self.id)))?;
+        let invalid =
+            |problem: String| Error::new(Code::InvalidRequest, problem, "The task's brief lists its effects.");
+        let step =
+            declared.definition.position(name).ok_or_else(|| invalid(format!("{} has no effect {name:?}", self.id)))?;
         let began = self.effects.call(declared, step, arguments).map_err(invalid)?;
         if let Some(earlier) = self.effects.called(declared, step, arguments) {
             return Ok((earlier, Vec::new()));
@@ -89,7 +99,8 @@ impl Task {
         let acts = self.effects.acts.iter().enumerate();
         let unknown = Vec::from_iter(acts.filter(|(_, act)| act.phase == Phase::Unknown && is_meant(&act.label)));
         let labels = Vec::from_iter(unknown.iter().map(|(_, act)| act.label.as_str())).join(", ");
-        let refuse = |hint: &str| Err(Error::new(Code::WrongState, format!("it is not known whether {labels} happened"), hint));
+        let refuse =
+            |hint: &str| Err(Error::new(Code::WrongState, format!("it is not known whether {labels} happened"), hint));
         let ending = match happened {
             None if unknown.iter().all(|(_, act)| act.can_find_out()) => return Ok(None),
             None => return refuse("Find out, and say so with --happened or --not-happened."),

@@ -99,7 +99,8 @@ impl Act {
 impl Progress {
     pub fn views(&self, declared: &Declared) -> Vec<ActView> {
         let first = self.acts.len().saturating_sub(ACTS_LISTED);
-        let listed = self.acts.iter().enumerate().filter(|(position, act)| *position >= first || act.phase != Phase::Over);
+        let listed =
+            self.acts.iter().enumerate().filter(|(position, act)| *position >= first || act.phase != Phase::Over);
         listed.map(|(_, act)| act.view(declared, 1000)).collect()
     }
 
@@ -135,14 +136,18 @@ impl Progress {
             (Phase::Waiting, _) => Some(Wait::Timer { until: act.deadline(declared)? }),
             _ => None,
         };
-        self.open().filter_map(wait).min_by_key(|wait| !matches!(wait, Wait::Approval { .. })).filter(|_| !self.wants_claim())
+        self.open()
+            .filter_map(wait)
+            .min_by_key(|wait| !matches!(wait, Wait::Approval { .. }))
+            .filter(|_| !self.wants_claim())
     }
 }
 
 impl std::fmt::Display for GateView {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "needs {} of {}", self.need, self.approvers.join(", "))?;
-        let mut decided = [("approved", &self.approved), ("denied", &self.denied)].into_iter().filter(|(_, names)| !names.is_empty());
+        let mut decided =
+            [("approved", &self.approved), ("denied", &self.denied)].into_iter().filter(|(_, names)| !names.is_empty());
         decided.try_for_each(|(verb, names)| write!(f, "; {verb} by {}", names.join(", ")))
     }
 }

@@ -24,8 +24,14 @@ pub enum Work<T = String> {
     Agent(Delegation<T>),
     Sleep(Span),
     Until(T),
-    Signal { name: String, timeout: Option<Span> },
-    Question { text: T, options: Vec<String> },
+    Signal {
+        name: String,
+        timeout: Option<Span>,
+    },
+    Question {
+        text: T,
+        options: Vec<String>,
+    },
     /// A step that is only a gate or a join.
     Nothing,
 }
@@ -160,7 +166,8 @@ impl Resolver<'_> {
 
 impl Work<Text> {
     pub(super) fn resolve(&self, context: &Value) -> Result<Work, String> {
-        let work = Resolver { text: &mut |text| text.resolve(context), json: &mut |from| from.value(context) }.work(self)?;
+        let work =
+            Resolver { text: &mut |text| text.resolve(context), json: &mut |from| from.value(context) }.work(self)?;
         if let Work::Until(time) = &work {
             moment(time)?;
         }

@@ -61,7 +61,8 @@ impl Entry {
     pub(crate) fn read(task: TaskId, number: u32, body: &[u8], content: Option<&[u8]>) -> Result<Self, String> {
         let faulty = |cause: &dyn std::fmt::Display| format!("entry {number} of {task} {cause}");
         let body: Body = serde_json::from_slice(body).map_err(|_| faulty(&"is unreadable"))?;
-        let is_named = |bytes: &&[u8]| (body.task, body.number, body.content) == (task, number, Some(Digest::of(bytes)));
+        let is_named =
+            |bytes: &&[u8]| (body.task, body.number, body.content) == (task, number, Some(Digest::of(bytes)));
         let content = content.filter(is_named).ok_or_else(|| faulty(&"is missing or altered"))?;
         let event = serde_json::from_slice(content).map_err(|error| faulty(&format!("is unreadable: {error}")))?;
         Ok(Self { number, at: body.at, event })

@@ -100,7 +100,8 @@ mod tests {
 
     fn journal_of(folder: &tempfile::TempDir, leaves: &[Vec<u8>]) -> Journal {
         let (journal, task) = (Journal::open(&folder.path().join("journal.db")).unwrap(), TaskCode::nth(0).first());
-        let fill = |db: &mut Connection| (1..).zip(leaves).try_for_each(|(number, leaf)| insert(db, task, number, leaf));
+        let fill =
+            |db: &mut Connection| (1..).zip(leaves).try_for_each(|(number, leaf)| insert(db, task, number, leaf));
         journal.0.with(fill).unwrap();
         journal
     }
@@ -108,7 +109,8 @@ mod tests {
     /// The test vectors of Certificate Transparency's reference implementation.
     #[test]
     fn the_roots_are_the_published_ones() {
-        let leaves = ["", "00", "10", "2021", "3031", "40414243", "5051525354555657", "606162636465666768696a6b6c6d6e6f"];
+        let leaves =
+            ["", "00", "10", "2021", "3031", "40414243", "5051525354555657", "606162636465666768696a6b6c6d6e6f"];
         let roots = [
             "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
             "6e340b9cffb37a989ca544e6bb780a2c78901d3fb33738768511a30617afa01d",

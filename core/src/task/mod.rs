@@ -212,7 +212,8 @@ impl Task {
     fn stop(&mut self, outcome: Outcome, snapshot: Option<Digest>) {
         self.snapshots.extend(snapshot);
         // A flow stops at the same question again, whenever another branch has moved.
-        self.questions += u32::from(outcome.question.as_ref().is_some_and(|asked| asked.id != format!("q{}", self.questions)));
+        self.questions +=
+            u32::from(outcome.question.as_ref().is_some_and(|asked| asked.id != format!("q{}", self.questions)));
         self.job.note_stop(&outcome);
         self.spec.held |= self.spec.checklist && outcome.state == State::Pending && outcome.retry_at.is_none();
         if outcome.state.is_final() {

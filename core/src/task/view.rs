@@ -83,7 +83,9 @@ impl Task {
             return Some(Wait::Question { id: question.id.clone() });
         }
         let is_idle = matches!(self.state, State::Pending | State::InputRequired);
-        if let Some(wait) = self.spec.effects.as_deref().filter(|_| is_idle).and_then(|declared| self.effects.waiting_on(declared)) {
+        if let Some(wait) =
+            self.spec.effects.as_deref().filter(|_| is_idle).and_then(|declared| self.effects.waiting_on(declared))
+        {
             return Some(wait);
         }
         let timer = self.outcome.as_ref().and_then(|outcome| outcome.retry_at);

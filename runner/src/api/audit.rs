@@ -39,7 +39,11 @@ struct Which {
     entry: Option<usize>,
 }
 
-async fn proof(State(runner): Shared, Named(handle): Named, Parameters(Which { entry }): Parameters<Which>) -> Reply<Note> {
+async fn proof(
+    State(runner): Shared,
+    Named(handle): Named,
+    Parameters(Which { entry }): Parameters<Which>,
+) -> Reply<Note> {
     Ok(Json(Note { text: runner.notarize(|notary| notary.prove(handle.id, entry))? }))
 }
 

@@ -6,8 +6,8 @@ use axum::extract::{Path, State};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use bid_core::api::{
-    EffectCall, EffectView, Instruction, ProbeRequest, ProbeSample, Removal, ReportView, RunnerView, StopRunner, Submission, TaskView,
-    ViewerRequest, ViewerView, WorkspaceQuery,
+    EffectCall, EffectView, Instruction, ProbeRequest, ProbeSample, Removal, ReportView, RunnerView, StopRunner,
+    Submission, TaskView, ViewerRequest, ViewerView, WorkspaceQuery,
 };
 use bid_core::task::Purpose;
 use bid_core::{Code, Error, Result, journal};

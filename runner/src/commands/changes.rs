@@ -17,7 +17,11 @@ pub fn diff(runner: &Runner, handle: &Handle) -> Result<DiffView> {
         (
             task.spec.clone(),
             task.ledger.since(0),
-            task.run.as_ref().map(|run| run.before).or(task.spec.flow().and(task.snapshots.last().copied())).filter(|_| task.state == State::Running),
+            task.run
+                .as_ref()
+                .map(|run| run.before)
+                .or(task.spec.flow().and(task.snapshots.last().copied()))
+                .filter(|_| task.state == State::Running),
         )
     });
     // What a running agent has done so far is not in the ledger yet.

@@ -17,24 +17,40 @@ use crate::tasks::Handle;
 const LONGEST_WAIT: Duration = Duration::from_secs(50);
 const OUTPUT_BYTES: usize = 40_000;
 
-pub fn declare(config: &Config, submission: &Submission, team: &Team, task: TaskId, dir: &Path) -> Result<Option<Box<Declared>>> {
+pub fn declare(
+    config: &Config,
+    submission: &Submission,
+    team: &Team,
+    task: TaskId,
+    dir: &Path,
+) -> Result<Option<Box<Declared>>> {
     let mut definition = match &submission.effects {
         _ if submission.flow => Definition::parse_as(Form::Flow, &submission.prompt, "the flow")?,
         Some(source) => Definition::parse_as(Form::Effects, source, "the effects file")?,
         None => return Ok(None),
     };
     if !submission.flow && team.executor(Role::Worker).agent().is_none() {
-        return Err(Error::new(Code::InvalidRequest, "only an agent can call effects", "Name one with --executor, or write a flow."));
+        return Err(Error::new(
+            Code::InvalidRequest,
+            "only an agent can call effects",
+            "Name one with --executor, or write a flow.",
+        ));
     }
     definition.set_inputs(&submission.inputs)?;
     definition.require_assertions()?;
     let (env, mut secrets) = (&submission.env, definition.secrets.clone());
     if let Some(name) = secrets.iter().find(|name| env.get(name).is_none()) {
-        return Err(Error::new(Code::InvalidSetting, format!("the secret {name} is not set"), format!("Export {name} first.")));
+        return Err(Error::new(
+            Code::InvalidSetting,
+            format!("the secret {name} is not set"),
+            format!("Export {name} first."),
+        ));
     }
     for step in &definition.steps {
         if let Work::Agent(delegation) = &step.work {
-            secrets.extend(config.executor(delegation.executor.as_ref().unwrap_or(&config.default_executor), env)?.secrets);
+            secrets.extend(
+                config.executor(delegation.executor.as_ref().unwrap_or(&config.default_executor), env)?.secrets,
+            );
         }
     }
     let (nonce, mut env) = (uuid::Uuid::new_v4().simple().to_string(), env.storable());
@@ -70,7 +86,8 @@ pub async fn call(runner: &Runner, handle: &Handle, EffectCall { name, arguments
         (position, repeated) = (answering, events.is_empty());
         Ok(events)
     })?;
-    let is_settled = |task: &Task| !matches!(task.effects.acts[position].state(), ActState::Waiting | ActState::Running);
+    let is_settled =
+        |task: &Task| !matches!(task.effects.acts[position].state(), ActState::Waiting | ActState::Running);
     tokio::time::timeout(LONGEST_WAIT, handle.until(|task| is_settled(task) || task.effects.is_halted())).await.ok();
     let act = handle.read(|task| Some(task.effects.acts[position].view(task.spec.effects.as_deref()?, OUTPUT_BYTES)));
     Ok(EffectView { repeated, act: act.ok_or_else(|| Error::internal("an effect has no definition"))? })

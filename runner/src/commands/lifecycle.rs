@@ -30,10 +30,13 @@ pub(super) fn proceed(
         }
         let event = decide(task)?;
         let mut spec = task.spec.clone();
-        let refuse = |problem: &str| Err(Error::new(Code::WrongState, format!("{} {problem}", task.id), "Submit a new task."));
+        let refuse =
+            |problem: &str| Err(Error::new(Code::WrongState, format!("{} {problem}", task.id), "Submit a new task."));
         let mut attestation = None;
         match &event {
-            Event::Resumed(Resumption::Reassign(_)) if spec.flow().is_some() => return refuse("is a flow, and has no executor"),
+            Event::Resumed(Resumption::Reassign(_)) if spec.flow().is_some() => {
+                return refuse("is a flow, and has no executor");
+            }
             Event::Resumed(Resumption::Reassign(team)) => spec.team.clone_from(team),
             Event::Resumed(Resumption::Retry) if spec.flow().is_some_and(|flow| task.effects.is_spent(flow)) => {
                 return refuse("was not approved, and that is final");

@@ -20,15 +20,12 @@ pub fn page(runner: &Runner, handle: &Handle, entry: u32, offset: u64) -> Result
     let (active, live) = handle.read(|task| (task.state.is_active(), live_runs(runner, task)));
     let mut entries = blocking(|| runner.journal.entries(handle.id, entry.saturating_sub(1)))?.into_iter().peekable();
     let mut page = LogPage { records: Vec::new(), entry, offset, more: false, active };
-    if let Some((run, folder)) = entries.next_if(|first| first.number == entry).and_then(|first| claimed(runner, handle, &first.event)) {
+    if let Some((run, folder)) =
+        entries.next_if(|first| first.number == entry).and_then(|first| claimed(runner, handle, &first.event))
+    {
         let (output, offset) = blocking(|| read_log(&folder, offset)).at("read", &folder)?;
         if offset > page.offset {
-            return Ok(LogPage {
-                records: vec![LogRecord::Output { run, output }],
-                offset,
-                more: true,
-                ..page
-            });
+            return Ok(LogPage { records: vec![LogRecord::Output { run, output }], offset, more: true, ..page });
         }
         if live.contains(&folder) {
             return Ok(page);

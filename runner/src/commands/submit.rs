@@ -90,7 +90,11 @@ fn validate(submission: &Submission) -> Result<()> {
             "a planned project works in its own folder",
             "Leave out --isolate.",
         ),
-        (submission.flow && has_agent_settings(submission), "a flow names its agents and their checks in its steps", "Move them there."),
+        (
+            submission.flow && has_agent_settings(submission),
+            "a flow names its agents and their checks in its steps",
+            "Move them there.",
+        ),
         (!submission.flow && !submission.inputs.is_empty(), "only a flow takes inputs", "Leave them out."),
         (submission.managed && submission.isolate, "a managed folder is already private", "Leave out --isolate."),
     ];
@@ -103,7 +107,10 @@ fn validate(submission: &Submission) -> Result<()> {
 fn has_agent_settings(submission: &Submission) -> bool {
     let Submission { executor, manager, worker, reviewer, escalate, effects, checks, steps, .. } = submission;
     [executor, manager, worker, reviewer, escalate, effects].into_iter().any(Option::is_some)
-        || submission.r#loop || submission.isolate || submission.checklist || checks.len() + steps.len() > 0
+        || submission.r#loop
+        || submission.isolate
+        || submission.checklist
+        || checks.len() + steps.len() > 0
 }
 
 /// The request without the submitter's surroundings, and without unset fields, so that a later release that
@@ -123,7 +130,11 @@ fn fingerprint(submission: &Submission, from: Option<TaskId>) -> Result<Digest> 
 fn may_hand_off(runner: &Runner, task: &Task) -> Result<()> {
     runner.require_head(task.id)?;
     if task.spec.flow().is_some() {
-        return Err(Error::new(Code::WrongState, format!("{} is a flow, and cannot be handed off", task.id), "Submit a new task."));
+        return Err(Error::new(
+            Code::WrongState,
+            format!("{} is a flow, and cannot be handed off", task.id),
+            "Submit a new task.",
+        ));
     }
     if task.state.is_active() || task.state == State::InputRequired {
         return Err(wrong_state(task, "hand off", "Wait for it, answer it or close it first."));

@@ -4,7 +4,7 @@ use bid_adapters::process::Invocation;
 use bid_adapters::request;
 use bid_core::Error;
 use bid_core::config::{Variables, environment};
-use bid_core::flow::{Act, Deed, Declared, Ending, Http, Operation, Verdict, Witness};
+use bid_core::flow::{Act, Declared, Deed, Ending, Http, Operation, Verdict, Witness};
 
 use super::{Driver, Halt};
 use crate::supervisor::{Lease, Order, Reader};
@@ -12,7 +12,13 @@ use crate::supervisor::{Lease, Order, Reader};
 const KEY_HEADER: &str = "Idempotency-Key";
 
 impl Driver {
-    pub(super) async fn do_deed(&self, declared: &Declared, act: &Act, run: u32, reconciles: bool) -> Result<Ending, Halt> {
+    pub(super) async fn do_deed(
+        &self,
+        declared: &Declared,
+        act: &Act,
+        run: u32,
+        reconciles: bool,
+    ) -> Result<Ending, Halt> {
         let deed = act.work.deed().ok_or_else(|| Error::internal("a claim was made for a step that runs nothing"))?;
         let lease = Lease::at(self.runner.home.effect_run(self.handle.id, run));
         let by = if reconciles { Witness::Reconciler } else { Witness::Program };

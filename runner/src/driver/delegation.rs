@@ -17,17 +17,23 @@ impl Driver {
             let key = format!("step-{}", act.key);
             let task = match blocking(|| self.runner.journal.with_key(Digest::of(&key)))? {
                 Some(earlier) => earlier,
-                None if self.handle.read(|task| task.closing) => return unfinished(Verdict::Cancelled, "the flow was closed".into()),
+                None if self.handle.read(|task| task.closing) => {
+                    return unfinished(Verdict::Cancelled, "the flow was closed".into());
+                }
                 None => match submit::submit(&self.runner, &self.submission(declared, act, key)?) {
                     Ok(child) => child.id,
-                    Err(error) if matches!(error.code, Code::DiskFull | Code::Io | Code::InvalidConfig) => return Err(error.into()),
+                    Err(error) if matches!(error.code, Code::DiskFull | Code::Io | Code::InvalidConfig) => {
+                        return Err(error.into());
+                    }
                     Err(error) => return unfinished(Verdict::Failed, format!("its task was refused: {error}")),
                 },
             };
             return Ok(vec![EffectEvent::Delegated { act: position, task }.into()]);
         };
         let child = match self.runner.find(id.into()) {
-            Err(error) if error.code == Code::UnknownTask => return unfinished(Verdict::Failed, format!("{id} was deleted")),
+            Err(error) if error.code == Code::UnknownTask => {
+                return unfinished(Verdict::Failed, format!("{id} was deleted"));
+            }
             found => found?,
         };
         tokio::select! {
@@ -36,13 +42,16 @@ impl Driver {
             // It may end by itself first.
             () = self.handle.until(|task| task.closing) => drop(lifecycle::close(&self.runner, &child).await),
         }
-        let (closing, (ending, changes)) = (self.handle.read(|task| task.closing), child.read(|task| (ending(task), task.ledger.since(0))));
+        let (closing, (ending, changes)) =
+            (self.handle.read(|task| task.closing), child.read(|task| (ending(task), task.ledger.since(0))));
         let verdict = if closing && ending.verdict != Verdict::Done { Verdict::Cancelled } else { ending.verdict };
         Ok(self.changed(changes).into_iter().chain([ended(Ending { verdict, ..ending })]).collect())
     }
 
     fn submission(&self, declared: &Declared, act: &Act, key: String) -> Result<Submission, super::Halt> {
-        let Work::Agent(delegation) = act.work.clone() else { return Err(Error::internal("the step is no agent's").into()) };
+        let Work::Agent(delegation) = act.work.clone() else {
+            return Err(Error::internal("the step is no agent's").into());
+        };
         let mut env = declared.env.clone();
         env.0.extend(self.kept_secrets(&declared.secrets)?.0);
         Ok(Submission {

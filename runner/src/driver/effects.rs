@@ -33,7 +33,9 @@ impl Driver {
             .await;
             let (is_done, deadline) = self.handle.read(|task| {
                 let is_busy = |act: &Act| matches!(act.phase, Phase::Claimed { .. }) || act.delegates();
-                for (position, act) in task.effects.open().filter(|(position, act)| is_busy(act) && carried.insert(*position)) {
+                for (position, act) in
+                    task.effects.open().filter(|(position, act)| is_busy(act) && carried.insert(*position))
+                {
                     let act = act.clone();
                     carrying.push(async move { (position, self.carry(declared, position, act).await) });
                 }
@@ -70,9 +72,10 @@ impl Driver {
 
     async fn carry(&self, declared: &Declared, position: usize, act: Act) -> Step {
         match act.phase {
-            Phase::Claimed { run, reconciles } => {
-                Ok(vec![EffectEvent::Ended { act: position, ending: self.do_deed(declared, &act, run, reconciles).await? }.into()])
-            }
+            Phase::Claimed { run, reconciles } => Ok(vec![
+                EffectEvent::Ended { act: position, ending: self.do_deed(declared, &act, run, reconciles).await? }
+                    .into(),
+            ]),
             _ => self.delegate(declared, position, &act).await,
         }
     }

@@ -274,7 +274,8 @@ impl Driver {
         let secrets = self.runner.tasks.secrets(self.handle.id).only(names);
         let Some(name) = names.iter().find(|name| secrets.get(name).is_none()) else { return Ok(secrets) };
         let summary = format!("{name} was only in memory, and the Runner has restarted.");
-        Err(Outcome::needs_recovery(Reason::SecretLost, summary, format!("Recover from a shell where {name} is set.")).into())
+        Err(Outcome::needs_recovery(Reason::SecretLost, summary, format!("Recover from a shell where {name} is set."))
+            .into())
     }
 }
 

@@ -78,7 +78,11 @@ impl Driver {
     }
 
     /// Starts the run if it never started, and waits for its end. `None` means that it did not start, and never will.
-    pub(super) async fn supervise(&self, lease: &Lease, order: impl FnOnce() -> Result<Order, Halt>) -> Result<Option<RunResult>, Halt> {
+    pub(super) async fn supervise(
+        &self,
+        lease: &Lease,
+        order: impl FnOnce() -> Result<Order, Halt>,
+    ) -> Result<Option<RunResult>, Halt> {
         let watch = async {
             if lease.finished().await?.is_none() && !self.handle.read(|task| task.closing) {
                 lease.start(&self.runner.bidctl, &order()?).await?.wait().await.ok();
@@ -142,7 +146,8 @@ impl Driver {
         setting.env.set("BID_PERMISSION", launch.access.to_string());
         setting.env.inherit(environment::WHEREABOUTS);
         let effects = self.spec.effects.as_ref().map(|_| self.runner.bidctl.as_path());
-        let attachments = Attachments { images: &self.spec.images, files: &self.spec.input_files, scratch: &lease.folder, effects };
+        let attachments =
+            Attachments { images: &self.spec.images, files: &self.spec.input_files, scratch: &lease.folder, effects };
         Ok(Order {
             reader: Reader::Agent { kind: agent.kind, resumed: launch.resume.clone() },
             idle_timeout: executor.idle_timeout,

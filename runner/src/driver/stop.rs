@@ -16,7 +16,9 @@ impl Driver {
         let (state, sessions) = self.handle.read(|task| (task.state, task.sessions.clone()));
         // Only a task that holds its folder may look at it, and failing to must not keep it from stopping.
         let snapshot = (state == State::Running).then(|| self.snapshot().ok()).flatten();
-        let mut events = Vec::from_iter(snapshot.filter(|_| self.spec.flow().is_some()).and_then(|now| self.changed_since_start(now)));
+        let mut events = Vec::from_iter(
+            snapshot.filter(|_| self.spec.flow().is_some()).and_then(|now| self.changed_since_start(now)),
+        );
         if outcome.state.is_final() && !self.spec.settings.runs.keep_sessions && !sessions.is_empty() {
             let mut deleted = true;
             for (agent, id) in sessions.iter().filter_map(|(executor, id)| Some((executor.agent()?, id))) {

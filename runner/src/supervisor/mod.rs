@@ -53,7 +53,10 @@ pub(crate) enum Reader {
     Plain,
     /// Standard output is data, so standard error is kept apart from it.
     Separate,
-    Agent { kind: AgentKind, resumed: Option<Session> },
+    Agent {
+        kind: AgentKind,
+        resumed: Option<Session>,
+    },
 }
 
 pub fn supervise(folder: PathBuf) -> Result<()> {

@@ -46,7 +46,8 @@ impl Output {
         let reading = match order.reader.clone() {
             Reader::Agent { kind, resumed } => Reading::Agent(Box::new(Transcript::new(kind, resumed))),
             reader => {
-                let ((tests, head, tail), errors) = (Default::default(), matches!(reader, Reader::Separate).then(VecDeque::new));
+                let ((tests, head, tail), errors) =
+                    (Default::default(), matches!(reader, Reader::Separate).then(VecDeque::new));
                 Reading::Plain { tests, head, tail, dropped: 0, errors }
             }
         };

@@ -22,8 +22,14 @@ impl User {
 
     pub fn add_acts(&self) {
         let root = self.root.display();
-        self.program("act", &format!("#!/bin/sh\necho \"$*\" >>{root}/acts; echo $BID_IDEMPOTENCY_KEY >>{root}/keys; echo \"$1\""));
-        self.program("await", &format!("#!/bin/sh\ntouch {root}/awaiting-$1; until [ -e {root}/$1 ]; do sleep 0.02; done"));
+        self.program(
+            "act",
+            &format!("#!/bin/sh\necho \"$*\" >>{root}/acts; echo $BID_IDEMPOTENCY_KEY >>{root}/keys; echo \"$1\""),
+        );
+        self.program(
+            "await",
+            &format!("#!/bin/sh\ntouch {root}/awaiting-$1; until [ -e {root}/$1 ]; do sleep 0.02; done"),
+        );
     }
 
     pub fn acts(&self) -> Vec<String> {
@@ -66,6 +72,10 @@ impl User {
     pub fn supervisors(&self) -> Vec<i32> {
         let ours = format!(" supervise {}/", self.home.display());
         let listing = self.sh("ps -ww -A -o pid= -o args=");
-        listing.lines().filter(|line| line.contains(&ours)).map(|line| line.split_whitespace().next().unwrap().parse().unwrap()).collect()
+        listing
+            .lines()
+            .filter(|line| line.contains(&ours))
+            .map(|line| line.split_whitespace().next().unwrap().parse().unwrap())
+            .collect()
     }
 }
