@@ -34,7 +34,11 @@ export function drawEffects(task) {
         badge(act.state),
         element("code", "muted", act.action),
         act.task !== null && taskLink(act.task, "", act.task),
-        element("span", "muted end", [act.safety?.replace("_", " "), act.by && `says the ${act.by}`].filter(Boolean).join(" · ")),
+        element(
+          "span",
+          "muted end",
+          [act.safety?.replace("_", " "), act.by && `says the ${act.by}`].filter(Boolean).join(" · "),
+        ),
       ),
       act.gate && seats(act.gate),
       act.state in commands && element("code", "", `${commands[act.state]} ${act.step}`),

@@ -6,7 +6,16 @@ import { drawEffects } from "./effects.js";
 import { Timeline } from "./timeline.js";
 
 /** @type {Record<string, string>} */
-const MARKS = { done: "✓", provisional: "✓", running: "●", failed: "✕", blocked: "?", skipped: "–", undone: "↩", pending: "○" };
+const MARKS = {
+  done: "✓",
+  provisional: "✓",
+  running: "●",
+  failed: "✕",
+  blocked: "?",
+  skipped: "–",
+  undone: "↩",
+  pending: "○",
+};
 
 /** @param {string} heading @param {...Node} content */
 function section(heading, ...content) {
@@ -28,7 +37,10 @@ function heading(task) {
     ["Cost", cost(usage.cost_usd)],
     ["Files", String(task.files_changed)],
   ];
-  const doing = task.activity ?? (wait && `waiting on ${wait.kind} ${wait.behind ?? wait.id ?? wait.step ?? wait.name ?? wait.until ?? ""}`) ?? task.reason;
+  const doing =
+    task.activity ??
+    (wait && `waiting on ${wait.kind} ${wait.behind ?? wait.id ?? wait.step ?? wait.name ?? wait.until ?? ""}`) ??
+    task.reason;
   const notes = [task.completion, task.undone && "undone", task.unapplied && "not_applied"];
   return element(
     "header",

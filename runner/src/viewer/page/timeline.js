@@ -109,7 +109,10 @@ export class Timeline {
         return this.row(by === "user" ? "you" : "bid", title, text, verdict === "done" ? "completed" : "failed");
       }
       case "decided":
-        return this.row("you", `${label}: ${event.decision.approved ? "approved" : "denied"} by ${event.decision.approver}`);
+        return this.row(
+          "you",
+          `${label}: ${event.decision.approved ? "approved" : "denied"} by ${event.decision.approver}`,
+        );
       case "signalled":
         return this.row("you", `signal ${event.name}`, event.data);
     }

@@ -45,7 +45,14 @@ interface Task {
   activity: string | null;
   completion: string | null;
   question: Question | null;
-  waiting_on: { kind: string; behind?: string | null; id?: string; step?: string; name?: string; until?: string } | null;
+  waiting_on: {
+    kind: string;
+    behind?: string | null;
+    id?: string;
+    step?: string;
+    name?: string;
+    until?: string;
+  } | null;
   steps: { id: number; description: string; state: string; executor: string | null }[];
   files_changed: number;
   tests_changed: string[];
