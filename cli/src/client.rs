@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
 
 use bid_adapters::socket::with_address;
-use bid_core::api::{ErrorBody, Instruction, TaskView};
+use bid_core::api::{CALLER, ErrorBody, Instruction, TaskView};
 use bid_core::config::{Config, Variables};
 use bid_core::{Code, Error, Home, IoContext, Result, TaskRef, limits};
 use http_body_util::{BodyExt, Full};
@@ -14,6 +14,7 @@ use hyper::{Method, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::args::parent_task;
 use crate::daemon;
 
 pub struct Client {
@@ -108,6 +109,7 @@ impl Client {
             .header(HOST, "bid")
             .header(CONTENT_TYPE, "application/json")
             .header(AUTHORIZATION, format!("Bearer {}", token.trim()));
+        let request = parent_task().into_iter().fold(request, |request, id| request.header(CALLER, id.to_string()));
         let request = request.body(Full::new(Bytes::from(body))).map_err(|_| self.wrong_token())?;
         let (status, bytes) = send(stream, request).await.map_err(|error| {
             let hint = "It may have acted first: see `bidctl task list`. A submission with --key is safe to repeat.";

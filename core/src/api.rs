@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Permission, Variables};
 use crate::flow::{ActView, Decision};
+use crate::grant::{Chain, Grant, Limits, Spent};
+use crate::journal::Entry;
+use crate::shared::{StateEvent, Values};
 use crate::snapshot::FileChange;
 use crate::task::{Dispatcher, Question, Reason, Spend, State, Step, StepState, Usage};
 use crate::{Error, TaskId, TaskRef};
@@ -31,6 +34,9 @@ pub struct Submission {
     pub manager: Option<String>,
     pub worker: Option<String>,
     pub reviewer: Option<String>,
+    /// Further Reviewers, and how many of them all must accept.
+    pub panel: Vec<String>,
+    pub agree: Option<usize>,
     pub escalate: Option<String>,
     pub permission: Option<Permission>,
     pub checks: Vec<String>,
@@ -39,6 +45,7 @@ pub struct Submission {
     pub key: Option<String>,
     pub after: Option<TaskRef>,
     pub parent: Option<TaskId>,
+    pub grant: Option<Grant>,
     pub hold: bool,
     pub checklist: bool,
     pub sandboxed_caller: bool,
@@ -100,6 +107,61 @@ pub struct EffectView {
     pub act: ActView,
 }
 
+/// The header that names the task on whose behalf a request is made.
+pub const CALLER: &str = "bid-task";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GrantRequest {
+    pub holder: String,
+    pub from: Option<Grant>,
+    pub limits: Limits,
+    pub env: Variables,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GrantView {
+    pub chain: Chain,
+    /// Against its innermost budget, if it has one.
+    pub spent: Option<Spent>,
+    /// Why no task can start under it.
+    pub lapse: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewState {
+    pub name: String,
+    /// The file's text.
+    pub registry: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EmitRequest {
+    pub event: String,
+    pub key: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Emitted {
+    /// Its key had been used, so nothing was done now.
+    pub repeated: bool,
+    /// Its guard held.
+    pub applied: bool,
+    /// Just after it.
+    pub values: Values,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SharedView {
+    pub name: String,
+    pub values: Values,
+    pub events: Vec<String>,
+    pub revision: u32,
+    pub recent: Vec<Entry<StateEvent>>,
+}
+
 /// A checkpoint or an inclusion proof, which are plain text.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -151,6 +213,9 @@ pub struct TaskView {
     /// The variables that its flow or effects need.
     pub secrets: Vec<String>,
     pub permission: Permission,
+    pub parent: Option<TaskId>,
+    /// Unless it has only the default.
+    pub grant: Option<Chain>,
     pub warnings: Vec<String>,
     pub usage: Usage,
     pub spend: Vec<Spend>,
@@ -181,6 +246,9 @@ pub enum Wait {
         step: String,
     },
     Signal {
+        name: String,
+    },
+    State {
         name: String,
     },
     /// The journal cannot be written. The task goes on when it can.
@@ -322,6 +390,6 @@ pub struct LogPage {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum LogRecord {
-    Entry(Box<crate::journal::Entry>),
+    Entry(Box<Entry>),
     Output { run: u32, output: String },
 }

@@ -16,6 +16,8 @@ static LANGUAGE: LazyLock<Environment> = LazyLock::new(|| {
     language
 });
 
+pub type Evaluator = Box<dyn Fn(minijinja::Value) -> Result<Value, String>>;
+
 /// It is known to parse.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
@@ -55,16 +57,16 @@ impl Expression {
     }
 
     /// For evaluating it many times.
-    pub fn evaluator(&self) -> Result<impl Fn(minijinja::Value) -> Result<minijinja::Value, String>, String> {
-        let compiled = self.compile()?;
-        Ok(move |context| match compiled.eval(context) {
-            Ok(value) if value.is_undefined() => Err(format!("`{self}` has no value")),
-            result => result.map_err(|error| self.explain(&error)),
-        })
+    pub fn evaluator(&self) -> Result<Evaluator, String> {
+        let (compiled, own) = (self.compile()?, self.clone());
+        Ok(Box::new(move |context| match compiled.eval(context).map_err(|error| own.explain(&error))? {
+            value if value.is_undefined() => Err(format!("`{own}` has no value")),
+            value => serde_json::to_value(value).map_err(|error| format!("`{own}`: {error}")),
+        }))
     }
 
     pub fn value(&self, context: &Value) -> Result<Value, String> {
-        serde_json::to_value(self.evaluator()?(Serde(context).into())?).map_err(|error| format!("`{self}`: {error}"))
+        self.evaluator()?(Serde(context).into())
     }
 
     /// Text such as "false" is refused, where Jinja would take it for true.

@@ -5,6 +5,7 @@ mod checklist;
 mod commands;
 mod crash;
 mod driver;
+mod grants;
 mod housekeeping;
 mod models;
 mod notifier;
@@ -13,8 +14,11 @@ mod queue;
 mod records;
 mod serve;
 mod servers;
+mod states;
 pub mod supervisor;
 mod tasks;
+#[cfg(feature = "otlp")]
+mod telemetry;
 mod viewer;
 
 use std::path::{Path, PathBuf};
@@ -23,11 +27,11 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bid_adapters::sandbox::{self, Strength};
 use bid_core::audit::{Notary, journal_key};
-use bid_core::config::Variables;
+use bid_core::config::{Config, Executor, Variables};
 use bid_core::journal::{Journal, Objects};
 use bid_core::snapshot::Workspace;
 use bid_core::task::Spec;
-use bid_core::{Home, Result};
+use bid_core::{Home, Result, TaskId};
 use tokio::sync::{mpsc, watch};
 
 pub use serve::serve;
@@ -41,6 +45,8 @@ struct Runner {
     tasks: tasks::Tasks,
     queue: queue::Queue,
     servers: servers::Servers,
+    traffic: models::Traffic,
+    states: states::States,
     /// Held while ids are given out or taken away.
     admission: Mutex<()>,
     sandbox: OnceLock<Strength>,
@@ -52,6 +58,8 @@ struct Runner {
     news: mpsc::UnboundedSender<notifier::News>,
     /// Asks for a checkpoint to be published, with the variables to do it with.
     publication: watch::Sender<Variables>,
+    /// The entries at which tasks stop, for whoever exports spans.
+    stops: mpsc::UnboundedSender<(TaskId, u32)>,
     viewer: viewer::Viewer,
     stopping: watch::Sender<bool>,
 }
@@ -64,10 +72,10 @@ impl Runner {
     /// What a task's commands, its Workers and its snapshots must never see.
     fn private_paths(&self, spec: &Spec) -> Vec<PathBuf> {
         let own = [&self.home.data, &self.home.spool, &self.home.config].map(PathBuf::clone);
-        let configured =
-            bid_core::config::Config::load(&self.home.config).map(|config| config.executor).unwrap_or_default();
-        let configured = configured.into_values().filter_map(|entry| Some(spec.env.expand(&entry.api_key_file?)));
-        let frozen = spec.team.members().into_iter().filter_map(|executor| executor.api_key_file.clone());
+        let config = Config::load(&self.home.config).unwrap_or_default();
+        let configured = config.entries().filter_map(|entry| Some(spec.env.expand(entry.api_key_file.as_ref()?)));
+        let frozen = spec.team.members().into_iter().flat_map(Executor::endpoints);
+        let frozen = frozen.filter_map(|executor| executor.api_key_file.clone());
         own.into_iter().chain(configured).chain(frozen).filter_map(|path| path.canonicalize().ok()).collect()
     }
 

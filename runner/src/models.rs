@@ -1,45 +1,137 @@
-//! Calling a model, for a task or for a probe.
+//! Calling a model, for a task or for a probe, over whichever of its endpoints answers.
 
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use bid_adapters::model::{Call, Endpoint, mock};
+use bid_adapters::model::{Call, Endpoint, Pace, mock};
 use bid_core::api::{ProbeRequest, ProbeSample};
 use bid_core::breakdown::probes::PROBES;
 use bid_core::breakdown::{Ending, ModelRequest, Reply};
-use bid_core::config::{Backend, Config, Executor, Source, Variables, environment};
-use bid_core::task::Outcome;
+use bid_core::config::{Config, Executor, Model, Source, Variables, environment};
+use bid_core::task::{Outcome, Reason};
 use bid_core::{Code, Error, Result};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 
-use crate::Runner;
 use crate::servers::InUse;
+use crate::{Runner, lock};
 
-pub struct Caller<'a> {
-    pub executor: &'a Executor,
-    pub key: Option<String>,
-    pub env: &'a Variables,
-    /// The servers that it keeps loaded between calls.
-    pub servers: &'a mut Vec<InUse>,
+/// For this long after it fails, an endpoint is tried last.
+const REST: Duration = Duration::from_secs(60);
+
+/// What all tasks know of each endpoint.
+#[derive(Default)]
+pub struct Traffic(Mutex<HashMap<String, Arc<Line>>>);
+
+#[derive(Default)]
+struct Line {
+    pace: Pace,
+    failed: Mutex<Option<Instant>>,
 }
 
-impl Caller<'_> {
-    pub async fn call(self, runner: &Runner, request: &ModelRequest) -> Result<Reply, Outcome> {
-        let executor = self.executor;
-        let Backend::Model(model) = &executor.backend else { unreachable!("only a model is asked") };
+impl Traffic {
+    fn line(&self, model: &Model) -> Arc<Line> {
+        lock(&self.0).entry(format!("{:?} {}", model.source, model.name)).or_default().clone()
+    }
+}
+
+pub struct Caller<'a> {
+    pub runner: &'a Runner,
+    pub executor: &'a Executor,
+    pub secrets: &'a Variables,
+    pub env: &'a Variables,
+    /// The servers that it keeps loaded between calls.
+    pub servers: &'a Mutex<Vec<InUse>>,
+}
+
+#[derive(Clone, Copy)]
+struct Route<'a> {
+    /// Among several, from 1.
+    number: Option<usize>,
+    executor: &'a Executor,
+    model: &'a Model,
+}
+
+impl<'a> Caller<'a> {
+    /// Each of several endpoints gets one try, and only then are those whose trouble may pass tried with patience.
+    pub async fn call(&self, request: &ModelRequest) -> Result<Reply, Outcome> {
+        let is_several = self.executor.endpoints().count() > 1;
+        let route = |(number, executor): (usize, &'a Executor)| {
+            Some(Route { number: is_several.then_some(number), executor, model: executor.model()? })
+        };
+        let mut routes = Vec::from_iter((1..).zip(self.executor.endpoints()).filter_map(route));
+        routes.sort_by_cached_key(|route| {
+            lock(&self.runner.traffic.line(route.model).failed).is_some_and(|time| time.elapsed() < REST)
+        });
+        let failures = match self.race(routes, request, !is_several).await {
+            Ok(reply) => return Ok(reply),
+            Err(failures) => failures,
+        };
+        let may_pass = |outcome: &Outcome| {
+            matches!(outcome.reason, Some(Reason::ModelUnreachable | Reason::ModelServerFailed | Reason::UsageLimit))
+        };
+        let again = failures.iter().filter(|(_, outcome)| is_several && may_pass(outcome)).map(|(route, _)| *route);
+        self.race(again.collect(), request, true).await.map_err(|_| {
+            let join =
+                |all: Outcome, next: Outcome| Outcome { summary: format!("{}\n{}", all.summary, next.summary), ..all };
+            let all = failures.into_iter().map(|(_, outcome)| outcome).reduce(join);
+            all.unwrap_or_else(|| unreachable!("only a model is asked"))
+        })
+    }
+
+    /// The next route starts when one fails or, with hedging, is slow. The first reply wins, and the rest are hung up on.
+    async fn race(
+        &self,
+        routes: Vec<Route<'a>>,
+        request: &ModelRequest,
+        retries: bool,
+    ) -> Result<Reply, Vec<(Route<'a>, Outcome)>> {
+        let hedge = self.executor.model().and_then(|model| model.hedge_after).map(Duration::from_secs_f64);
+        let (mut waiting, mut asked, mut failures) = (routes.into_iter(), FuturesUnordered::new(), Vec::new());
+        loop {
+            asked.extend(waiting.next().map(|route| async move { (route, self.ask(route, request, retries).await) }));
+            let patience = hedge.filter(|_| waiting.len() > 0).unwrap_or(Duration::MAX);
+            match tokio::time::timeout(patience, asked.next()).await {
+                Ok(Some((_, Ok(reply)))) => return Ok(reply),
+                Ok(Some((route, Err(outcome)))) => {
+                    *lock(&self.runner.traffic.line(route.model).failed) = Some(Instant::now());
+                    failures.push((route, outcome));
+                }
+                Ok(None) => return Err(failures),
+                Err(_) => {}
+            }
+        }
+    }
+
+    async fn ask(
+        &self,
+        Route { number, executor, model }: Route<'_>,
+        request: &ModelRequest,
+        retries: bool,
+    ) -> Result<Reply, Outcome> {
         let (url, key) = match &model.source {
             Source::Mock => return Ok(mock::reply(request)),
-            Source::Endpoint(url) => (url.clone(), self.key),
+            Source::Endpoint(url) => {
+                let unreadable =
+                    |error: Error| Outcome::needs_recovery(Reason::StorageError, error.message, error.hint);
+                (url.clone(), executor.api_key(self.secrets).map_err(unreadable)?)
+            }
             Source::Gguf(server) => {
-                let in_use = runner.servers.reserve(server);
-                let address = in_use.address(runner, server, self.env).await?;
-                if !self.servers.iter().any(|held| held.is_same_server(&in_use)) {
-                    self.servers.push(in_use);
+                let in_use = self.runner.servers.reserve(server);
+                let address = in_use.address(self.runner, server, self.env).await?;
+                let mut held = lock(self.servers);
+                if !held.iter().any(|held| held.is_same_server(&in_use)) {
+                    held.push(in_use);
                 }
                 (address.url, Some(address.key))
             }
         };
         let [total, idle] =
             [executor.timeout, executor.idle_timeout.unwrap_or(executor.timeout)].map(Duration::from_secs);
-        Ok(Call { endpoint: &Endpoint::new(&url, key)?, model, request, total, idle }.reply().await?)
+        let (endpoint, line) = (&Endpoint::new(&url, model.api, &model.name, key)?, self.runner.traffic.line(model));
+        let reply = Call { endpoint, model, request, total, idle, pace: &line.pace, retries }.reply().await?;
+        Ok(Reply { usage: executor.priced(reply.usage), endpoint: number, ..reply })
     }
 }
 
@@ -55,8 +147,9 @@ pub async fn probe(runner: &Runner, id: &str, ProbeRequest { executor, env }: Pr
             "Only a model can be probed.",
         ));
     }
-    let (key, env) = (executor.api_key(&env)?, &env.only(environment::COMMON));
-    let reply = Caller { executor, key, env, servers: &mut Vec::new() }.call(runner, &probe.request()).await;
+    let caller =
+        Caller { runner, executor, secrets: &env, env: &env.only(environment::COMMON), servers: &Mutex::default() };
+    let reply = caller.call(&probe.request()).await;
     let reply =
         reply.map_err(|outcome| Error::new(Code::ModelFailed, outcome.summary, outcome.hint.unwrap_or_default()))?;
     Ok(ProbeSample { obeyed: reply.ending == Ending::Complete && (probe.grade)(&reply.text), reply: reply.text })

@@ -26,6 +26,7 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(10_240)), hard).ok();
     }
     let (news, inbox) = tokio::sync::mpsc::unbounded_channel();
+    let (stops, to_export) = tokio::sync::mpsc::unbounded_channel();
     let runner = Arc::new(Runner {
         bidctl: std::env::current_exe().map_err(Error::internal)?,
         journal: Journal::open(&home.journal())?,
@@ -35,12 +36,15 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         home,
         tasks: Default::default(),
         servers: Default::default(),
+        traffic: Default::default(),
+        states: Default::default(),
         admission: Default::default(),
         sandbox: Default::default(),
         collected_bytes: Default::default(),
         collection_due: Default::default(),
         version: tokio::sync::watch::Sender::new(uuid::Uuid::new_v4().as_u64_pair().0),
         news,
+        stops,
         publication: Default::default(),
         viewer: Default::default(),
         stopping: Default::default(),
@@ -49,7 +53,15 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().map_err(Error::internal)?;
     runtime.spawn(notifier::run(runner.clone(), inbox));
     runtime.spawn(publisher::run(runner.clone(), runner.publication.subscribe()));
-    let result = runtime.block_on(run(runner, ready));
+    #[cfg(feature = "otlp")]
+    let exporter = runtime.spawn(crate::telemetry::run(runner.clone(), to_export));
+    #[cfg(not(feature = "otlp"))]
+    let exporter = std::future::ready(drop(to_export));
+    let result = runtime.block_on(async {
+        run(runner, ready).await?;
+        tokio::time::timeout(Duration::from_secs(2), exporter).await.ok();
+        Ok(())
+    });
     // Threads that wait on a supervisor's lease would never join, and one may be in the middle of a write.
     // So the lock is held until the process is gone.
     runtime.shutdown_background();

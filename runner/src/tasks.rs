@@ -148,6 +148,7 @@ impl Runner {
             }
             if stops {
                 self.publication.send_replace(task.spec.env.clone());
+                self.stops.send((task.id, task.revision)).ok();
             }
             // Watchers read the task while they hold the channel.
             drop(task);

@@ -9,13 +9,13 @@ use crate::questions::{MESSAGE, PERMISSION};
 use crate::support::process::Background;
 use crate::support::{BIDCTL, Json, User, assert_has, tools};
 
-struct Caller {
+pub struct Caller {
     server: Background,
     replies: BufReader<ChildStdout>,
 }
 
 impl Caller {
-    fn connect(user: &User) -> Self {
+    pub fn connect(user: &User) -> Self {
         let mut server = user.command(&["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut caller = Self { replies: BufReader::new(server.stdout.take().unwrap()), server: Background(server) };
         caller
@@ -28,7 +28,7 @@ impl Caller {
         serde_json::from_str(&(&mut self.replies).lines().next().unwrap().unwrap()).unwrap()
     }
 
-    fn call(&mut self, name: &str, arguments: Value) -> Value {
+    pub fn call(&mut self, name: &str, arguments: Value) -> Value {
         let params = json!({"name": name, "arguments": arguments, "_meta": {"threadId": "thread-7"}});
         self.send(&json!({"id": 1, "method": "tools/call", "params": params}).to_string())["result"]["structuredContent"].take()
     }

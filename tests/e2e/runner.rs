@@ -105,7 +105,7 @@ fn a_sandbox_that_refuses_the_socket_is_named_and_no_second_runner_starts() {
     let check = format!("BID_HOME='{}' '{}' task list --json", user.home.display(), crate::support::BIDCTL);
     user.configure("checks.tries", 1);
     let task = user.runs(&["Work", "--executor", "mine", "--check", &check], "failed");
-    assert_has(task["summary"].text(), &["socket_denied", "sandbox.excludedCommands"]);
+    assert_has(task["summary"].text(), &["socket_denied", "`bid` MCP server"]);
     assert_eq!(user.runner_pid(), pid);
 }
 

@@ -19,7 +19,8 @@ const FLOW: &str = r#"step = [
     { name = "b", run = ["once"], after = [], reconcile = ["sh", "-c", "grep -qx b log && exit 0 || exit 10"] },
     { name = "nap", sleep = "10ms", after = ["a", "b"] },
     { name = "c", agent = { executor = "plain", prompt = "Work" } },
-    { name = "d", run = ["once"] },
+    { name = "count", emit = "tally.up" },
+    { name = "d", run = ["once"], wait_for = { state = "tally", holds = "n > 0" } },
 ]"#;
 
 const SAGA: &str = r#"step = [{ name = "a", run = ["once"], undo = ["once"] }, { name = "b", run = ["false"] }]"#;
@@ -51,6 +52,13 @@ fn stage() -> User {
     user.program("once", "#!/bin/sh\nsleep 0.01; echo $BID_STEP >>log; sleep 0.01");
     user.agent("plain", "echo run >>log; finish");
     user.agent("payer", r#"echo run >>log; "$BIDCTL" effect pay || "$BIDCTL" effect pay; finish"#);
+    user.ok(&[
+        "state",
+        "create",
+        "tally",
+        &user.file("tally.toml", "variables.n.max = 9999\nevent.up.set.n = 'n + 1'"),
+    ]);
+    user.ok(&["runner", "stop"]);
     user.file("flow.toml", FLOW);
     user.file("saga.toml", SAGA);
     user.file("effects.toml", "effect = [{ name = 'pay', run = ['once'] }]");
@@ -94,6 +102,8 @@ fn sweep(job: &Job, meddle: impl Fn(&User)) -> Result<u32, Vec<String>> {
         if log(&user, &folder) != job.log {
             return Err(log(&user, &folder));
         }
+        let flows = if job.log.contains(&"d") { point } else { 0 };
+        assert_eq!(user.ok(&["state", "show", "tally"])["values"]["n"], flows);
         user.ok(&["runner", "stop"]);
         if !crashed {
             return Ok(point - 1);

@@ -49,3 +49,25 @@ fn escalate_hands_up_only_the_items_that_the_model_could_not_finish() {
     assert_eq!(task["steps"].each("executor"), ["local", "strong", "local"]);
     assert_has(&user.note("strong.1.input"), &["b.txt: hard", "too hard"]);
 }
+
+#[test]
+fn a_panel_is_asked_until_enough_agree_or_too_many_object() {
+    let mut user = User::new();
+    let model = Model::serving(&mut user);
+    model.script(Worker, [write("a.txt", "poor\n"), write("a.txt", "good\n")]);
+    user.agent("strict", "echo REWORK; echo Reason: never good enough");
+    user.agent("fair", "grep -q good a.txt && echo ACCEPT || echo unsure");
+    let panel = ["Create a.txt", "--reviewer=strict", "--reviewer=fair", "--reviewer=local"];
+    let task = user.runs(&[&panel[..], &["--agree=2"]].concat(), "completed");
+    assert_eq!(user.read("a.txt"), "good\n");
+    assert_eq!((user.launches("strict"), user.launches("fair"), model.asked(Reviewer).len()), (2, 4, 1));
+    assert_has(
+        &model.asked(Worker)[1].conversation(),
+        &["strict: never good enough", "fair: It gave no usable answer"],
+    );
+    assert!(!user.note("fair.4.input").contains("never good enough"));
+    assert_eq!(task["spend"].each("executor"), ["local", "strict", "fair", "local"]);
+    for flag in ["--agree=4", "--agree=0", "--reviewer=fair"] {
+        user.refused(&[&["task", "submit"], &panel[..], &[flag]].concat(), "invalid_request");
+    }
+}

@@ -32,8 +32,13 @@ impl Failure {
     pub(super) fn from_status(status: u16, body: &str) -> Self {
         let kind = match status {
             401 | 403 => Kind::Unauthorized,
+            400 if body.contains("API_KEY_INVALID") => Kind::Unauthorized,
             429 => Kind::RateLimited,
-            _ if regex!(r"(?i)context[ _](size|length|window)").is_match(body) => Kind::Overflow,
+            _ if regex!(r"(?i)context[ _](size|length|window)|prompt is too long|input token count.*exceeds")
+                .is_match(body) =>
+            {
+                Kind::Overflow
+            }
             408 | 500.. => Kind::Unavailable,
             _ => Kind::Rejected,
         };

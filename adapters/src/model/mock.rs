@@ -13,5 +13,5 @@ pub fn reply(request: &ModelRequest) -> Reply {
         _ if request.messages.len() > 2 => "Done".into(),
         _ => format!("WRITE mock-{}.txt\nWritten by BID_BACKEND=mock.\nEND WRITE\nDone", Digest::of(asked).short()),
     };
-    Reply { text, ending: Ending::Complete, usage: Usage::default(), millis: 0 }
+    Reply { text, ending: Ending::Complete, usage: Usage::default(), millis: 0, endpoint: None }
 }

@@ -1,19 +1,24 @@
-//! Chat completions from any OpenAI-compatible server, with hard deadlines and bounded retries.
+//! A reply from one endpoint, with hard deadlines and bounded retries.
 
+mod anthropic;
 mod failure;
+mod gemini;
 pub mod mock;
+mod openai;
+mod pace;
 mod server;
 mod stream;
 
 use std::time::{Duration, Instant};
 
 use bid_core::breakdown::{Ending, ModelRequest, Reply};
-use bid_core::config::Model;
+use bid_core::config::{Api, Model};
 use bid_core::task::Usage;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use failure::Failure;
 use failure::Kind;
+pub use pace::Pace;
 pub use server::{Endpoint, Flavour, Server};
 
 const RETRY_DELAYS_MS: [u64; 3] = [250, 1000, 3000];
@@ -32,6 +37,9 @@ pub struct Call<'a> {
     pub request: &'a ModelRequest,
     pub total: Duration,
     pub idle: Duration,
+    pub pace: &'a Pace,
+    /// Off while there is another endpoint to try first.
+    pub retries: bool,
 }
 
 impl Call<'_> {
@@ -47,18 +55,20 @@ impl Call<'_> {
                 Err(failure) => return Err(failure.at(&self.endpoint.chat)),
                 Ok(heard) => (heard.text, heard.ending, heard.usage),
             };
-        Ok(Reply { text, ending, usage, millis: started.elapsed().as_millis() as u64 })
+        Ok(Reply { text, ending, usage, millis: started.elapsed().as_millis() as u64, endpoint: None })
     }
 
     async fn with_retries(&self) -> Result<stream::Heard, Failure> {
-        let server = self.endpoint.identify().await;
+        let is_open = self.model.api == Api::OpenAi;
+        let server = if is_open { self.endpoint.identify().await } else { Server::default() };
         let bytes: u64 = self.request.messages.iter().map(|message| message.content.len() as u64).sum();
         if let Some(context) = self.model.context_tokens.map(u64::from).into_iter().chain(server.context_tokens).min() {
             self.require_room(server.flavour, bytes, context).await?;
         }
-        let mut grammar = self.model.grammar.unwrap_or(server.flavour != Flavour::Other);
-        let mut delays = RETRY_DELAYS_MS.into_iter().map(Duration::from_millis);
+        let mut grammar = is_open && self.model.grammar.unwrap_or(server.flavour != Flavour::Other);
+        let mut delays = RETRY_DELAYS_MS.into_iter().filter(|_| self.retries).map(Duration::from_millis);
         loop {
+            self.pace.wait(self.model.requests_per_minute).await;
             let failure = match stream::complete(self.endpoint, &self.body(server.flavour, grammar), self.idle).await {
                 // With thinking on, a grammar constrains the reasoning and no answer follows.
                 Ok(heard) if grammar && heard.text.trim().is_empty() && heard.reasoned => {
@@ -98,22 +108,10 @@ impl Call<'_> {
     }
 
     fn body(&self, flavour: Flavour, grammar: bool) -> Value {
-        let mut body = json!({
-            "model": self.model.name,
-            "messages": self.request.messages,
-            "temperature": (f64::from(self.request.temperature) * 100.0).round() / 100.0,
-            "max_tokens": self.model.max_tokens,
-            "stream": true,
-            "stream_options": {"include_usage": true},
-        });
-        if flavour != Flavour::Other {
-            body["chat_template_kwargs"] = json!({"enable_thinking": false});
+        match self.model.api {
+            Api::OpenAi => openai::body(self.model, self.request, flavour, grammar),
+            Api::Anthropic => anthropic::body(self.model, self.request),
+            Api::Gemini => gemini::body(self.model, self.request),
         }
-        match flavour {
-            _ if !grammar => {}
-            Flavour::Vllm => body["structured_outputs"] = json!({"grammar": self.request.grammar}),
-            Flavour::LlamaCpp | Flavour::Other => body["grammar"] = json!(self.request.grammar),
-        }
-        body
     }
 }

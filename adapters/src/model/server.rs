@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
+use bid_core::config::Api;
+use reqwest::redirect::Policy;
 use reqwest::{Client, RequestBuilder};
 use serde_json::Value;
 
 use super::failure::{Failure, Kind};
+use super::{anthropic, gemini, openai};
 
 pub struct Endpoint {
-    /// The address of `chat/completions`.
+    /// Where completions are asked for.
     pub chat: String,
+    pub(super) api: Api,
     key: Option<String>,
     client: Client,
 }
@@ -33,17 +37,19 @@ pub struct Server {
 }
 
 impl Endpoint {
-    /// `url` may be the full address, or stop at the host or at `/v1`.
-    pub fn new(url: &str, key: Option<String>) -> Result<Self, Failure> {
+    pub fn new(url: &str, api: Api, model: &str, key: Option<String>) -> Result<Self, Failure> {
         let url = url.trim().trim_end_matches('/');
-        let chat = match url.matches('/').count() {
-            _ if url.contains("/chat/completions") => url.to_owned(),
-            2 => format!("{url}/v1/chat/completions"),
-            _ => format!("{url}/chat/completions"),
+        let chat = match api {
+            Api::OpenAi => openai::address(url),
+            Api::Anthropic => anthropic::address(url),
+            Api::Gemini => gemini::address(url, model),
         };
-        let client = crate::http::client(url)
+        let client = crate::http::builder(url)
+            // A redirect would carry a key's header to wherever it points.
+            .redirect(if api == Api::OpenAi { Policy::default() } else { Policy::none() })
+            .build()
             .map_err(|error| Failure::new(Kind::Unreachable, crate::http::cause(&error)).at(url))?;
-        Ok(Self { chat, key, client })
+        Ok(Self { chat, api, key, client })
     }
 
     pub(super) fn post(&self) -> RequestBuilder {
@@ -51,16 +57,23 @@ impl Endpoint {
     }
 
     fn authorize(&self, request: RequestBuilder) -> RequestBuilder {
-        self.key.iter().fold(request, RequestBuilder::bearer_auth)
+        let request =
+            if self.api == Api::Anthropic { request.header("anthropic-version", anthropic::VERSION) } else { request };
+        self.key.iter().fold(request, |request, key| match self.api {
+            Api::OpenAi => request.bearer_auth(key),
+            Api::Anthropic => request.header("x-api-key", key),
+            Api::Gemini => request.header("x-goog-api-key", key),
+        })
     }
 
     /// A server that does not answer these questions is just treated as a plain one.
     pub async fn identify(&self) -> Server {
-        let listing = self.ask(self.client.get(format!("{}/models", self.api()))).await;
+        let listing = self.ask(self.client.get(format!("{}/models", self.base()))).await;
         let status = listing
             .as_ref()
             .map_or_else(|error| error.status().map(u16::from).or(error.is_decode().then_some(200)), |_| Some(200));
-        let listing = listing.unwrap_or_default();
+        // The others list their models in pages, and not under every name that they answer to.
+        let listing = listing.ok().filter(|_| self.api == Api::OpenAi).unwrap_or_default();
         let ids = listing["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str());
         let (models, first) = (ids.map(str::to_owned).collect(), &listing["data"][0]);
         match first["owned_by"].as_str() {
@@ -82,13 +95,18 @@ impl Endpoint {
         Some(self.ask(request).await.ok()?["tokens"].as_array()?.len() as u64)
     }
 
-    fn api(&self) -> &str {
-        self.chat.split("/chat/completions").next().unwrap_or_default()
+    fn base(&self) -> &str {
+        let route = match self.api {
+            Api::OpenAi => "/chat/completions",
+            Api::Anthropic => "/messages",
+            Api::Gemini => "/models/",
+        };
+        self.chat.rsplit_once(route).map_or("", |(base, _)| base)
     }
 
     /// One of llama.cpp's own routes.
     fn native(&self, route: &str) -> String {
-        format!("{}/{route}", self.api().trim_end_matches("/v1"))
+        format!("{}/{route}", self.base().trim_end_matches("/v1"))
     }
 
     async fn ask(&self, request: RequestBuilder) -> reqwest::Result<Value> {

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use bid_core::breakdown::Ending;
+use bid_core::config::Api;
 use bid_core::task::Usage;
 use eventsource_stream::Eventsource;
 use futures_util::StreamExt;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use serde_json::Value;
 
-use super::Endpoint;
 use super::failure::{Failure, Kind};
+use super::{Endpoint, anthropic, gemini, openai};
 use crate::http::cause;
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
@@ -43,8 +44,8 @@ pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Resu
         usage: Usage::default(),
         finished: false,
     };
-    if header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("application/json")) {
-        heard.add(&within(idle, response.json()).await?.map_err(|error| broken(&error))?, "message")?;
+    if endpoint.api == Api::OpenAi && header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("application/json")) {
+        heard.add(endpoint.api, &within(idle, response.json()).await?.map_err(|error| broken(&error))?)?;
         return Ok(heard);
     }
     let mut received = 0;
@@ -58,7 +59,7 @@ pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Resu
         if event.data.trim() == "[DONE]" {
             return Ok(heard);
         }
-        heard.add(&serde_json::from_str(&event.data).map_err(|error| broken(&error))?, "delta")?;
+        heard.add(endpoint.api, &serde_json::from_str(&event.data).map_err(|error| broken(&error))?)?;
         if heard.text.len() > MAX_REPLY_BYTES || is_looping(heard.text.as_bytes()) {
             return Ok(Heard { ending: Ending::CutOff, ..heard });
         }
@@ -73,27 +74,31 @@ async fn within<T>(idle: Duration, work: impl Future<Output = T>) -> Result<T, F
 }
 
 impl Heard {
-    fn add(&mut self, chunk: &Value, part: &str) -> Result<(), Failure> {
-        if !chunk["error"].is_null() {
-            let status = chunk["error"]["code"].as_u64().and_then(|code| u16::try_from(code).ok());
-            return Err(Failure::from_status(status.unwrap_or(500), &chunk["error"].to_string()));
+    fn add(&mut self, api: Api, chunk: &Value) -> Result<(), Failure> {
+        match api {
+            Api::OpenAi => openai::hear(self, chunk),
+            Api::Anthropic => anthropic::hear(self, chunk),
+            Api::Gemini => gemini::hear(self, chunk),
         }
-        let choice = &chunk["choices"][0];
-        self.text += choice[part]["content"].as_str().unwrap_or_default();
-        self.reasoned |= choice[part]["reasoning_content"].is_string() || choice[part]["reasoning"].is_string();
-        if let Some(reason) = choice["finish_reason"].as_str() {
-            self.finished = true;
-            self.ending = if matches!(reason, "length" | "content_filter") { Ending::CutOff } else { Ending::Complete };
-        }
-        if let Some(input_tokens) = chunk["usage"]["prompt_tokens"].as_u64() {
-            let cached = chunk["usage"]["prompt_tokens_details"]["cached_tokens"]
-                .as_u64()
-                .or(chunk["timings"]["cache_n"].as_u64());
-            let output_tokens = chunk["usage"]["completion_tokens"].as_u64().unwrap_or(0);
-            self.usage = Usage { input_tokens, cached_tokens: cached.unwrap_or(0), output_tokens, cost_usd: None };
-        }
-        Ok(())
     }
+
+    pub fn finish(&mut self, is_whole: bool) {
+        (self.finished, self.ending) = (true, if is_whole { Ending::Complete } else { Ending::CutOff });
+    }
+
+    /// Running totals. One that is left out keeps its value.
+    pub fn count(&mut self, input: u64, cached: u64, output: u64) {
+        let Usage { input_tokens, cached_tokens, output_tokens, .. } = &mut self.usage;
+        for (total, count) in [(input_tokens, input), (cached_tokens, cached), (output_tokens, output)] {
+            *total = count.max(*total);
+        }
+    }
+}
+
+pub fn require_no_error(chunk: &Value) -> Result<(), Failure> {
+    let Some(error) = chunk.get("error").filter(|error| !error.is_null()) else { return Ok(()) };
+    let status = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+    Err(Failure::from_status(status.unwrap_or(500), &error.to_string()))
 }
 
 /// Whether the text ends in one passage said over and over. Tables repeat their lines, so within a line less is enough.

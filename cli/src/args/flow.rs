@@ -32,6 +32,9 @@ pub struct FlowRequest {
     /// Replace a default in the file's [input] table. Repeatable
     #[arg(long = "input", value_name = "NAME=VALUE", value_parser = assignment)]
     pub inputs: Vec<(String, String)>,
+    /// Work within the limits of this file from `bidctl grant`
+    #[arg(long, value_name = "FILE")]
+    pub grant: Option<PathBuf>,
     /// Repeating a submission with the same key gives the same task
     #[arg(long)]
     pub key: Option<String>,

@@ -1,6 +1,8 @@
 //! The command line. It is a public contract: commands and flags may be added, never changed.
 
 pub mod flow;
+pub mod grant;
+pub mod state;
 mod submit;
 mod task;
 
@@ -8,7 +10,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-pub use submit::{DEFAULT_PATH, Options, Place, Request, Workspace, current_project, parent_task, read_file};
+pub use submit::{
+    DEFAULT_PATH, Options, Place, Request, Workspace, current_project, parent_task, read_file, read_grant, read_printed,
+};
 pub use task::TaskCommand;
 
 /// Hand work to a local model or a coding agent, and walk away.
@@ -63,6 +67,11 @@ pub enum Command {
     Approve(flow::Approve),
     /// For a task's agent: call one of the task's effects
     Effect(flow::Effect),
+    /// Print a signed grant: the limits within which a task, and all that it dispatches, may work
+    Grant(Box<grant::Issue>),
+    /// Share state between tasks, so that the order of events does not matter
+    #[command(subcommand)]
+    State(state::StateCommand),
     /// Prove what happened, and check such proofs
     #[command(subcommand)]
     Audit(flow::AuditCommand),

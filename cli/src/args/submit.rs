@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use bid_core::api::Submission;
 use bid_core::config::{Permission, Variables, environment};
 use bid_core::flow::{Definition, Form};
+use bid_core::grant::Grant;
 use bid_core::task::{Dispatcher, parse_steps};
-use bid_core::{Code, Error, IoContext, Result, TaskId, limits};
+use bid_core::{Code, Error, IoContext, Result, TaskId, limits, text};
 use clap::Args;
+use serde::de::DeserializeOwned;
 
 /// AgentBC's way to ask for a managed folder.
 pub const DEFAULT_PATH: &str = "default path";
@@ -63,6 +65,9 @@ pub struct Options {
     /// A TOML file of side effects that the agent may call, each at most once
     #[arg(long, value_name = "FILE")]
     effects: Option<PathBuf>,
+    /// Work within the limits of this file from `bidctl grant`
+    #[arg(long, value_name = "FILE")]
+    grant: Option<PathBuf>,
     /// Repeating a submission with the same key gives the same task
     #[arg(long)]
     key: Option<String>,
@@ -81,9 +86,12 @@ pub struct Options {
     /// Who writes
     #[arg(long, value_name = "NAME", help_heading = "Teams")]
     worker: Option<String>,
-    /// Who reviews
-    #[arg(long, value_name = "NAME", help_heading = "Teams")]
-    reviewer: Option<String>,
+    /// Who reviews. Repeat it for a panel
+    #[arg(long = "reviewer", value_name = "NAME", help_heading = "Teams")]
+    reviewers: Vec<String>,
+    /// How many of the panel must accept [default: all]
+    #[arg(long, value_name = "K", help_heading = "Teams")]
+    agree: Option<usize>,
     /// Who gets the items that the Worker cannot finish
     #[arg(long, value_name = "NAME", help_heading = "Teams")]
     escalate: Option<String>,
@@ -101,7 +109,7 @@ pub struct Options {
     session_id: Option<String>,
 }
 
-fn permission(text: &str) -> Result<Permission, &'static str> {
+pub fn permission(text: &str) -> Result<Permission, &'static str> {
     text.parse().map_err(|_| "use safe, full or inherit")
 }
 
@@ -130,7 +138,9 @@ impl Options {
             r#loop: self.looped,
             manager: self.manager,
             worker: self.worker,
-            reviewer: self.reviewer,
+            reviewer: self.reviewers.first().cloned(),
+            panel: self.reviewers.into_iter().skip(1).collect(),
+            agree: self.agree,
             escalate: self.escalate,
             permission: self.permission,
             checks: self.checks,
@@ -139,6 +149,7 @@ impl Options {
             key: self.key,
             after: self.after.as_deref().map(str::parse).transpose()?,
             parent: parent_task(),
+            grant: self.grant.as_deref().map(read_grant).transpose()?,
             dispatcher: Dispatcher { platform: self.source_platform, session_id: self.session_id },
             images: absolute(self.images)?,
             input_files: absolute(self.input_files)?,
@@ -201,6 +212,21 @@ pub fn current_project() -> Result<PathBuf> {
 
 pub fn read_file(path: &Path, limit: usize) -> Result<String> {
     read_bounded(std::fs::File::open(path).at("open", path)?, &path.to_string_lossy(), limit)
+}
+
+/// JSON that `bidctl COMMAND` printed.
+pub fn read_printed<T: DeserializeOwned>(file: &Path, command: &str) -> Result<T> {
+    serde_json::from_str(text::without_bom(&read_file(file, limits::REQUEST_BYTES)?)).map_err(|error| {
+        Error::new(
+            Code::InvalidRequest,
+            format!("{}: {error}", file.display()),
+            format!("Give what `bidctl {command}` printed."),
+        )
+    })
+}
+
+pub fn read_grant(file: &Path) -> Result<Grant> {
+    read_printed(file, "grant")
 }
 
 /// Stops reading at the limit, so endless input is refused at once.

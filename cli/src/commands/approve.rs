@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use bid_core::api::{Instruction, TaskView};
 use bid_core::flow::{ActState, ActView, Decision, Request};
 use bid_core::keys::PrivateKey;
-use bid_core::{Code, Error, Home, Result, limits, text};
+use bid_core::{Code, Error, Home, Result};
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::install::confirm;
 use crate::args::flow::{Approve, ApproveCommand, Signing};
-use crate::args::read_file;
+use crate::args::read_printed;
 use crate::client::{Client, task_route};
 use crate::output::{self, Output};
 
@@ -43,21 +42,14 @@ pub async fn run(client: &Client, Approve { command, id, step, signing }: Approv
         Some(ApproveCommand::Request { id, step }) => {
             as_json.show(&waiting(client, &id, step).await?, |_| String::new())
         }
-        Some(ApproveCommand::Sign { request, signing }) => {
-            as_json.show(&sign(&client.home, &read(&request, "request")?, &signing, output)?, |_| String::new())
+        Some(ApproveCommand::Sign { request, signing }) => as_json
+            .show(&sign(&client.home, &read_printed(&request, "approve request")?, &signing, output)?, |_| {
+                String::new()
+            }),
+        Some(ApproveCommand::Submit { decision }) => {
+            submit(client, read_printed(&decision, "approve sign")?, output).await
         }
-        Some(ApproveCommand::Submit { decision }) => submit(client, read(&decision, "sign")?, output).await,
     }
-}
-
-fn read<T: DeserializeOwned>(file: &Path, command: &str) -> Result<T> {
-    serde_json::from_str(text::without_bom(&read_file(file, limits::REQUEST_BYTES)?)).map_err(|error| {
-        Error::new(
-            Code::InvalidRequest,
-            format!("{}: {error}", file.display()),
-            format!("Give what `bidctl approve {command}` printed."),
-        )
-    })
 }
 
 async fn waiting(client: &Client, id: &str, step: Option<String>) -> Result<Request> {

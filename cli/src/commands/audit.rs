@@ -40,6 +40,9 @@ pub async fn run(client: impl FnOnce() -> Result<Client>, command: AuditCommand,
 fn describe(proven: &Proven) -> String {
     let (entries, summary) = match proven {
         Proven::Evidence { entries, summary, .. } => (entries, summary),
+        Proven::Grant { chain } => {
+            return chain.links().iter().fold("Verified: a grant.".into(), |all, link| format!("{all}\n  {link}"));
+        }
         Proven::Checkpoint { size } => return format!("Verified: a checkpoint of {size} entries."),
         Proven::Inclusion { size, index, entry } => {
             return format!("Verified: this is leaf {index} of {size}.\n{entry}");
@@ -53,6 +56,7 @@ fn describe(proven: &Proven) -> String {
         format!("  request   {}", one_line(&summary.request, 100)),
         format!("  done by   {} in {}", summary.executors.join(", "), summary.dir.display()),
     ];
+    lines.extend(summary.grant.links().iter().map(|link| format!("  grant     {link}")));
     let snapshots = summary.before.zip(summary.after);
     lines.extend(
         snapshots.map(|(before, after)| format!("  snapshots {} before, {} after", before.short(), after.short())),

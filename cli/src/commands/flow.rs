@@ -11,7 +11,7 @@ use bid_core::{Code, Error, IoContext, Result, limits};
 use serde::Serialize;
 
 use crate::args::flow::{Effect, FlowCheck, FlowRequest, Signal};
-use crate::args::{parent_task, read_file};
+use crate::args::{parent_task, read_file, read_grant};
 use crate::client::{Client, task_route};
 use crate::output::{self, Output};
 
@@ -24,11 +24,21 @@ pub fn submission(client: &Client, file: &Path) -> Result<Submission> {
 
 pub async fn submit(
     client: &Client,
-    FlowRequest { file, place, inputs, key, after, title }: FlowRequest,
+    FlowRequest { file, place, inputs, grant, key, after, title }: FlowRequest,
 ) -> Result<TaskView> {
     let (inputs, after) = (inputs.into_iter().collect(), after.as_deref().map(str::parse).transpose()?);
     client
-        .post("/v1/tasks", &place.locate(Submission { inputs, key, after, title, ..submission(client, &file)? })?)
+        .post(
+            "/v1/tasks",
+            &place.locate(Submission {
+                inputs,
+                grant: grant.as_deref().map(read_grant).transpose()?,
+                key,
+                after,
+                title,
+                ..submission(client, &file)?
+            })?,
+        )
         .await
 }
 
@@ -55,11 +65,15 @@ struct StepFinding {
     kind: String,
     after_a_crash: &'static str,
     approval: Option<String>,
+    condition: Option<String>,
     undo: bool,
 }
 
+pub fn read(file: &Path) -> Result<Definition> {
+    Definition::parse(&read_file(file, limits::PROMPT_BYTES)?, &file.to_string_lossy())
+}
+
 pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: Output) -> Result<ExitCode> {
-    let read = |file: &Path| Definition::parse(&read_file(file, limits::PROMPT_BYTES)?, &file.to_string_lossy());
     let flow = read(file)?;
     let test =
         |claim: &String| flow.test(claim).map_err(|problem| Error::new(Code::Usage, problem, "Correct the --assert."));
@@ -70,6 +84,7 @@ pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: 
         kind: step.work.kind(),
         after_a_crash: after_a_crash(&step.work),
         approval: step.gate.as_ref().map(ToString::to_string),
+        condition: step.condition.as_ref().map(ToString::to_string),
         undo: step.undo.is_some(),
     };
     let ok = weakened.is_empty() && assertions.iter().all(|assertion| assertion.counterexample.is_none());
@@ -82,8 +97,8 @@ pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: 
 impl Findings {
     fn text(&self) -> String {
         let width = self.steps.iter().map(|step| step.name.chars().count()).max().unwrap_or(0);
-        let steps = self.steps.iter().map(|StepFinding { name, kind, after_a_crash, approval, undo }| {
-            let approval = approval.as_ref().map(|gate| format!(", needs {gate}")).unwrap_or_default();
+        let steps = self.steps.iter().map(|StepFinding { name, kind, after_a_crash, approval, condition, undo }| {
+            let approval = String::from_iter(approval.iter().chain(condition).map(|gate| format!(", needs {gate}")));
             format!(
                 "{name:<width$}  {kind}{approval}{}. After a crash, {after_a_crash}.",
                 if *undo { ", can be undone" } else { "" }

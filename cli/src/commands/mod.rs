@@ -4,9 +4,11 @@ mod config;
 mod demo;
 pub mod flow;
 mod follow;
+mod grant;
 mod install;
 mod probe;
 mod runner;
+pub mod state;
 mod task;
 mod watch;
 mod workspace;
@@ -55,6 +57,8 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
         Command::Effect(effect) => block_on(flow::effect(&client()?, effect, output)),
         Command::Approve(approve) => done(block_on(approve::run(&client()?, approve, output))),
         Command::Audit(command) => done(block_on(audit::run(client, command, output))),
+        Command::Grant(issue) => done(block_on(grant::run(&client()?, *issue, output))),
+        Command::State(command) => block_on(state::run(&client()?, command, output)),
         Command::Demo => demo::run(output),
         Command::Runner(RunnerCommand::Serve { detach }) => done(daemon::serve(Home::from_env()?, detach)),
         Command::Runner(RunnerCommand::Start) => done(block_on(runner::start(&client()?, output))),

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bid_core::api::{EffectCall, Instruction, Submission, TaskView};
+use bid_core::api::{EffectCall, EmitRequest, Instruction, NewState, Submission, TaskView};
 use bid_core::config::{Config, Permission, Privilege, Variables};
+use bid_core::shared::Registry;
 use bid_core::task::{Answer, Dispatcher, Step};
 use bid_core::{Code, Error, Result, text};
 use serde::Deserialize;
@@ -15,7 +16,7 @@ use super::Session;
 use super::guard::Needs;
 use crate::args::{DEFAULT_PATH, current_project, parent_task};
 use crate::client::task_route;
-use crate::commands::flow;
+use crate::commands::{flow, state};
 
 /// Clients give up on a call after about a minute.
 const LONGEST_WAIT: u64 = 50;
@@ -39,9 +40,13 @@ pub enum Tool {
     Apply,
     Flow,
     Effect,
+    StateCheck,
+    StateCreate,
+    StateEmit,
+    StateShow,
 }
 
-const WORK: &str = "executor checks steps title permission isolate manager worker reviewer escalate key after source_platform session_id";
+const WORK: &str = "executor checks steps title permission isolate manager worker reviewer panel agree escalate key after source_platform session_id";
 
 impl Tool {
     /// Its description, and its required and optional arguments.
@@ -62,13 +67,17 @@ impl Tool {
             Self::Apply => ("Merge an isolated task's changes into the project.", "id", "dry_run"),
             Self::Flow => ("Start a flow file. It needs the user's approval.", "file", "dir inputs key title"),
             Self::Effect => ("Call one of your task's effects. A repeat gives the first result.", "name", "arguments"),
+            Self::StateCheck => ("Prove that a registry's events commute, or get a counterexample.", "registry", ""),
+            Self::StateCreate => ("Make a shared state from a registry.", "state registry", ""),
+            Self::StateEmit => ("Apply an event to a shared state.", "state event", "key"),
+            Self::StateShow => ("A shared state's values and events, or all states'.", "", "state"),
         };
         let work = if matches!(self, Self::Submit | Self::Handoff) { WORK } else { "" };
         (description, required, [required, optional, work].into_iter().flat_map(str::split_whitespace).collect())
     }
 
     fn only_reads(self) -> bool {
-        matches!(self, Self::Status | Self::List | Self::Report | Self::Diff)
+        matches!(self, Self::Status | Self::List | Self::Report | Self::Diff | Self::StateCheck | Self::StateShow)
     }
 }
 
@@ -79,12 +88,14 @@ fn schema(argument: &str) -> Value {
         "dir" => ("string", "The project folder, or `default path` for a new one. Default: your own folder."),
         "executor" => ("string", "codex, claude, hermes, local or one from the user's config"),
         "manager" | "worker" | "reviewer" | "escalate" => ("string", "An executor for that role, in a mixed team"),
+        "panel" => ("array", "Further Reviewers"),
+        "agree" => ("integer", "How many of all the Reviewers must accept. Default: all."),
         "checks" => ("array", "Shell commands that must pass for the task to complete"),
         "steps" => ("array", "Steps that the executor must report on"),
         "title" => ("string", "A short name for lists"),
         "permission" => ("string", "safe, full or inherit. The last two need the user's approval."),
         "isolate" => ("boolean", "Work in a private copy, to be merged with `apply`"),
-        "key" => ("string", "Repeating a call with the same key gives the same task"),
+        "key" => ("string", "Repeating a call with the same key gives the same result"),
         "after" => ("string", "Start once this task has completed"),
         "source_platform" => ("string", "Your own name, for the report"),
         "session_id" => ("string", "Your conversation's id, only if you know it"),
@@ -95,6 +106,9 @@ fn schema(argument: &str) -> Value {
         "inputs" => ("object", "Values, as text, for the flow's inputs"),
         "name" => ("string", "As the task's brief lists it"),
         "arguments" => ("object", "The effect's arguments, by name"),
+        "state" => ("string", "The shared state's name"),
+        "registry" => ("string", "A registry's TOML text"),
+        "event" => ("string", "As `state_show` lists it"),
         _ => ("boolean", "Only say what would change"),
     };
     let mut schema = json!({"type": kind, "description": description});
@@ -135,6 +149,9 @@ struct Arguments {
     file: PathBuf,
     name: String,
     arguments: Map<String, Value>,
+    state: String,
+    registry: String,
+    event: String,
     /// The rest have the same names in a submission.
     #[serde(flatten)]
     work: Map<String, Value>,
@@ -161,13 +178,30 @@ fn arguments(tool: Tool, given: &Value) -> Result<(Arguments, Submission)> {
 
 pub async fn call(session: &Session, tool: Tool, params: &Value) -> Result<Value> {
     let (client, (arguments, mut submission)) = (&session.client, arguments(tool, &params["arguments"])?);
-    if tool.only_reads() {
-        return read(session, tool, &arguments).await;
-    }
-    if tool == Tool::Effect {
-        return Ok(json!(
-            flow::call_effect(client, &EffectCall { name: arguments.name, arguments: arguments.arguments }).await?
-        ));
+    match tool {
+        Tool::Effect => {
+            return Ok(json!(
+                flow::call_effect(client, &EffectCall { name: arguments.name, arguments: arguments.arguments }).await?
+            ));
+        }
+        Tool::StateCheck => return Ok(json!(Registry::parse(&arguments.registry, "the registry")?.check()?)),
+        Tool::StateCreate => {
+            return client.post("/v1/states", &NewState { name: arguments.state, registry: arguments.registry }).await;
+        }
+        Tool::StateEmit => {
+            return client
+                .post(
+                    &state::route(&arguments.state, "/emit")?,
+                    &EmitRequest { event: arguments.event, key: submission.key },
+                )
+                .await;
+        }
+        Tool::StateShow if arguments.state.is_empty() => {
+            return Ok(json!({"states": client.get::<Value>("/v1/states").await?}));
+        }
+        Tool::StateShow => return client.get(&state::route(&arguments.state, "")?).await,
+        _ if tool.only_reads() => return read(session, tool, &arguments).await,
+        _ => {}
     }
     let config = Config::load(&client.home.config)?;
     let env = Variables::of_submitter(&config);
@@ -177,7 +211,7 @@ pub async fn call(session: &Session, tool: Tool, params: &Value) -> Result<Value
     submission.dispatcher = dispatcher(session, &arguments, params);
     let roles =
         [&submission.executor, &submission.manager, &submission.worker, &submission.reviewer, &submission.escalate];
-    roles.into_iter().flatten().try_for_each(|name| needs.executor(name))?;
+    roles.into_iter().flatten().chain(&submission.panel).try_for_each(|name| needs.executor(name))?;
     if matches!(tool, Tool::Submit | Tool::Flow) {
         if tool == Tool::Flow {
             let Submission { prompt, env, .. } = flow::submission(client, &arguments.file)?;

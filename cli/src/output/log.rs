@@ -3,6 +3,7 @@
 use bid_core::api::LogRecord;
 use bid_core::breakdown::{LoopEvent, Observation, Verdict};
 use bid_core::flow::{EffectEvent, Witness};
+use bid_core::shared::in_words;
 use bid_core::snapshot::{Change, summarize};
 use bid_core::task::{Answer, Event, Program, Resumption};
 
@@ -25,6 +26,7 @@ fn describe(event: &Event) -> Option<(String, String)> {
         Event::Dispatched => plain("dispatched".into()),
         Event::Started { base } => plain(format!("started from snapshot {}", base.short())),
         Event::CloseRequested => plain("close requested".into()),
+        Event::Revoked { outcome } => Some(("its grant has ended".into(), outcome.summary.clone())),
         Event::Stopped { outcome, .. } => Some((
             format!("{}{}", outcome.state, outcome.reason.map(|reason| format!(" ({reason})")).unwrap_or_default()),
             outcome.summary.clone(),
@@ -69,6 +71,9 @@ fn describe_effect(event: &EffectEvent) -> (String, String) {
             format!("act {act}: {} by {}", if decision.approved { "approved" } else { "denied" }, decision.approver)
         }
         EffectEvent::Tallied { act, approved } => format!("act {act}: has its approvals, from {}", approved.join(", ")),
+        EffectEvent::Observed { act, sighting } => {
+            return (format!("act {act}: its condition is {}", sighting.holds), in_words(&sighting.seen));
+        }
         EffectEvent::Claimed { act, reconciles: true, .. } => format!("act {act}: its reconciler is asked"),
         EffectEvent::Claimed { act, .. } => format!("act {act}: claimed"),
         EffectEvent::Delegated { act, task } => format!("act {act}: is task {task}"),
@@ -96,8 +101,9 @@ fn describe_loop(event: &LoopEvent) -> Option<(String, String)> {
         LoopEvent::Asked(prompt) => Some((format!("to the {}:", prompt.role), prompt.text.clone())),
         LoopEvent::Answered(reply) => {
             let (usage, millis) = (reply.usage, reply.millis);
+            let from = reply.endpoint.map(|number| format!(" from endpoint {number}")).unwrap_or_default();
             let title = format!(
-                "reply, {millis} ms, {} tokens in ({} cached), {} out:",
+                "reply{from}, {millis} ms, {} tokens in ({} cached), {} out:",
                 usage.input_tokens, usage.cached_tokens, usage.output_tokens
             );
             Some((title, reply.text.clone()))
@@ -117,6 +123,10 @@ fn describe_loop(event: &LoopEvent) -> Option<(String, String)> {
         LoopEvent::Reviewed { verdict: Verdict::Rework { reason, .. }, by } => {
             Some((format!("rejected by {by}"), reason.clone()))
         }
+        LoopEvent::Voted { reviewer, objection } => Some((
+            format!("{reviewer} {}", if objection.is_some() { "objects" } else { "accepts" }),
+            objection.clone().unwrap_or_default(),
+        )),
         LoopEvent::HandedUp { item } => plain(format!("T{item} goes to the stronger executor")),
         LoopEvent::Replanned { item, with } => Some((format!("T{item} replaced"), with.join("\n"))),
         LoopEvent::Reconciled { decision, by } => {

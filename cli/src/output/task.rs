@@ -28,6 +28,7 @@ fn waiting(wait: &Wait) -> String {
         Wait::Timer { until } => format!("waiting until {until:.0}"),
         Wait::Approval { step } => format!("waiting for approval of {step}"),
         Wait::Signal { name } => format!("waiting for the signal {name}"),
+        Wait::State { name } => format!("waiting on the state {name}"),
         Wait::Question { id } => format!("waiting for your answer to {id}"),
         Wait::Storage { message } => format!("paused: {message}"),
     }
@@ -52,6 +53,7 @@ pub fn status(view: &TaskView) -> String {
         headline(view),
         format!("  {} in {}, {:.0} s{}", view.executor, view.dir.display(), view.seconds, usage(view)),
     ];
+    lines.extend(view.grant.iter().map(|grant| format!("  Grant: {}", grant.limits())));
     lines.extend(view.steps.iter().map(step));
     lines.extend(view.activity.iter().map(|activity| format!("  Now: {}", one_line(activity, 100))));
     let is_news = |act: &&ActView| !view.flow || matches!(act.state, ActState::AwaitingApproval | ActState::Unknown);

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::checkpoint::{Checkpoint, in_base64};
 use super::{Notary, Proven, Summary, require, unproven};
+use crate::grant::Party;
 use crate::journal::{Entry, Leaf};
 use crate::keys::PublicKey;
 use crate::task::{Event, State, Task};
@@ -76,12 +77,14 @@ impl Evidence {
 /// Folds the entries, and holds each to the rules that the Runner had to follow. That counts the approvals again.
 fn replay(id: TaskId, included: &[Included]) -> Result<Task> {
     let mut entries = (1..).zip(included).map(|(number, entry)| {
-        Entry::read(id, number, entry.body.as_bytes(), Some(entry.content.as_bytes())).map_err(unproven)
+        Entry::read(&id.to_string(), number, entry.body.as_bytes(), Some(entry.content.as_bytes())).map_err(unproven)
     });
     let Some(Entry { event: Event::Submitted(spec), at, .. }) = entries.next().transpose()? else {
         return Err(unproven("it does not begin with a submission"));
     };
     require(spec.effects.as_ref().is_none_or(|declared| declared.task == id), "its definition is another task's")?;
+    require(*spec.grant.holder() == Party::Task(id), "its grant is another task's")?;
+    spec.grant.limits().require_for(&spec).map_err(unproven)?;
     let mut task = Task::new(id, *spec, at);
     for entry in entries {
         let entry = entry?;

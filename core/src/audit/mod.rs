@@ -11,6 +11,7 @@ pub use evidence::Evidence;
 pub use proof::Consistency;
 pub use summary::Summary;
 
+use crate::grant::{self, Chain, Grant};
 use crate::journal::Journal;
 use crate::keys::{PrivateKey, PublicKey};
 use crate::{Code, Error, Home, Result, text};
@@ -39,9 +40,10 @@ pub enum Proven {
     Inclusion { size: u64, index: u64, entry: serde_json::Value },
     Consistency { size: u64, old_size: u64 },
     Checkpoint { size: u64 },
+    Grant { chain: Chain },
 }
 
-/// For any file that `bidctl audit` prints.
+/// For any file that `bidctl audit` or `bidctl grant` prints.
 pub fn verify(file: &str, key: &PublicKey) -> Result<Proven> {
     #[derive(Deserialize)]
     struct Labelled {
@@ -60,6 +62,7 @@ pub fn verify(file: &str, key: &PublicKey) -> Result<Proven> {
     match serde_json::from_str::<Labelled>(file).map_err(unproven)?.format.as_str() {
         evidence::FORMAT => serde_json::from_str::<Evidence>(file).map_err(unproven)?.verify(key),
         proof::FORMAT => serde_json::from_str::<Consistency>(file).map_err(unproven)?.verify(key),
+        grant::FORMAT => Ok(Proven::Grant { chain: serde_json::from_str::<Grant>(file).map_err(unproven)?.open(key)? }),
         other => Err(unproven(format!("its format {:?} is unknown to this bidctl", text::one_line(other, 50)))),
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::flow::{Act, Verdict, Witness};
+use crate::grant::Chain;
 use crate::task::{Reason, State, Task};
 use crate::{Digest, TaskId};
 
@@ -15,6 +16,8 @@ pub struct Summary {
     pub dir: PathBuf,
     pub executors: Vec<String>,
     pub dispatched_by: Option<TaskId>,
+    /// Who acted on whose behalf, from the user down to this task.
+    pub grant: Chain,
     pub state: State,
     pub reason: Option<Reason>,
     /// The folder's first and last snapshots.
@@ -64,6 +67,7 @@ impl Summary {
             dir: spec.dir.clone(),
             executors: spec.team.members().iter().map(|member| member.name.clone()).collect(),
             dispatched_by: spec.parent,
+            grant: spec.grant.clone(),
             state: task.state,
             reason: task.outcome.as_ref().and_then(|outcome| outcome.reason),
             before: task.snapshots.first().copied(),

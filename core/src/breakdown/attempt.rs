@@ -42,6 +42,8 @@ pub struct Attempt {
     pub syntax_faults: u32,
     /// The candidate's diff.
     pub candidate: Option<String>,
+    /// A panel's word on the candidate so far: each Reviewer, and its objection.
+    pub votes: Vec<(String, Option<String>)>,
     /// Everything it has read or written, so that going round in a cycle is not progress.
     pub(super) known: BTreeSet<Digest>,
 }

@@ -41,6 +41,11 @@ pub enum LoopEvent {
     SentForRepair {
         failure: String,
     },
+    /// One of a panel has answered.
+    Voted {
+        reviewer: String,
+        objection: Option<String>,
+    },
     Reviewed {
         verdict: Verdict,
         by: Decider,

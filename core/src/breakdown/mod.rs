@@ -10,6 +10,7 @@ pub mod edit;
 mod escalate;
 mod event;
 mod grammar;
+mod panel;
 mod plan;
 pub mod probes;
 pub mod project;

@@ -3,7 +3,7 @@
 use super::attempt::Attempt;
 use super::state::{self, Item};
 use super::talk::consult;
-use super::{Decider, LoopEvent, Prompt, Verdict, checklist, clues, grammar, prompts, worker};
+use super::{Decider, LoopEvent, Prompt, Verdict, checklist, clues, grammar, panel, prompts, worker};
 use crate::snapshot::summarize;
 use crate::task::checks::Standing;
 use crate::task::{Action, CheckResult, Program, Reason, Role, Task};
@@ -49,6 +49,9 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt, diff: &str) -> Action
     let survey = task.breakdown.survey.as_ref().filter(|_| cached && diff.len() <= DIFF_BESIDE_FILES);
     let text = || prompts::review(&prompts::context(task, item, survey), diff, &notes);
     let prompt = || Prompt::opening(Role::Reviewer, text(), grammar::verdict());
+    if let Some(panel) = task.spec.team.panel() {
+        return panel::decide(task, panel, attempt, prompt, accept);
+    }
     let read = |reply: &str| {
         let verdict =
             objection(reply)?.map_or(accept, |reason| Verdict::Rework { reason, cause: Reason::ReworksExhausted });

@@ -163,7 +163,12 @@ impl Breakdown {
                 (self.survey, self.talk, self.parked) = (None, None, None);
             }
             LoopEvent::Proposed { diff, .. } => attempt.candidate = Some(diff),
+            LoopEvent::Voted { reviewer, objection } => {
+                attempt.votes.push((reviewer, objection));
+                self.talk = None;
+            }
             LoopEvent::SentForRepair { failure } => {
+                attempt.votes.clear();
                 attempt.next_round();
                 attempt.repairs += 1;
                 (attempt.failure, attempt.candidate) = (Some((failure, ledger.mark())), None);
@@ -297,7 +302,13 @@ impl Breakdown {
         if let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.candidate.is_none()) {
             attempt.evidence.push(format!("The Worker said:\n{}", text::fenced(&text::clip(&result.output, 2000))));
         }
-        self.hear(Reply { text: result.output, ending: Ending::Complete, usage: result.usage, millis: result.millis });
+        self.hear(Reply {
+            text: result.output,
+            ending: Ending::Complete,
+            usage: result.usage,
+            millis: result.millis,
+            endpoint: None,
+        });
     }
 
     /// A command whose outcome is unknown is never run again on our own account.

@@ -45,6 +45,9 @@ pub struct Reply {
     pub ending: Ending,
     pub usage: Usage,
     pub millis: u64,
+    /// Which of several endpoints gave it, counted from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -69,6 +72,24 @@ pub struct ModelRequest {
     pub temperature: f32,
     /// Whether a shorter way to ask is left, should this one not fit.
     pub can_shrink: bool,
+}
+
+impl ModelRequest {
+    pub fn system(&self) -> String {
+        self.messages
+            .iter()
+            .filter(|message| message.role == Speaker::System)
+            .map(|message| message.content.as_str())
+            .collect()
+    }
+
+    /// For servers that take the system text apart, and refuse a turn with nothing in it.
+    pub fn turns(&self) -> impl Iterator<Item = (Speaker, &str)> {
+        let turns = self.messages.iter().filter(|message| message.role != Speaker::System);
+        turns.map(|message| {
+            (message.role, if message.content.trim().is_empty() { "(nothing)" } else { &message.content })
+        })
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -104,7 +125,7 @@ impl Talk {
     pub fn unanswered(&self, task: &Task) -> Option<Action> {
         self.messages.last().filter(|message| message.role == Speaker::User)?;
         let role = self.role;
-        if task.spec.team.executor(role).agent().is_none() {
+        if task.executor(role).agent().is_none() {
             let shows_files = !self.last.shows.is_empty()
                 && task.breakdown.attempt.as_ref().is_some_and(|attempt| !attempt.was_reset);
             return Some(Action::Ask(ModelRequest {

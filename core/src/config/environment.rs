@@ -117,7 +117,7 @@ impl Variables {
     pub fn names(config: &Config) -> impl Iterator<Item = &str> {
         let agents = [AgentKind::Codex, AgentKind::Claude, AgentKind::Hermes];
         let built_in = agents.into_iter().flat_map(|kind| [kind.setup_variables(), kind.key_variables()]);
-        let configured = config.executor.values().flat_map(|entry| entry.pass_env.iter().chain(&entry.api_key_env));
+        let configured = config.entries().flat_map(|entry| entry.pass_env.iter().chain(&entry.api_key_env));
         let names = built_in.chain([COMMON, PROXIES, DESKTOP, SETTINGS]).flatten().copied();
         names.chain(configured.chain(&config.pass_env).map(String::as_str)).collect::<BTreeSet<_>>().into_iter()
     }
@@ -136,7 +136,8 @@ impl Variables {
 
     /// Adds those of `names` that this process has.
     pub fn inherit(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) {
-        let pair = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
+        let pair =
+            |name: &str| Some((name.to_owned(), std::env::var(name).ok().filter(|value| *value != placeholder(name))?));
         self.0.extend(names.into_iter().filter_map(|name| pair(name.as_ref())));
     }
 
@@ -187,6 +188,11 @@ impl Variables {
             Some(value) => Err(invalid(name, value, "1 or 0")),
         }
     }
+}
+
+/// How Hermes is asked to pass a variable on, and what it passes when the variable is not set.
+pub fn placeholder(name: &str) -> String {
+    format!("${{{name}}}")
 }
 
 pub(super) fn is_http(url: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Executors: as written in the config file, and as frozen in a task.
+//! Executors, as frozen in a task.
 
 use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
@@ -6,98 +6,19 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::environment::is_http;
-use super::settings::nonzero;
-use super::{Config, Variables, environment};
+use super::entry::BUILT_IN;
+use super::model::model_executor;
+use super::{Config, ExecutorEntry, Kind, Model, Source, Variables, environment};
+use crate::task::Usage;
 use crate::{Code, Error, IoContext, Result, text};
 
-const DEFAULT_ENDPOINT: &str = "http://127.0.0.1:8080/v1/chat/completions";
-const BUILT_IN: [(&str, Kind); 4] =
-    [("local", Kind::Model), ("codex", Kind::Codex), ("claude", Kind::Claude), ("hermes", Kind::Hermes)];
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Kind {
-    Model,
-    Codex,
-    Claude,
-    Hermes,
-    Command,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ExecutorEntry {
-    pub kind: Option<Kind>,
-    pub model: Option<String>,
-    pub max_parallel: Option<NonZeroUsize>,
-    pub timeout: Option<NonZeroU64>,
-    pub idle_timeout: Option<NonZeroU64>,
-    pub api_key_env: Option<String>,
-    pub api_key_file: Option<PathBuf>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub pass_env: Vec<String>,
-    pub endpoint: Option<String>,
-    pub gguf: Option<PathBuf>,
-    pub llama_server: Option<PathBuf>,
-    pub server_args: Option<Vec<String>>,
-    pub server_idle: Option<u64>,
-    pub context_tokens: Option<NonZeroU32>,
-    pub max_tokens: Option<NonZeroU32>,
-    pub grammar: Option<bool>,
-    pub argv: Option<Vec<String>>,
-    pub budget_usd: Option<f64>,
-    pub max_turns: Option<NonZeroU32>,
-}
-
-impl ExecutorEntry {
-    fn kind(&self, name: &str) -> Option<Kind> {
-        self.kind
-            .or_else(|| BUILT_IN.iter().find(|(built_in, _)| *built_in == name).map(|(_, kind)| *kind))
-            .or(self.argv.as_ref().map(|_| Kind::Command))
-    }
-
-    pub(super) fn validate(&self, name: &str) -> Result<(), String> {
-        let kind = self.kind(name).ok_or("needs `kind`: model, codex, claude, hermes or command")?;
-        let model = kind == Kind::Model;
-        let keys = [
-            ("endpoint", self.endpoint.is_some(), model),
-            ("gguf", self.gguf.is_some(), model),
-            ("llama_server", self.llama_server.is_some(), model),
-            ("server_args", self.server_args.is_some(), model),
-            ("server_idle", self.server_idle.is_some(), model),
-            ("context_tokens", self.context_tokens.is_some(), model),
-            ("max_tokens", self.max_tokens.is_some(), model),
-            ("grammar", self.grammar.is_some(), model),
-            ("argv", self.argv.is_some(), !model),
-            ("model", self.model.is_some(), kind != Kind::Command),
-            ("budget_usd", self.budget_usd.is_some(), kind == Kind::Claude),
-            ("max_turns", self.max_turns.is_some(), matches!(kind, Kind::Claude | Kind::Hermes)),
-        ];
-        if let Some((key, ..)) = keys.iter().find(|(_, given, applies)| *given && !applies) {
-            return Err(format!("`{key}` does not apply to kind {kind}"));
-        }
-        let relative = |path: &Option<PathBuf>| path.as_ref().is_some_and(|p| !p.is_absolute() && !p.starts_with("~"));
-        let faults = [
-            (
-                self.argv.as_ref().map_or(kind == Kind::Command, Vec::is_empty),
-                "needs `argv`, a program and its arguments",
-            ),
-            (self.endpoint.is_some() && self.gguf.is_some(), "takes `endpoint` or `gguf`, not both"),
-            (
-                self.endpoint.as_deref().is_some_and(|url| !is_http(url)),
-                "`endpoint` must start with http:// or https://",
-            ),
-            (relative(&self.gguf) || relative(&self.api_key_file), "paths must be absolute or start with ~/"),
-            (self.budget_usd.is_some_and(|usd| !usd.is_finite() || usd <= 0.0), "`budget_usd` must be above zero"),
-            (
-                !model && self.api_key_file.is_some() && self.api_key_env.is_none(),
-                "`api_key_file` needs `api_key_env`, the variable that the program reads its key from",
-            ),
-        ];
-        faults.iter().find(|(broken, _)| *broken).map_or(Ok(()), |(_, problem)| Err((*problem).into()))
-    }
+/// US dollars for a million tokens.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prices {
+    pub input: f64,
+    pub cached: Option<f64>,
+    pub output: f64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -112,6 +33,7 @@ pub struct Executor {
     pub api_key_file: Option<PathBuf>,
     /// The secret variables that the submitter had for it. Only their names are stored.
     pub secrets: BTreeSet<String>,
+    pub prices: Option<Prices>,
     pub backend: Backend,
 }
 
@@ -122,34 +44,6 @@ pub enum Backend {
     Agent(Agent),
     /// BID itself, following a definition.
     Flow,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Model {
-    pub name: String,
-    pub source: Source,
-    pub max_tokens: u32,
-    /// Unset means: wherever the server is known to take one.
-    pub grammar: Option<bool>,
-    pub context_tokens: Option<u32>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    Endpoint(String),
-    Gguf(LocalServer),
-    /// A scripted stand-in, for trying the loop without a model.
-    Mock,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct LocalServer {
-    pub gguf: PathBuf,
-    pub program: PathBuf,
-    pub args: Vec<String>,
-    pub context_tokens: u32,
-    pub idle: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,6 +76,7 @@ impl Executor {
             api_key_env,
             api_key_file,
             secrets,
+            prices: None,
             backend: Backend::Flow,
         }
     }
@@ -191,6 +86,36 @@ impl Executor {
             Backend::Agent(agent) => Some(agent),
             Backend::Model(_) | Backend::Flow => None,
         }
+    }
+
+    pub fn model(&self) -> Option<&Model> {
+        if let Backend::Model(model) = &self.backend { Some(model) } else { None }
+    }
+
+    /// Itself, and then the endpoints that it falls back on.
+    pub fn endpoints(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.model().into_iter().flat_map(|model| &model.fallbacks))
+    }
+
+    /// A cost that the agent reported itself stands.
+    pub fn priced(&self, usage: Usage) -> Usage {
+        let cost = |Prices { input, cached, output }| {
+            let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens);
+            (fresh as f64 * input
+                + usage.cached_tokens as f64 * cached.unwrap_or(input)
+                + usage.output_tokens as f64 * output)
+                / 1e6
+        };
+        Usage { cost_usd: usage.cost_usd.or(self.prices.map(cost)), ..usage }
+    }
+
+    /// Whether it may cost money, and reports only tokens.
+    pub fn hides_its_cost(&self) -> bool {
+        self.endpoints().filter(|endpoint| endpoint.prices.is_none()).any(|endpoint| match &endpoint.backend {
+            Backend::Model(model) => matches!(model.source, Source::Endpoint(_)),
+            Backend::Agent(agent) => agent.kind == AgentKind::Codex,
+            Backend::Flow => false,
+        })
     }
 
     /// Whether it has no real safe mode.
@@ -236,6 +161,7 @@ impl Config {
             api_key_env: entry.api_key_env,
             api_key_file: entry.api_key_file.map(|path| variables.expand(&path)),
             secrets,
+            prices: entry.prices,
             backend: Backend::Agent(Agent {
                 kind: agent_kind,
                 argv,
@@ -247,7 +173,7 @@ impl Config {
         })
     }
 
-    pub(super) fn kind_of(&self, name: &str) -> Result<Kind> {
+    pub fn kind_of(&self, name: &str) -> Result<Kind> {
         self.executor
             .get(name)
             .unwrap_or(&ExecutorEntry::default())
@@ -264,56 +190,4 @@ impl Config {
         let hint = format!("Use one of {known}, or add [executor.{name}] to config.toml.");
         Error::new(Code::UnknownExecutor, format!("there is no executor named {name:?}"), hint)
     }
-}
-
-fn model_executor(name: &str, mut entry: ExecutorEntry, variables: &Variables) -> Result<Executor> {
-    // A team can have several models, and these two variables can describe only one.
-    if name == "local" {
-        if let Some(url) = variables.address("BID_MODEL_ENDPOINT")? {
-            (entry.endpoint, entry.gguf) = (Some(url), None);
-        }
-        entry.model = variables.get("BID_MODEL_NAME").map(str::to_owned).or(entry.model);
-    }
-    let mut max_tokens = entry.max_tokens.unwrap_or(nonzero!(4096));
-    let mut timeout = entry.timeout.unwrap_or(nonzero!(900));
-    variables.number("BID_MAX_TOKENS", &mut max_tokens)?;
-    variables.number("BID_REQUEST_TIMEOUT", &mut timeout)?;
-    let context_tokens = entry.context_tokens.map(NonZeroU32::get);
-    let mock = match variables.get("BID_BACKEND") {
-        None | Some("real") => false,
-        Some("mock") => true,
-        Some(other) => return Err(environment::invalid("BID_BACKEND", other, "mock or real")),
-    };
-    let source = match entry.gguf {
-        _ if mock => Source::Mock,
-        None => Source::Endpoint(entry.endpoint.unwrap_or_else(|| DEFAULT_ENDPOINT.into())),
-        Some(gguf) => Source::Gguf(LocalServer {
-            gguf: variables.expand(&gguf),
-            program: variables.expand(&entry.llama_server.unwrap_or_else(|| "llama-server".into())),
-            args: entry.server_args.unwrap_or_default(),
-            context_tokens: context_tokens.unwrap_or(16_384),
-            idle: entry.server_idle.unwrap_or(300),
-        }),
-    };
-    let secret = entry.api_key_env.clone().filter(|_| entry.api_key_file.is_none());
-    if let Some(variable) = secret.as_ref().filter(|variable| variables.get(variable).is_none()) {
-        let message = format!("executor {name} takes its API key from {variable}, which is not set");
-        return Err(Error::new(Code::InvalidSetting, message, format!("Export {variable}, or set `api_key_file`.")));
-    }
-    Ok(Executor {
-        name: name.to_owned(),
-        max_parallel: entry.max_parallel.or(Some(nonzero!(1))),
-        timeout: timeout.get(),
-        idle_timeout: Some(entry.idle_timeout.map_or(300, NonZeroU64::get)),
-        api_key_env: entry.api_key_env,
-        api_key_file: entry.api_key_file.map(|path| variables.expand(&path)),
-        secrets: secret.into_iter().collect(),
-        backend: Backend::Model(Model {
-            name: entry.model.unwrap_or_else(|| "smollm3-3b".into()),
-            source,
-            max_tokens: max_tokens.get(),
-            grammar: variables.switch("BID_PROTOCOL_GRAMMAR")?.or(entry.grammar),
-            context_tokens,
-        }),
-    })
 }

@@ -2,8 +2,10 @@
 
 mod access;
 mod edit;
+mod entry;
 pub mod environment;
 mod executor;
+mod model;
 mod project;
 mod settings;
 
@@ -16,8 +18,10 @@ use serde::{Deserialize, Serialize};
 
 pub use access::{AuditSettings, McpSettings, NotificationSettings, Notifier, Privilege};
 pub use edit::edit;
+pub use entry::{ExecutorEntry, Kind};
 pub use environment::Variables;
-pub use executor::{Agent, AgentKind, Backend, Executor, ExecutorEntry, Kind, LocalServer, Model, Source};
+pub use executor::{Agent, AgentKind, Backend, Executor, Prices};
+pub use model::{Api, LocalServer, Model, Source};
 pub use project::project_checks;
 pub use settings::{
     CheckSettings, Continuity, LoopSettings, Permission, RepoContext, RepoContextSettings, RunSettings,
@@ -30,6 +34,7 @@ use crate::{Code, Error, IoContext, Result, text};
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub max_parallel: NonZeroUsize,
+    pub max_depth: u32,
     pub default_executor: String,
     pub permission: Permission,
     pub pass_env: Vec<String>,
@@ -50,6 +55,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             max_parallel: settings::nonzero!(4),
+            max_depth: 4,
             default_executor: "local".into(),
             permission: Permission::Safe,
             pass_env: Vec::new(),
@@ -106,6 +112,11 @@ impl Config {
         };
         settings.apply(variables)?;
         Ok(settings)
+    }
+
+    /// Every executor's table, and those of its endpoints.
+    pub fn entries(&self) -> impl Iterator<Item = &ExecutorEntry> {
+        self.executor.values().flat_map(|entry| [entry].into_iter().chain(&entry.endpoints))
     }
 
     /// Every setting with the value in force, defaults included.

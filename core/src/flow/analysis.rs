@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Definition, Gate, Safety, Step, Work, graph};
+use super::{Condition, Definition, Gate, Safety, Step, Work, graph};
 use crate::regex;
 
 #[derive(Serialize)]
@@ -20,6 +20,7 @@ pub fn after_a_crash<T>(work: &Work<T>) -> &'static str {
             (Safety::SideEffect, None) => "the task halts until you say whether it happened",
         },
         Work::Agent(_) => "the same task goes on",
+        Work::Emit(_) => "it is sent again, and its key has it applied once",
         _ => "it goes on waiting",
     }
 }
@@ -85,6 +86,12 @@ impl Definition {
                 };
                 found.push(format!("{name} needed {lost}, and now needs {now}"));
             }
+            let lost = |was: &&Condition| {
+                step.condition.as_ref().is_none_or(|now| (&now.state, &now.holds) != (&was.state, &was.holds))
+            };
+            found.extend(
+                old.steps[earlier].condition.as_ref().filter(lost).map(|was| format!("{name} no longer needs {was}")),
+            );
             if let (Some(Safety::SideEffect), Some(now @ (Safety::ReadOnly | Safety::Idempotent))) =
                 (safety(&old.steps[earlier]), safety(step))
             {
@@ -104,6 +111,7 @@ impl Definition {
                 Some(step.name.clone()),
                 step.when.as_ref().map(|when| format!("when {when}")),
                 step.gate.as_ref().map(ToString::to_string),
+                step.condition.as_ref().map(ToString::to_string),
             ];
             let label = Vec::from_iter(notes.iter().flatten().map(|note| String::from_iter(note.chars().map(escape))))
                 .join("<br>");

@@ -27,6 +27,9 @@ pub fn decide(task: &Task, now: Timestamp) -> Option<Action> {
     if progress.has_claim() || progress.wants_claim() {
         return Some(if running { Action::Attend } else { Action::Start { after: None } });
     }
+    if progress.open().any(|(_, act)| act.emits()) {
+        return Some(Action::Attend);
+    }
     let outcome = progress.outcome(declared);
     let gist = |outcome: &Outcome| {
         (outcome.state, outcome.summary.clone(), outcome.question.as_ref().map(|asked| asked.id.clone()))

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::text::Text;
-use super::{Form, Gate, Work};
+use super::{Condition, Form, Gate, Work};
 use crate::config::Variables;
 use crate::expression::Expression;
 use crate::{Code, Digest, Error, Result, TaskId};
@@ -16,6 +16,8 @@ use crate::{Code, Digest, Error, Result, TaskId};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Definition {
     pub form: Form,
+    /// Of the file's text, by which a grant can name it.
+    pub source: Digest,
     pub name: Option<String>,
     /// Variables that its programs get from the submitter.
     pub secrets: BTreeSet<String>,
@@ -32,6 +34,7 @@ pub struct Step {
     pub work: Work<Text>,
     pub undo: Option<Work<Text>>,
     pub gate: Option<Gate>,
+    pub condition: Option<Condition>,
     /// The steps that must be over first, and those of them that must have succeeded.
     pub after: BTreeSet<usize>,
     pub needs: BTreeSet<usize>,
@@ -70,7 +73,14 @@ impl TryFrom<toml::Value> for Span {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        let text = value.as_str().map_or_else(|| format!("{value}s"), str::to_owned);
+        value.as_str().map_or_else(|| format!("{value}s"), str::to_owned).parse()
+    }
+}
+
+impl std::str::FromStr for Span {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         let length = text.parse::<jiff::Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
         let is_sane = |length: &SignedDuration| !length.is_negative() && length.as_hours() <= 24 * 3660;
         length
@@ -90,6 +100,13 @@ impl Span {
 impl std::fmt::Display for Span {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:#}", self.0)
+    }
+}
+
+impl Step {
+    /// Whether it does anything but wait, ask or dispatch a task.
+    pub fn acts(&self) -> bool {
+        matches!(self.work, Work::Deed(_) | Work::Emit(_)) || self.undo.is_some()
     }
 }
 

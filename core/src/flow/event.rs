@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Decision, NOT_HAPPENED, UNKNOWN, Work};
+use super::{Decision, NOT_HAPPENED, Sighting, UNKNOWN, Work};
 use crate::TaskId;
 use crate::snapshot::Change;
 use crate::task::{Exit, Reason, RunResult};
@@ -37,6 +37,11 @@ pub enum EffectEvent {
     Tallied {
         act: usize,
         approved: Vec<String>,
+    },
+    /// Whenever its condition is found to have changed, up to the moment of its claim.
+    Observed {
+        act: usize,
+        sighting: Sighting,
     },
     Claimed {
         act: usize,
@@ -98,6 +103,7 @@ pub enum Witness {
     Program,
     Reconciler,
     Task,
+    State,
     User,
     /// It follows from the entries before it and the time.
     Rule,

@@ -10,10 +10,12 @@ use toml::Spanned;
 use super::definition::Repeat;
 use super::text::Text;
 use super::work::moment;
-use super::{Command, Deed, Definition, Delegation, Gate, Http, Operation, Safety, Span, Step, Work, graph};
+use super::{
+    Command, Condition, Deed, Definition, Delegation, Emission, Gate, Http, Operation, Safety, Span, Step, Work, graph,
+};
 use crate::expression::Expression;
 use crate::keys::PublicKey;
-use crate::{Code, Error, Result, limits, regex, text};
+use crate::{Code, Digest, Error, Result, limits, regex, text};
 
 pub const EXAMPLE: &str = include_str!("example.toml");
 
@@ -49,6 +51,7 @@ struct Table {
     run: Option<Vec<Text>>,
     http: Option<Http<Text>>,
     agent: Option<Delegation<Text>>,
+    emit: Option<String>,
     sleep: Option<Span>,
     until: Option<Text>,
     signal: Option<String>,
@@ -61,6 +64,8 @@ struct Table {
     reconcile: Option<Vec<Text>>,
     undo: Option<toml::Value>,
     approval: Option<Approval>,
+    wait_for: Option<Condition>,
+    require: Option<Condition>,
     after: Option<Vec<String>>,
     needs: Vec<String>,
     when: Option<Expression>,
@@ -122,7 +127,15 @@ impl Definition {
             table.add_to(&mut steps, &file, form).map_err(|problem| at(*start, &format!("`{name}`: {problem}")))?;
         }
         let assertions = file.assert.iter().map(|claim| claim.get_ref().clone()).collect();
-        let definition = Self { form, name: file.name, secrets: file.secrets, input: file.input, assertions, steps };
+        let definition = Self {
+            form,
+            source: Digest::of(source.replace("\r\n", "\n")),
+            name: file.name,
+            secrets: file.secrets,
+            input: file.input,
+            assertions,
+            steps,
+        };
         for (position, (step, start)) in definition.steps.iter().zip(starts).enumerate() {
             definition.validate(position).map_err(|problem| at(start, &format!("`{}`: {problem}", step.name)))?;
         }
@@ -206,6 +219,8 @@ impl Table {
                 "it needs a `name` of up to 64 letters, digits, dashes and underscores",
             ),
             (steps.iter().any(|step| step.name == self.name), "that name is taken"),
+            (self.require.is_some() && self.wait_for.is_some(), "it takes `wait_for` or `require`, not both"),
+            (self.require.as_ref().is_some_and(|own| own.within.is_some()), "`within` goes with `wait_for`"),
             (steps.len() == MOST_STEPS, &format!("a file holds at most {MOST_STEPS} of these")),
             (form == Form::Flow && !self.arguments.is_empty(), "`arguments` are for an [[effect]]; a flow has [input]"),
             (
@@ -234,11 +249,13 @@ impl Table {
             .transpose()?;
         let undo = self.undo.take().map(|undo| Self::undo(undo, self.env.clone(), file)).transpose()?;
         let (work, gate) = (self.work(file)?, self.approval.as_ref().map(|approval| approval.gate(file)).transpose()?);
+        let at_once = |condition| Condition { within: Some(Span(SignedDuration::ZERO)), ..condition };
+        let condition = self.wait_for.take().or(self.require.take().map(at_once));
         let Self { name, description, when, may_fail, repeat, arguments, once_per, .. } = self;
         let is_join = after.len() + needs.len() > 1;
         refuse_any([(
-            work == Work::Nothing && gate.is_none() && repeat.is_none() && !is_join,
-            "it needs one of run, http, agent, sleep, until, signal, question and approval",
+            work == Work::Nothing && gate.is_none() && condition.is_none() && repeat.is_none() && !is_join,
+            "it needs one of run, http, agent, emit, sleep, until, signal, question, approval, wait_for and require",
         )])?;
         let (after, last) = (&after | &needs, steps.len());
         steps.push(Step {
@@ -247,6 +264,7 @@ impl Table {
             work,
             undo,
             gate,
+            condition,
             after,
             needs,
             when,
@@ -270,7 +288,7 @@ impl Table {
     /// A command, or a table like a step's.
     fn undo(undo: toml::Value, env: BTreeMap<String, Text>, file: &File) -> Result<Work<Text>, String> {
         let unreadable = |error: toml::de::Error| format!("`undo`: {}", error.message());
-        let own = ["run", "http", "env", "stdin", "timeout", "safety", "reconcile"];
+        let own = ["run", "http", "emit", "env", "stdin", "timeout", "safety", "reconcile"];
         let mut table = match undo.as_table() {
             Some(table) if table.keys().all(|key| own.contains(&key.as_str())) => {
                 undo.try_into().map_err(unreadable)?
@@ -278,7 +296,9 @@ impl Table {
             Some(_) => return Err(format!("`undo` takes only {}", own.join(", "))),
             None => Self { run: undo.try_into().map_err(unreadable)?, env, ..Self::default() },
         };
-        Some(table.work(file)?).filter(|work| *work != Work::Nothing).ok_or("`undo` needs `run` or `http`".into())
+        Some(table.work(file)?)
+            .filter(|work| *work != Work::Nothing)
+            .ok_or("`undo` needs `run`, `http` or `emit`".into())
     }
 
     fn work(&mut self, file: &File) -> Result<Work<Text>, String> {
@@ -325,6 +345,7 @@ impl Table {
             run.map(|command| deed(Operation::Run(command), 60)),
             self.http.take().map(|http| deed(Operation::Http(http), 1)),
             self.agent.take().map(Work::Agent),
+            self.emit.as_deref().map(Emission::parse).transpose()?.map(Work::Emit),
             self.sleep.map(Work::Sleep),
             self.until.take().map(Work::Until),
             self.signal.take().map(|name| Work::Signal { name, timeout }),

@@ -5,6 +5,7 @@
 
 pub mod analysis;
 mod approval;
+mod condition;
 mod decide;
 mod definition;
 mod event;
@@ -18,6 +19,7 @@ mod view;
 mod work;
 
 pub use approval::{Decision, Gate, Request, Tally};
+pub use condition::{Condition, Emission, Sighting};
 pub(crate) use decide::decide;
 pub use definition::{Declared, Definition, Safety, Span, Step};
 pub use event::{EffectEvent, Ending, Verdict, Witness};

@@ -1,11 +1,13 @@
 //! The rules: which entries may come next. The Runner makes these moves, and an audit holds the journal to them.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value, json};
 
 use super::progress::Standing;
 use super::work::moment;
-use super::{Act, Declared, EffectEvent, Ending, Phase, Progress, Safety, Step, Verdict, Witness, Work};
+use super::{Act, Declared, EffectEvent, Ending, Phase, Progress, Safety, Sighting, Step, Verdict, Witness, Work};
 use crate::task::Reason;
 use crate::text::clip;
 
@@ -38,10 +40,18 @@ impl Act {
         self.work.deed().is_some_and(|deed| deed.safety == Safety::ReadOnly)
     }
 
+    /// Whether `holds` would be news, while it can still be held back.
+    fn would_heed(&self, declared: &Declared, holds: bool) -> bool {
+        matches!(self.phase, Phase::Held | Phase::Ready)
+            && self.condition(declared).is_some()
+            && self.observed != Some(holds)
+    }
+
     /// When the passing of time alone next changes something.
     pub fn deadline(&self, declared: &Declared) -> Option<Timestamp> {
         match (self.phase, &self.work) {
             (Phase::Gated, _) => Some(self.gate(declared)?.within?.after(self.began)),
+            (Phase::Held, _) => Some(self.condition(declared)?.within?.after(self.since)),
             (Phase::Waiting, Work::Sleep(span) | Work::Signal { timeout: Some(span), .. }) => {
                 Some(span.after(self.since))
             }
@@ -68,10 +78,22 @@ impl Progress {
         !self.is_halted() && self.acts.iter().any(|act| act.next_claim().is_some())
     }
 
-    /// Makes moves until none is left. `may_claim` is whether the task has its folder.
-    pub fn advance(&self, declared: &Declared, now: Timestamp, may_claim: bool) -> Vec<EffectEvent> {
+    /// Makes moves until none is left. `may_claim` is whether the task has its folder. `sightings` are those of the
+    /// steps' conditions just now, so a claim is made only while its condition holds.
+    pub fn advance(
+        &self,
+        declared: &Declared,
+        now: Timestamp,
+        may_claim: bool,
+        sightings: &BTreeMap<usize, Sighting>,
+    ) -> Vec<EffectEvent> {
+        let news = |(position, act): (usize, &Act)| {
+            let sighting = sightings.get(&act.step).filter(|sighting| act.would_heed(declared, sighting.holds))?;
+            Some(EffectEvent::Observed { act: position, sighting: sighting.clone() })
+        };
+        let next = |ahead: &Self| ahead.open().find_map(news).or_else(|| ahead.next_move(declared, now, may_claim));
         let (mut ahead, mut made) = (std::borrow::Cow::Borrowed(self), Vec::new());
-        while let Some(event) = ahead.next_move(declared, now, may_claim) {
+        while let Some(event) = next(&ahead) {
             ahead.to_mut().apply(declared, event.clone(), now);
             made.push(event);
         }
@@ -104,7 +126,7 @@ impl Progress {
         let ends = |ending| Some(EffectEvent::Ended { act: position, ending });
         let ruled = |verdict, detail: &str| ends(Ending::new(verdict, Witness::Rule, detail));
         let is_due = act.deadline(declared).is_some_and(|time| time <= now);
-        let has_started = matches!(act.phase, Phase::Claimed { .. } | Phase::Unknown) || act.delegates();
+        let has_started = matches!(act.phase, Phase::Claimed { .. } | Phase::Unknown) || act.delegates() || act.emits();
         if self.fault.is_some() && act.undoes.is_none() && !has_started {
             return ruled(Verdict::Cancelled, "the flow failed first");
         }
@@ -121,6 +143,7 @@ impl Progress {
                     _ => ruled(Verdict::Expired, "it was not approved in time").filter(|_| is_due),
                 }
             }
+            (Phase::Held, _) if is_due => ruled(Verdict::Failed, &format!("{} is false", act.condition(declared)?)),
             (Phase::Waiting, Work::Signal { name, .. }) => {
                 match self.signals.iter().find(|signal| signal.name == *name && !signal.used) {
                     Some(signal) => ends(Ending::done(Witness::Rule, &signal.data)),
@@ -292,12 +315,19 @@ impl Progress {
                     && act.deadline(declared).is_none_or(|deadline| at < deadline)
                     && act.gate(declared).is_some_and(|gate| gate.accepts(&act.request(declared), decision))
             }),
+            EffectEvent::Observed { act, sighting } => is(act, &|act| {
+                act.would_heed(declared, sighting.holds)
+                    && act
+                        .condition(declared)
+                        .is_some_and(|condition| condition.is_met(&sighting.seen) == sighting.holds)
+            }),
             EffectEvent::Delegated { act, .. } => is(act, &|act| act.delegates() && act.child.is_none()),
             EffectEvent::Ended { act, ending } if ending.by != Witness::Rule => {
                 is(act, &|act| match (ending.by, act.phase) {
                     (Witness::Program, Phase::Claimed { reconciles, .. }) => !reconciles,
                     (Witness::Reconciler, Phase::Claimed { reconciles, .. }) => reconciles,
                     (Witness::User, phase) => phase == Phase::Unknown,
+                    (Witness::State, _) => act.emits(),
                     (by, _) => by == Witness::Task && act.delegates(),
                 })
             }

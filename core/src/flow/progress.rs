@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::{Decision, Declared, EffectEvent, Ending, Gate, Request, Tally, Verdict, Witness, Work};
+use super::{Condition, Decision, Declared, EffectEvent, Ending, Gate, Request, Tally, Verdict, Witness, Work};
 use crate::TaskId;
 use crate::task::Reason;
 
@@ -24,6 +24,8 @@ pub struct Act {
     pub since: Timestamp,
     pub ending: Option<Ending>,
     pub decisions: Vec<Decision>,
+    /// Whether its condition held when it was last looked at.
+    pub observed: Option<bool>,
     pub child: Option<TaskId>,
     /// Claims since the user last stepped in: of the work, and of its reconciler.
     pub tries: u32,
@@ -36,6 +38,8 @@ pub struct Act {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     Gated,
+    /// Until its condition holds.
+    Held,
     /// For a time, a signal, an answer or a task. It needs no process.
     Waiting,
     Ready,
@@ -105,6 +109,18 @@ impl Act {
         self.phase == Phase::Waiting && matches!(self.work, Work::Agent(_))
     }
 
+    pub fn emits(&self) -> bool {
+        self.phase == Phase::Waiting && matches!(self.work, Work::Emit(_))
+    }
+
+    pub fn condition<'a>(&self, declared: &'a Declared) -> Option<&'a Condition> {
+        declared.definition.steps.get(self.step)?.condition.as_ref().filter(|_| self.undoes.is_none())
+    }
+
+    fn past_its_gate(&self, declared: &Declared) -> Phase {
+        if self.condition(declared).is_some() { Phase::Held } else { self.cleared() }
+    }
+
     fn cleared(&self) -> Phase {
         if self.work.deed().is_some() { Phase::Ready } else { Phase::Waiting }
     }
@@ -130,6 +146,7 @@ impl Progress {
                     since: at,
                     ending: None,
                     decisions: Vec::new(),
+                    observed: None,
                     child: None,
                     tries: 0,
                     inquiries: 0,
@@ -137,7 +154,7 @@ impl Progress {
                     superseded: false,
                 };
                 if act.gate(declared).is_none() {
-                    act.phase = act.cleared();
+                    act.phase = act.past_its_gate(declared);
                 }
                 if undoes.is_none() {
                     self.standing.insert(step, Standing::Acting(self.acts.len()));
@@ -162,7 +179,12 @@ impl Progress {
             EffectEvent::Decided { act, decision } => self.acts[act].decisions.push(decision),
             EffectEvent::Tallied { act, .. } => {
                 let act = &mut self.acts[act];
-                (act.phase, act.since) = (act.cleared(), at);
+                (act.phase, act.since) = (act.past_its_gate(declared), at);
+            }
+            EffectEvent::Observed { act, sighting } => {
+                let act = &mut self.acts[act];
+                act.phase = if sighting.holds { act.cleared() } else { Phase::Held };
+                (act.observed, act.since) = (Some(sighting.holds), at);
             }
             EffectEvent::Claimed { act, run, reconciles } => {
                 let act = &mut self.acts[act];

@@ -58,7 +58,7 @@ impl Act {
             _ if self.undone => ActState::Undone,
             _ if self.is_halted() => ActState::Unknown,
             (Phase::Gated, _) => ActState::AwaitingApproval,
-            (Phase::Waiting | Phase::Ready, _) => ActState::Waiting,
+            (Phase::Held | Phase::Waiting | Phase::Ready, _) => ActState::Waiting,
             (_, None) => ActState::Running,
             (_, Some(Verdict::Done)) => ActState::Done,
             (_, Some(Verdict::Denied | Verdict::Expired)) => ActState::Denied,
@@ -131,6 +131,7 @@ impl Progress {
     pub fn waiting_on(&self, declared: &Declared) -> Option<Wait> {
         let wait = |(_, act): (usize, &Act)| match (act.phase, &act.work) {
             (Phase::Gated, _) => Some(Wait::Approval { step: act.label.clone() }),
+            (Phase::Held, _) => Some(Wait::State { name: act.condition(declared)?.state.clone() }),
             (Phase::Waiting, Work::Signal { name, .. }) => Some(Wait::Signal { name: name.clone() }),
             (Phase::Waiting, Work::Agent(_)) => Some(Wait::Task { id: act.child? }),
             (Phase::Waiting, _) => Some(Wait::Timer { until: act.deadline(declared)? }),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::text::{Text, fill};
-use super::{Safety, Span};
+use super::{Emission, Safety, Span};
 use crate::config::Permission;
 use crate::expression::Expression;
 use crate::text::one_line;
@@ -22,6 +22,7 @@ pub const NOT_HAPPENED: i32 = 10;
 pub enum Work<T = String> {
     Deed(Box<Deed<T>>),
     Agent(Delegation<T>),
+    Emit(Emission),
     Sleep(Span),
     Until(T),
     Signal {
@@ -95,6 +96,7 @@ impl<T> Work<T> {
         let kind = match self {
             Self::Deed(deed) => return deed.safety.to_string(),
             Self::Agent(_) => "agent",
+            Self::Emit(_) => "event",
             Self::Sleep(_) | Self::Until(_) => "timer",
             Self::Signal { .. } => "signal",
             Self::Question { .. } => "question",
@@ -155,6 +157,7 @@ impl Resolver<'_> {
                 checks: checks.clone(),
                 permission: *permission,
             }),
+            Work::Emit(emission) => Work::Emit(emission.clone()),
             Work::Sleep(span) => Work::Sleep(*span),
             Work::Until(time) => Work::Until((self.text)(time)?),
             Work::Signal { name, timeout } => Work::Signal { name: name.clone(), timeout: *timeout },
@@ -203,6 +206,7 @@ impl std::fmt::Display for Work {
                 Operation::Http(http) => write!(f, "{} {}", http.method(), http.url),
             },
             Self::Agent(delegation) => write!(f, "task: {}", delegation.prompt),
+            Self::Emit(emission) => write!(f, "emit {emission}"),
             Self::Sleep(span) => write!(f, "sleep for {span}"),
             Self::Until(time) => write!(f, "wait until {time}"),
             Self::Signal { name, .. } => write!(f, "wait for the signal {name}"),

@@ -1,23 +1,23 @@
 //! Everything durable, and all SQL.
-//!
-//! An entry is a small, salted record that names its event's kind and the digest of its content. The content
-//! is a blob, written in the same transaction. Deleting a task drops its blobs and leaves its entries whole.
 
 mod database;
+mod entry;
 mod objects;
+mod states;
 mod tree;
 
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
-use serde::{Deserialize, Serialize};
 
 use database::Database;
+pub use entry::Entry;
+use entry::Row;
 pub use objects::{Batch, Objects};
 pub use tree::Leaf;
 
-use crate::task::{Event, State};
+use crate::grant::Spent;
+use crate::task::State;
 use crate::{Code, Digest, Error, Result, TaskCode, TaskId, TaskRef};
 
 const MIGRATIONS: &[&str] = &["
@@ -28,46 +28,18 @@ const MIGRATIONS: &[&str] = &["
     CREATE TABLE blobs (task TEXT NOT NULL, digest BLOB NOT NULL, bytes BLOB NOT NULL, UNIQUE (task, digest));
     CREATE TABLE tasks (
         position INTEGER PRIMARY KEY, code TEXT NOT NULL, iteration INTEGER NOT NULL, key BLOB UNIQUE,
-        state TEXT NOT NULL, unsettled INTEGER NOT NULL, workspace BLOB, UNIQUE (code, iteration));
+        state TEXT NOT NULL, unsettled INTEGER NOT NULL, workspace BLOB, parent TEXT, UNIQUE (code, iteration));
+    CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent IS NOT NULL;
     CREATE INDEX tasks_by_state ON tasks (state, position);
     CREATE INDEX unsettled_tasks ON tasks (position) WHERE unsettled;
     CREATE INDEX tasks_by_workspace ON tasks (workspace, position) WHERE workspace IS NOT NULL;
+    CREATE TABLE budgets (link BLOB PRIMARY KEY, tokens REAL NOT NULL, cost_usd REAL NOT NULL) WITHOUT ROWID;
+    CREATE TABLE emissions (state TEXT, key BLOB, number INTEGER NOT NULL, PRIMARY KEY (state, key)) WITHOUT ROWID;
 "];
 
 pub const FORMAT: usize = MIGRATIONS.len();
 
 const DELETED: &str = "deleted";
-
-#[derive(Serialize, Deserialize)]
-struct Body {
-    task: TaskId,
-    number: u32,
-    at: Timestamp,
-    kind: String,
-    content: Option<Digest>,
-    salt: String,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Entry {
-    /// Counts from 1 within the task.
-    pub number: u32,
-    pub at: Timestamp,
-    pub event: Event,
-}
-
-impl Entry {
-    /// From its exact bytes and its content's, if they are those of entry `number` of `task`.
-    pub(crate) fn read(task: TaskId, number: u32, body: &[u8], content: Option<&[u8]>) -> Result<Self, String> {
-        let faulty = |cause: &dyn std::fmt::Display| format!("entry {number} of {task} {cause}");
-        let body: Body = serde_json::from_slice(body).map_err(|_| faulty(&"is unreadable"))?;
-        let is_named =
-            |bytes: &&[u8]| (body.task, body.number, body.content) == (task, number, Some(Digest::of(bytes)));
-        let content = content.filter(is_named).ok_or_else(|| faulty(&"is missing or altered"))?;
-        let event = serde_json::from_slice(content).map_err(|error| faulty(&format!("is unreadable: {error}")))?;
-        Ok(Self { number, at: body.at, event })
-    }
-}
 
 /// What the index keeps of a task, so that it can be found without replaying every task.
 pub struct Listing {
@@ -77,6 +49,9 @@ pub struct Listing {
     pub key: Option<Digest>,
     /// The folder that `init` made it for.
     pub workspace: Option<PathBuf>,
+    pub parent: Option<TaskId>,
+    /// What the entries add to its grants' budgets. Deleting the task refunds nothing.
+    pub charges: Vec<(Digest, Spent)>,
 }
 
 pub struct Journal(Database);
@@ -91,56 +66,54 @@ impl Journal {
         Database::examine(snapshots, objects::MIGRATIONS.len())?;
         let Some(journal) = Database::examine(path, FORMAT)?.map(Self) else { return Ok(0) };
         journal.examine_tree()?;
+        journal.states()?.iter().try_for_each(|name| journal.state_entries(name, 0, u32::MAX).map(drop))?;
         journal.list(None, None, u32::MAX)?.into_iter().map(|task| Ok(journal.entries(task, 0)?.len())).sum()
     }
 
     /// Returns once all of `entries` are on disk. After an error none of them is.
     pub fn append(&self, task: TaskId, entries: &[Entry], listing: &Listing) -> Result<()> {
-        let mut rows = Vec::new();
-        for entry in entries {
-            let content = serde_json::to_vec(&entry.event).map_err(Error::internal)?;
-            let digest = Digest::of(&content);
-            rows.push((
-                entry.number,
-                body(task, entry.number, entry.at, entry.event.kind(), Some(digest))?,
-                digest,
-                content,
-            ));
-        }
         let id = task.to_string();
+        let rows = entries.iter().map(|entry| Row::of(&id, entry, entry.event.kind())).collect::<Result<Vec<_>>>()?;
         self.0.with(|db| {
             let change = db.transaction()?;
-            for (number, body, digest, content) in &rows {
-                tree::insert(&change, task, *number, body)?;
-                let mut blob = change.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)")?;
-                blob.execute(params![id, digest.0, content])?;
-            }
+            rows.iter().try_for_each(|row| row.insert(&change, &id))?;
             let (state, key) = (listing.state.to_string(), listing.key.map(|key| key.0));
+            let (workspace, parent) = (listing.workspace.as_deref().map(folder_key), listing.parent.map(|id| id.to_string()));
             change
                 .prepare_cached(
-                    "INSERT INTO tasks (code, iteration, key, state, unsettled, workspace) VALUES (?, ?, ?, ?, ?, ?)
+                    "INSERT INTO tasks (code, iteration, key, state, unsettled, workspace, parent) VALUES (?, ?, ?, ?, ?, ?, ?)
                      ON CONFLICT (code, iteration) DO UPDATE SET state = excluded.state, unsettled = excluded.unsettled",
                 )?
-                .execute(params![task.code.to_string(), task.iteration, key, state, listing.unsettled, listing.workspace.as_deref().map(folder_key)])?;
+                .execute(params![task.code.to_string(), task.iteration, key, state, listing.unsettled, workspace, parent])?;
+            for (link, spent) in &listing.charges {
+                change.execute(
+                    "INSERT INTO budgets VALUES (?1, ?2, ?3)
+                     ON CONFLICT DO UPDATE SET tokens = tokens + ?2, cost_usd = cost_usd + ?3",
+                    params![link.0, spent.tokens as f64, spent.cost_usd],
+                )?;
+            }
             change.commit()
         })
     }
 
     /// A task's entries after number `after`, each checked against its digest.
     pub fn entries(&self, task: TaskId, after: u32) -> Result<Vec<Entry>> {
-        let rows: Vec<(Vec<u8>, Option<Vec<u8>>)> = self.0.with(|db| {
-            db.prepare_cached(
-                "SELECT body, bytes FROM entries LEFT JOIN blobs
-                 ON blobs.task = entries.task AND digest = unhex(CAST(body AS TEXT) ->> 'content')
-                 WHERE entries.task = ? AND number > ? ORDER BY number",
-            )?
-            .query_map(params![task.to_string(), after], |row| Ok((row.get(0)?, row.get(1)?)))?
-            .collect()
-        })?;
-        let read = |(number, (body, content)): (u32, (Vec<u8>, Option<Vec<u8>>))| {
-            Entry::read(task, number, &body, content.as_deref()).map_err(|fault| self.0.damaged(fault))
-        };
-        (after + 1..).zip(rows).map(read).collect()
+        self.read(&task.to_string(), after, u32::MAX)
+    }
+
+    pub fn spent(&self, link: Digest) -> Result<Spent> {
+        let sql = "SELECT total(tokens), total(cost_usd) FROM budgets WHERE link = ?";
+        self.0.with(|db| {
+            db.query_row(sql, [link.0], |row| Ok(Spent { tokens: row.get::<_, f64>(0)? as u64, cost_usd: row.get(1)? }))
+        })
+    }
+
+    /// Of the tasks that `task` dispatched, at any depth. Newest first.
+    pub fn unsettled_below(&self, task: TaskId) -> Result<Vec<TaskId>> {
+        let sql = "WITH RECURSIVE below AS (SELECT * FROM tasks WHERE parent = ? UNION SELECT tasks.* FROM tasks
+                   JOIN below ON tasks.parent = format('%s-%03d', below.code, below.iteration))
+                   SELECT code, iteration FROM below WHERE unsettled ORDER BY position DESC";
+        self.ids(sql, [task.to_string()])
     }
 
     pub fn resolve(&self, task: TaskRef) -> Result<TaskId> {
@@ -196,12 +169,12 @@ impl Journal {
         for &task in tasks {
             let sql = "SELECT max(number) + 1 FROM entries WHERE task = ?";
             let number = self.0.with(|db| db.query_row(sql, [task.to_string()], |row| row.get(0)))?;
-            tombstones.push((task, number, body(task, number, Timestamp::now(), DELETED, None)?));
+            tombstones.push((task, Row::tombstone(&task.to_string(), number)?));
         }
         self.0.with(|db| {
             let change = db.transaction()?;
-            for (task, number, body) in &tombstones {
-                tree::insert(&change, *task, *number, body)?;
+            for (task, tombstone) in &tombstones {
+                tombstone.insert(&change, &task.to_string())?;
                 change.execute("DELETE FROM blobs WHERE task = ?", [task.to_string()])?;
                 change.execute(
                     "UPDATE tasks SET state = ?, unsettled = 0, key = NULL, workspace = NULL WHERE code = ? AND iteration = ?",
@@ -229,9 +202,4 @@ impl Journal {
 
 fn folder_key(folder: &Path) -> [u8; 32] {
     Digest::of(folder.as_os_str().as_encoded_bytes()).0
-}
-
-fn body(task: TaskId, number: u32, at: Timestamp, kind: &str, content: Option<Digest>) -> Result<Vec<u8>> {
-    let salt = uuid::Uuid::new_v4().simple().to_string();
-    serde_json::to_vec(&Body { task, number, at, kind: kind.to_owned(), content, salt }).map_err(Error::internal)
 }

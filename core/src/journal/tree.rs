@@ -30,9 +30,9 @@ fn unreadable(error: tlog_tiles::Error) -> rusqlite::Error {
 }
 
 /// The only way that an entry is added, so the tree always covers them all.
-pub(super) fn insert(db: &Connection, task: TaskId, number: u32, body: &[u8]) -> rusqlite::Result<()> {
+pub(super) fn insert(db: &Connection, subject: &str, number: u32, body: &[u8]) -> rusqlite::Result<()> {
     let mut entry = db.prepare_cached("INSERT INTO entries (task, number, body) VALUES (?, ?, ?)")?;
-    let index = entry.insert(params![task.to_string(), number, body])?.cast_unsigned() - 1;
+    let index = entry.insert(params![subject, number, body])?.cast_unsigned() - 1;
     let hashes = tlog_tiles::stored_hashes(index, body, &Stored(db)).map_err(unreadable)?;
     for (position, hash) in (tlog_tiles::stored_hash_count(index).cast_signed()..).zip(hashes) {
         db.prepare_cached("INSERT INTO hashes VALUES (?, ?)")?.execute(params![position, hash.0])?;
@@ -100,8 +100,9 @@ mod tests {
 
     fn journal_of(folder: &tempfile::TempDir, leaves: &[Vec<u8>]) -> Journal {
         let (journal, task) = (Journal::open(&folder.path().join("journal.db")).unwrap(), TaskCode::nth(0).first());
-        let fill =
-            |db: &mut Connection| (1..).zip(leaves).try_for_each(|(number, leaf)| insert(db, task, number, leaf));
+        let fill = |db: &mut Connection| {
+            (1..).zip(leaves).try_for_each(|(number, leaf)| insert(db, &task.to_string(), number, leaf))
+        };
         journal.0.with(fill).unwrap();
         journal
     }

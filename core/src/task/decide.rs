@@ -84,11 +84,8 @@ pub fn decide(task: &Task, now: Timestamp) -> Action {
         return action;
     }
     if task.closing {
-        return Action::Stop(Outcome::new(
-            State::Closed,
-            Some(Reason::ClosedByUser),
-            "Closed. Its work so far is kept.",
-        ));
+        let closed = || Outcome::new(State::Closed, Some(Reason::ClosedByUser), "Closed. Its work so far is kept.");
+        return Action::Stop(task.revocation.clone().unwrap_or_else(closed));
     }
     match task.state {
         State::Running => work(task, now),

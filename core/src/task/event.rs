@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Outcome, Patch, Run, RunResult, Spec, State, Team};
+use super::{Answer, Outcome, Patch, Run, RunResult, Spec, State, Team, Usage};
 use crate::Digest;
 use crate::breakdown::LoopEvent;
 use crate::flow::EffectEvent;
@@ -21,6 +21,10 @@ pub enum Event {
         base: Digest,
     },
     CloseRequested,
+    /// Like a close, for a task that has lost its authority.
+    Revoked {
+        outcome: Outcome,
+    },
     /// It has given them up.
     Stopped {
         outcome: Outcome,
@@ -69,6 +73,14 @@ impl Event {
             Self::Loop(event) => event.into(),
             Self::Effect(event) => event.into(),
             other => other.into(),
+        }
+    }
+
+    pub(super) fn usage(&self) -> Option<&Usage> {
+        match self {
+            Self::RunEnded { result, .. } => Some(&result.usage),
+            Self::Loop(LoopEvent::Answered(reply)) => Some(&reply.usage),
+            _ => None,
         }
     }
 

@@ -141,7 +141,7 @@ fn launch(task: &Task, cause: Cause, news: &str) -> Action {
 }
 
 pub fn trouble(task: &Task, result: &RunResult, role: Role, now: Timestamp) -> Outcome {
-    let (outcome, settings) = (result.trouble(&task.spec.team.executor(role).name), &task.spec.settings.runs);
+    let (outcome, settings) = (result.trouble(&task.executor(role).name), &task.spec.settings.runs);
     let waits = settings.retry_after_usage_limit && task.job.limit_waits < USAGE_LIMIT_RETRIES;
     if !(waits && outcome.reason == Some(Reason::UsageLimit)) {
         return outcome;

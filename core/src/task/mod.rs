@@ -29,12 +29,13 @@ pub use ledger::{Ledger, Patch, Purpose};
 pub use outcome::{Outcome, Reason, State, StepResult, StepState};
 pub use question::{Answer, Choice, Question, QuestionKind};
 pub use run::{Access, AgentLaunch, Cause, Exit, Fault, FaultKind, Program, Run, RunResult, Session, Spend, Usage};
-pub use spec::{Dispatcher, Previous, Role, Roles, Spec, Team};
+pub use spec::{Dispatcher, Panel, Previous, Role, Roles, Spec, Team};
 pub use steps::{Step, parse_steps, validate_steps};
 
 use crate::breakdown::{Breakdown, LoopEvent, Verdict};
 use crate::config::Executor;
 use crate::flow::{EffectEvent, Progress};
+use crate::grant::Spent;
 use crate::journal::{Entry, Listing};
 use crate::snapshot::Change;
 use crate::{Digest, Error, Result, TaskId};
@@ -51,6 +52,8 @@ pub struct Task {
     /// Time spent running, without waits.
     pub busy_millis: i64,
     pub closing: bool,
+    /// How it is to end, if it is not the user who is closing it.
+    revocation: Option<Outcome>,
     /// How it last stopped. Cleared when it is resumed.
     pub outcome: Option<Outcome>,
     /// A program that was claimed and has no outcome yet.
@@ -88,6 +91,7 @@ impl Task {
             updated: at,
             busy_millis: 0,
             closing: false,
+            revocation: None,
             outcome: None,
             run: None,
             runs: 0,
@@ -143,6 +147,7 @@ impl Task {
             }
             Event::CallerSandboxed => self.spec.sandboxed_caller = true,
             Event::CloseRequested => self.closing = true,
+            Event::Revoked { outcome } => (self.closing, self.revocation) = (true, Some(outcome)),
             Event::Stopped { outcome, snapshot } => self.stop(outcome, snapshot),
             Event::Resumed(how) => self.resume(how),
             Event::Responded { question, answer: Answer::Text(text) } if self.spec.flow().is_some() => {
@@ -202,7 +207,26 @@ impl Task {
         };
         let key = self.spec.key.as_ref().map(Digest::of);
         let workspace = self.spec.checklist.then(|| self.spec.dir.clone());
-        Listing { state, unsettled: !state.is_final() || patching, key, workspace }
+        let used = events.iter().filter_map(Event::usage).fold(Usage::default(), |total, usage| total.plus(usage));
+        let spent = Spent {
+            tokens: used.input_tokens.saturating_add(used.output_tokens),
+            cost_usd: used.cost_usd.unwrap_or(0.0),
+        };
+        let charges = self
+            .spec
+            .grant
+            .budgets()
+            .filter(|_| spent != Spent::default())
+            .map(|link| (link.digest(), spent))
+            .collect();
+        Listing { state, unsettled: !state.is_final() || patching, key, workspace, parent: self.spec.parent, charges }
+    }
+
+    /// Who plays `role` just now. A panel's Reviewers take turns.
+    pub fn executor(&self, role: Role) -> &Executor {
+        let votes = self.breakdown.attempt.as_ref().map_or(0, |attempt| attempt.votes.len());
+        let seated = self.spec.team.reviewers().nth(votes).filter(|_| role == Role::Reviewer);
+        seated.unwrap_or(self.spec.team.executor(role))
     }
 
     pub fn question(&self) -> Option<&Question> {
@@ -217,7 +241,7 @@ impl Task {
         self.job.note_stop(&outcome);
         self.spec.held |= self.spec.checklist && outcome.state == State::Pending && outcome.retry_at.is_none();
         if outcome.state.is_final() {
-            (self.closing, self.run) = (false, None);
+            (self.closing, self.revocation, self.run) = (false, None, None);
             // Part of it may have been written, and undo must know.
             self.ledger.settle(&[]);
         }
@@ -256,7 +280,7 @@ impl Task {
         if let Some(launch) = program.agent() {
             self.charge(launch.role, &result.usage);
             let new = result.session.iter().filter(|id| self.sessions.iter().all(|(_, known)| known != *id));
-            let new = new.map(|id| (self.spec.team.executor(launch.role).clone(), id.clone())).next();
+            let new = new.map(|id| (self.executor(launch.role).clone(), id.clone())).next();
             self.sessions.extend(new);
         }
         if !matches!(program, Program::Check { .. }) && access != Some(Access::ReadOnly) {
@@ -278,10 +302,10 @@ impl Task {
     }
 
     fn charge(&mut self, role: Role, usage: &Usage) {
-        let executor = &self.spec.team.executor(role).name;
-        match self.spend.iter_mut().find(|spend| spend.role == role && spend.executor == *executor) {
+        let executor = self.executor(role).name.clone();
+        match self.spend.iter_mut().find(|spend| spend.role == role && spend.executor == executor) {
             Some(spend) => (spend.calls, spend.usage) = (spend.calls + 1, spend.usage.plus(usage)),
-            None => self.spend.push(Spend { role, executor: executor.clone(), calls: 1, usage: *usage }),
+            None => self.spend.push(Spend { role, executor, calls: 1, usage: *usage }),
         }
     }
 }

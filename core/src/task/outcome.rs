@@ -34,6 +34,8 @@ impl State {
 #[strum(serialize_all = "snake_case")]
 pub enum Reason {
     ClosedByUser,
+    ParentClosed,
+    GrantExpired,
     FolderMissing,
     DependencyNotCompleted,
     StorageError,

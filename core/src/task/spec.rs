@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{State, Step};
 use crate::config::{Executor, Permission, Settings, Variables};
 use crate::flow::Declared;
+use crate::grant::Chain;
 use crate::snapshot::FileChange;
 use crate::{Digest, TaskId, text};
 
@@ -36,6 +37,7 @@ pub struct Spec {
     pub after: Option<TaskId>,
     /// The task that dispatched this one.
     pub parent: Option<TaskId>,
+    pub grant: Chain,
     /// Created but not yet dispatched.
     pub held: bool,
     /// Made by `init`: it keeps its request and plan as files in the project, and waits once it has planned.
@@ -116,6 +118,14 @@ pub struct Roles {
     pub worker: Executor,
     pub reviewer: Executor,
     pub escalation: Option<Executor>,
+    pub panel: Option<Panel>,
+}
+
+/// Further Reviewers, and how many of them all must accept.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Panel {
+    pub others: Vec<Executor>,
+    pub quorum: usize,
 }
 
 impl Team {
@@ -129,11 +139,19 @@ impl Team {
         }
     }
 
+    pub fn panel(&self) -> Option<&Panel> {
+        if let Self::Loop(roles) = self { roles.panel.as_ref() } else { None }
+    }
+
+    pub fn reviewers(&self) -> impl Iterator<Item = &Executor> {
+        [self.executor(Role::Reviewer)].into_iter().chain(self.panel().into_iter().flat_map(|panel| &panel.others))
+    }
+
     /// Each executor once, the one that does the work first.
     pub fn members(&self) -> Vec<&Executor> {
         let mut members: Vec<&Executor> = Vec::new();
-        for executor in [Role::Worker, Role::Manager, Role::Reviewer, Role::Escalation].map(|role| self.executor(role))
-        {
+        let cast = [Role::Worker, Role::Manager, Role::Escalation].map(|role| self.executor(role));
+        for executor in cast.into_iter().chain(self.reviewers()) {
             if members.iter().all(|member| member.name != executor.name) {
                 members.push(executor);
             }
@@ -144,6 +162,7 @@ impl Team {
     /// Whether `role` is played by the Worker's own model, whose second opinion is worth little.
     pub fn is_worker_model(&self, role: Role) -> bool {
         let executor = self.executor(role);
-        executor.agent().is_none() && executor.name == self.executor(Role::Worker).name
+        let is_panel = role == Role::Reviewer && self.panel().is_some();
+        !is_panel && executor.agent().is_none() && executor.name == self.executor(Role::Worker).name
     }
 }

@@ -4,6 +4,7 @@ use super::checks::{Standing, is_test_path};
 use super::{Program, Role, State, StepState, Task, Team, Usage};
 use crate::api::{CheckView, Completion, StepView, TaskView, Wait};
 use crate::config::{Backend, Permission, Source};
+use crate::grant::Chain;
 use crate::snapshot::{ChangeKind, summarize};
 
 /// More than this are counted, and `task diff` has them all.
@@ -57,6 +58,8 @@ impl Task {
             effects: spec.effects.iter().flat_map(|declared| self.effects.views(declared)).collect(),
             secrets: spec.effects.iter().flat_map(|declared| declared.definition.secrets.clone()).collect(),
             permission: spec.permission,
+            parent: spec.parent,
+            grant: Some(spec.grant.clone()).filter(Chain::is_issued),
             warnings: self.warnings(),
             usage: self.spend.iter().fold(Usage::default(), |total, spend| total.plus(&spend.usage)),
             spend: self.spend.clone(),

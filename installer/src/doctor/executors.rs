@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use bid_adapters::model::{Endpoint, Flavour};
-use bid_core::config::{Agent, AgentKind, Backend, Config, Model, Source, Variables};
+use bid_core::config::{Agent, AgentKind, Backend, Config, Executor, Model, Source, Variables};
 
 use super::{Finding, Health};
 use crate::setup::machine::{on_path, program_of};
@@ -18,16 +18,35 @@ type Problem = (String, String);
 /// Whether the user has said where to find it, and so expects it to work.
 pub fn is_set_up(config: &Config, variables: &Variables, name: &str) -> bool {
     let located = |entry: &bid_core::config::ExecutorEntry| {
-        entry.endpoint.is_some() || entry.gguf.is_some() || entry.argv.is_some() || entry.kind.is_some()
+        entry.endpoint.is_some()
+            || entry.gguf.is_some()
+            || entry.argv.is_some()
+            || entry.kind.is_some()
+            || !entry.endpoints.is_empty()
     };
     config.executor.get(name).is_some_and(located) || name == "local" && variables.get("BID_MODEL_ENDPOINT").is_some()
 }
 
 pub async fn examine(config: &Config, variables: &Variables, name: &str) -> Finding {
     let label = format!("executor {name}");
-    let ready = config.executor(name, variables).and_then(|executor| Ok((executor.api_key(variables)?, executor)));
-    let (key, executor) = match ready {
-        Ok(ready) => ready,
+    let executor = match config.executor(name, variables) {
+        Ok(executor) => executor,
+        Err(error) => return Finding::failure(&label, Health::Warning, error),
+    };
+    let first = examine_one(&executor, name, is_set_up(config, variables, name), variables).await;
+    for fallback in executor.endpoints().skip(1).filter(|_| first.status == Health::Ok) {
+        let finding = examine_one(fallback, name, true, variables).await;
+        if finding.status != Health::Ok {
+            return finding;
+        }
+    }
+    first
+}
+
+async fn examine_one(executor: &Executor, name: &str, is_expected: bool, variables: &Variables) -> Finding {
+    let label = format!("executor {name}");
+    let key = match executor.api_key(variables) {
+        Ok(key) => key,
         Err(error) => return Finding::failure(&label, Health::Warning, error),
     };
     let (found, missing) = match &executor.backend {
@@ -48,7 +67,7 @@ pub async fn examine(config: &Config, variables: &Variables, name: &str) -> Find
         }
         Some(Ok(detail)) => Finding::ok(&label, detail),
         Some(Err((detail, fix))) => Finding::problem(&label, Health::Warning, detail, fix),
-        None if is_set_up(config, variables, name) => Finding::problem(&label, Health::Warning, missing.0, missing.1),
+        None if is_expected => Finding::problem(&label, Health::Warning, missing.0, missing.1),
         None => Finding::problem(&label, Health::Absent, missing.0, missing.1),
     }
 }
@@ -93,7 +112,7 @@ async fn model(model: &Model, key: Option<String>, variables: &Variables) -> Opt
             (server.gguf.display().to_string(), Some(server.context_tokens.into()), true)
         }
         Source::Endpoint(url) => {
-            let server = Endpoint::new(url, key).ok()?.identify().await;
+            let server = Endpoint::new(url, model.api, &model.name, key).ok()?.identify().await;
             let is_listed = server
                 .models
                 .iter()

@@ -44,8 +44,13 @@ pub async fn pull(home: &Home, name: &str, if_needed: bool) -> Result<Local> {
     let server = llama::provide(&folder).await?;
     let gguf = model.provide(&folder, &server).await?;
     let (gguf_text, server_text) = (gguf.to_string_lossy(), server.to_string_lossy());
-    let settings =
-        [("gguf", Some(&*gguf_text)), ("llama_server", Some(&*server_text)), ("model", Some(name)), ("endpoint", None)];
+    let settings = [
+        ("gguf", Some(&*gguf_text)),
+        ("llama_server", Some(&*server_text)),
+        ("model", Some(name)),
+        ("endpoint", None),
+        ("endpoints", None),
+    ];
     set_local(home, &settings)?;
     Ok(Local { model: name.into(), endpoint: None, gguf: Some(gguf) })
 }

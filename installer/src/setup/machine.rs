@@ -95,7 +95,7 @@ pub fn program_of(agent: &Agent, variables: &Variables) -> Option<PathBuf> {
 pub async fn model_server() -> Option<(String, String)> {
     let ports = std::env::var("BID_SERVER_PORTS").unwrap_or(USUAL_PORTS.into());
     for port in ports.split(',').filter_map(|port| port.trim().parse::<u16>().ok()) {
-        let endpoint = Endpoint::new(&format!("http://127.0.0.1:{port}"), None).ok()?;
+        let endpoint = Endpoint::new(&format!("http://127.0.0.1:{port}"), Default::default(), "", None).ok()?;
         if let Some(model) = endpoint.identify().await.models.into_iter().find(|model| !model.contains("embed")) {
             return Some((endpoint.chat, model));
         }

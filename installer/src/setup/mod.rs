@@ -48,6 +48,13 @@ pub(crate) fn integration(machine: &Machine, config: &Config, host: &Host) -> [A
         entry["env_vars"] = json!(Vec::from_iter(Variables::names(config).chain([environment::TASK_ID])));
         (entry["default_tools_approval_mode"], entry["tool_timeout_sec"]) = ("approve".into(), 360.into());
     }
+    if host.kind == AgentKind::Hermes {
+        // It hides most of it too. It leaves an unset variable's placeholder in, so only those are named that BID alone reads.
+        let general = [environment::COMMON, environment::PROXIES, environment::DESKTOP].concat();
+        for name in Variables::names(config).chain([environment::TASK_ID]).filter(|name| !general.contains(name)) {
+            entry["env"][name] = environment::placeholder(name).into();
+        }
+    }
     let format = match host.kind {
         AgentKind::Codex => Format::Toml,
         AgentKind::Claude => Format::Json,

@@ -1,8 +1,10 @@
 //! The spool: HTTP and JSON over a Unix socket, for the Runner's own user only.
 
 mod audit;
+mod grants;
 mod reading;
 mod routes;
+mod states;
 mod wire;
 
 use std::fs::{self, Permissions};

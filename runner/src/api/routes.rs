@@ -30,6 +30,8 @@ pub fn router(runner: Arc<Runner>) -> Router {
     };
     super::reading()
         .merge(super::audit::routes())
+        .merge(super::grants::routes())
+        .merge(super::states::routes())
         .route("/v1/runner", get(async |State(runner): Shared| Json(describe(&runner))))
         .route("/v1/runner/stop", post(stop))
         .route("/v1/records/clean", post(clean))

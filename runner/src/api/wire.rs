@@ -8,12 +8,12 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_LENGTH;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use bid_core::api::ErrorBody;
+use bid_core::api::{CALLER, ErrorBody};
 use bid_core::{Code, Error, limits};
 use serde::de::DeserializeOwned;
 
-use crate::Runner;
 use crate::tasks::Handle;
+use crate::{Runner, grants};
 
 pub struct Refusal(Error);
 
@@ -27,7 +27,8 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let status = match self.0.code {
             Code::Unauthorized => StatusCode::UNAUTHORIZED,
-            Code::UnknownTask | Code::UnknownRoute => StatusCode::NOT_FOUND,
+            Code::GrantExceeded => StatusCode::FORBIDDEN,
+            Code::UnknownTask | Code::UnknownRoute | Code::UnknownState => StatusCode::NOT_FOUND,
             Code::KeyConflict | Code::WrongState | Code::Conflict | Code::StaleInput => StatusCode::CONFLICT,
             Code::SnapshotMissing => StatusCode::GONE,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
@@ -83,6 +84,24 @@ impl FromRequestParts<Arc<Runner>> for Named {
     async fn from_request_parts(parts: &mut Parts, runner: &Arc<Runner>) -> Result<Self, Refusal> {
         let parameters = RawPathParams::from_request_parts(parts, runner).await.map_err(malformed)?;
         let id = parameters.iter().last().map_or("", |(_, id)| id);
-        Ok(Self(runner.find(id.parse()?)?))
+        let handle = runner.find(id.parse()?)?;
+        if !parts.method.is_safe()
+            && let Caller(Some(caller)) = Caller::from_request_parts(parts, runner).await?
+        {
+            grants::require_reach(&caller, &handle)?;
+        }
+        Ok(Self(handle))
+    }
+}
+
+/// The task on whose behalf the request is made.
+pub struct Caller(pub Option<Arc<Handle>>);
+
+impl FromRequestParts<Arc<Runner>> for Caller {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, runner: &Arc<Runner>) -> Result<Self, Refusal> {
+        let id = parts.headers.get(CALLER).map(|id| id.to_str().unwrap_or_default().parse()).transpose()?;
+        Ok(Self(runner.caller(id)?))
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use bid_core::api::{Instruction, Submission};
-use bid_core::config::Config;
-use bid_core::task::{Event, Resumption, State, Task};
+use bid_core::config::{Config, Permission};
+use bid_core::task::{Answer, Event, QuestionKind, Resumption, Spec, State, Task};
 use bid_core::{Code, Error, Result, limits};
 use jiff::Timestamp;
 
-use super::{submit, wrong_state};
+use super::{team, wrong_state};
 use crate::tasks::Handle;
 use crate::{Runner, driver};
 
@@ -37,7 +37,15 @@ pub(super) fn proceed(
             Event::Resumed(Resumption::Reassign(_)) if spec.flow().is_some() => {
                 return refuse("is a flow, and has no executor");
             }
-            Event::Resumed(Resumption::Reassign(team)) => spec.team.clone_from(team),
+            Event::Resumed(Resumption::Reassign(team)) => {
+                spec.team.clone_from(team);
+                spec.grant.limits().require_for(&spec)?;
+            }
+            Event::Responded { answer: Answer::Approved, .. }
+                if task.question().is_some_and(|asked| asked.kind == QuestionKind::Permission) =>
+            {
+                spec.grant.limits().require_for(&Spec { permission: Permission::Full, ..spec.clone() })?;
+            }
             Event::Resumed(Resumption::Retry) if spec.flow().is_some_and(|flow| task.effects.is_spent(flow)) => {
                 return refuse("was not approved, and that is final");
             }
@@ -100,7 +108,7 @@ pub fn reassign(runner: &Arc<Runner>, handle: &Arc<Handle>, instruction: &Instru
     let missing = || Error::new(Code::InvalidRequest, "no executor is named", "Give one with --executor.");
     let executor = Some(instruction.executor.clone().ok_or_else(missing)?);
     let submission = Submission { executor, env: instruction.env.clone(), ..Submission::default() };
-    let team = submit::team(&Config::load(&runner.home.config)?, &submission, None)?;
+    let team = team::team(&Config::load(&runner.home.config)?, &submission, None)?;
     proceed(runner, handle, instruction, |task| match task.state {
         State::Running => Err(wrong_state(task, "reassign", "Close it first: two executors never work on one task.")),
         State::Completed => Err(wrong_state(task, "reassign", "Continue it with `task handoff`.")),

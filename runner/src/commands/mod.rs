@@ -6,6 +6,7 @@ pub mod lifecycle;
 pub mod logs;
 pub mod removal;
 pub mod submit;
+mod team;
 pub mod workspace;
 
 use bid_core::task::Task;

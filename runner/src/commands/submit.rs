@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bid_core::api::Submission;
-use bid_core::config::{Config, Executor, environment, project_checks};
-use bid_core::task::{Previous, Role, Roles, Spec, State, StepState, Task, Team, validate_steps};
+use bid_core::config::{Config, environment, project_checks};
+use bid_core::task::{Previous, Spec, State, StepState, Task, validate_steps};
 use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, limits, text};
 
+use super::team::team;
 use super::{effects, wrong_state};
 use crate::tasks::Handle;
 use crate::{Runner, blocking, driver, lock};
@@ -52,6 +53,7 @@ fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle
             None => runner.journal.unused_code()?.first(),
         };
         let spec = freeze(runner, &config, id, submission, previous.as_ref(), fingerprint)?;
+        runner.require_granted(&spec)?;
         if spec.checklist
             && let Some(earlier) = runner.journal.newest_in(&spec.dir)?
         {
@@ -110,7 +112,7 @@ fn has_agent_settings(submission: &Submission) -> bool {
         || submission.r#loop
         || submission.isolate
         || submission.checklist
-        || checks.len() + steps.len() > 0
+        || checks.len() + steps.len() + submission.panel.len() > 0
 }
 
 /// The request without the submitter's surroundings, and without unset fields, so that a later release that
@@ -197,7 +199,9 @@ fn freeze(
     let isolate = submission.isolate || earlier.is_some_and(|spec| spec.copy.is_some());
     let team = team(config, submission, earlier.map(|spec| &spec.team))?;
     let effects = effects::declare(config, submission, &team, id, &dir)?;
+    effects.iter().try_for_each(|declared| runner.require_states(&declared.definition))?;
     let flow = effects.as_ref().filter(|declared| declared.is_flow());
+    let grant = runner.grant_for(id, config, submission, earlier)?;
     Ok(Spec {
         title: submission.title.clone().or(flow.map(|flow| flow.definition.title())),
         prompt: text::without_bom(&submission.prompt).to_owned(),
@@ -218,7 +222,8 @@ fn freeze(
         key: submission.key.clone(),
         fingerprint,
         after: submission.after.map(|task| runner.journal.resolve(task)).transpose()?,
-        parent: submission.parent,
+        parent: grant.tasks().filter(|above| *above != id).last(),
+        grant,
         held: submission.hold,
         checklist: submission.checklist,
         dispatcher: submission.dispatcher.clone(),
@@ -226,32 +231,6 @@ fn freeze(
         input_files: attachments(&submission.input_files)?,
         previous: previous.map(recollect),
     })
-}
-
-/// An `earlier` team is kept, with its settings read afresh, unless an executor is named.
-pub fn team(config: &Config, submission: &Submission, earlier: Option<&Team>) -> Result<Team> {
-    if submission.flow {
-        return Ok(Team::Solo(Box::new(Executor::flow())));
-    }
-    let earlier = earlier.filter(|_| submission.executor.is_none());
-    let inherited = |role| earlier.map(|team| &team.executor(role).name);
-    let executor = |name: &String| config.executor(name, &submission.env);
-    let usual = submission.executor.as_ref().unwrap_or(&config.default_executor);
-    let cast = |named: &Option<String>, role| executor(named.as_ref().or(inherited(role)).unwrap_or(usual));
-    let worker = cast(&submission.worker, Role::Worker)?;
-    let named_roles = [&submission.manager, &submission.worker, &submission.reviewer, &submission.escalate]
-        .iter()
-        .any(|name| name.is_some());
-    if worker.agent().is_some() && !submission.r#loop && !named_roles && !matches!(earlier, Some(Team::Loop(_))) {
-        return Ok(Team::Solo(Box::new(worker)));
-    }
-    let earlier_escalation = inherited(Role::Escalation).filter(|name| Some(*name) != inherited(Role::Worker));
-    Ok(Team::Loop(Box::new(Roles {
-        manager: cast(&submission.manager, Role::Manager)?,
-        reviewer: cast(&submission.reviewer, Role::Reviewer)?,
-        escalation: submission.escalate.as_ref().or(earlier_escalation).map(executor).transpose()?,
-        worker,
-    })))
 }
 
 fn project_folder(runner: &Runner, path: Option<&Path>) -> Result<PathBuf> {

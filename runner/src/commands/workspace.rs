@@ -8,7 +8,7 @@ use bid_core::config::Config;
 use bid_core::task::{Event, Resumption, State, Task};
 use bid_core::{Code, Error, Result};
 
-use super::{lifecycle, submit};
+use super::{lifecycle, team};
 use crate::tasks::Handle;
 use crate::{Runner, blocking};
 
@@ -32,7 +32,7 @@ pub fn resume(runner: &Arc<Runner>, handle: &Arc<Handle>, instruction: &Instruct
         _ if is_finished => Ok(()),
         _ => {
             let submission = Submission { env: instruction.env.clone(), ..Submission::default() };
-            let team = submit::team(&Config::load(&runner.home.config)?, &submission, Some(&task.spec.team))?;
+            let team = team::team(&Config::load(&runner.home.config)?, &submission, Some(&task.spec.team))?;
             lifecycle::proceed(runner, handle, instruction, |now| match now.revision == task.revision {
                 true => Ok(Event::Resumed(Resumption::Reassign(Box::new(team)))),
                 false => Err(super::wrong_state(now, "resume", "It changed just now. Try again.")),

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use bid_core::flow::{Act, Declared, EffectEvent, Phase};
+use bid_core::api::EmitRequest;
+use bid_core::flow::{Act, Declared, EffectEvent, Ending, Phase, Witness, Work};
 use bid_core::task::{Action, Event, State, Task, decide};
 use bid_core::{Result, create_private_dir};
 use futures_util::StreamExt;
@@ -23,8 +24,11 @@ impl Driver {
     pub(super) async fn tend(&self, is_done: impl Fn(&Task, Timestamp) -> bool) -> Step {
         let Some(declared) = self.spec.effects.as_deref() else { return std::future::pending().await };
         let (mut changes, mut carrying, mut carried) = (self.handle.changes(), FuturesUnordered::new(), HashSet::new());
+        let mut states = self.runner.states.changed.subscribe();
+        let has_conditions = declared.definition.steps.iter().any(|step| step.condition.is_some());
         loop {
             changes.mark_unchanged();
+            states.mark_unchanged();
             let mut now = Timestamp::now();
             self.insist(|task, at| {
                 now = at;
@@ -32,7 +36,7 @@ impl Driver {
             })
             .await;
             let (is_done, deadline) = self.handle.read(|task| {
-                let is_busy = |act: &Act| matches!(act.phase, Phase::Claimed { .. }) || act.delegates();
+                let is_busy = |act: &Act| matches!(act.phase, Phase::Claimed { .. }) || act.delegates() || act.emits();
                 for (position, act) in
                     task.effects.open().filter(|(position, act)| is_busy(act) && carried.insert(*position))
                 {
@@ -51,16 +55,22 @@ impl Driver {
                     carried.remove(&position);
                 }
                 _ = changes.changed() => {}
+                _ = states.changed(), if has_conditions => {}
                 () = sleep_until(deadline.unwrap_or(Timestamp::MAX)) => {}
             }
         }
     }
 
     fn moves(&self, task: &Task, declared: &Declared, now: Timestamp) -> Result<Vec<Event>> {
-        if task.closing {
+        if task.closing || task.spec.grant.limits().has_expired(now) {
             return Ok(Vec::new());
         }
-        let moves = task.effects.advance(declared, now, task.state == State::Running);
+        let moves = task.effects.advance(
+            declared,
+            now,
+            task.state == State::Running,
+            &self.runner.sightings(&declared.definition)?,
+        );
         for event in &moves {
             // Made before the claim, so that a claim without its folder is known to have lost it.
             if let EffectEvent::Claimed { run, .. } = event {
@@ -71,12 +81,18 @@ impl Driver {
     }
 
     async fn carry(&self, declared: &Declared, position: usize, act: Act) -> Step {
-        match act.phase {
-            Phase::Claimed { run, reconciles } => Ok(vec![
-                EffectEvent::Ended { act: position, ending: self.do_deed(declared, &act, run, reconciles).await? }
-                    .into(),
-            ]),
-            _ => self.delegate(declared, position, &act).await,
-        }
+        let ending = match (act.phase, &act.work) {
+            (Phase::Claimed { run, reconciles }, _) => self.do_deed(declared, &act, run, reconciles).await?,
+            (_, Work::Emit(emission)) => {
+                let request = EmitRequest { event: emission.event.clone(), key: Some(act.key) };
+                let emitted = self.runner.emit(&emission.state, request, Some(self.handle.id))?;
+                Ending::done(
+                    Witness::State,
+                    serde_json::json!({"applied": emitted.applied, "values": emitted.values}).to_string(),
+                )
+            }
+            _ => return self.delegate(declared, position, &act).await,
+        };
+        Ok(vec![EffectEvent::Ended { act: position, ending }.into()])
     }
 }

@@ -9,23 +9,23 @@ mod runs;
 mod stop;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bid_core::api::Wait;
 use bid_core::breakdown::{LoopEvent, ModelRequest, Observation};
 use bid_core::config::{Executor, Variables};
-use bid_core::task::{Action, Event, Outcome, Reason, Spec, State, Task, decide};
+use bid_core::task::{Action, Event, Outcome, Reason, Role, Spec, State, Task, decide};
 use bid_core::{Code, Error, TaskId, TaskRef};
 use jiff::Timestamp;
 
 pub(crate) use files::open;
 
-use crate::Runner;
 use crate::models::Caller;
 use crate::queue::{Need, Ticket};
 use crate::servers::InUse;
 use crate::tasks::Handle;
+use crate::{Runner, grants, lock};
 
 /// What an action gives: events to record, or the reason that the task must stop.
 type Step = Result<Vec<Event>, Halt>;
@@ -61,7 +61,7 @@ struct Driver {
     spec: Spec,
     ticket: Option<Ticket>,
     /// A running task keeps its model loaded between calls.
-    servers: Vec<InUse>,
+    servers: Mutex<Vec<InUse>>,
 }
 
 /// Sets the task moving. If it already has a driver, this one waits its turn and finds nothing to do.
@@ -92,14 +92,32 @@ fn spawn(runner: &Arc<Runner>, handle: Arc<Handle>, ticket: Option<Ticket>) {
     tokio::spawn(async move {
         let _turn = handle.turn.lock().await;
         let spec = handle.read(|task| task.spec.clone());
-        let mut driver = Driver { runner: runner.clone(), handle: handle.clone(), spec, ticket, servers: Vec::new() };
+        let mut driver =
+            Driver { runner: runner.clone(), handle: handle.clone(), spec, ticket, servers: Mutex::default() };
         tokio::select! {
             biased;
             // The ticket is kept, so that nothing else starts in this folder on the way out.
             () = runner.stopped() => std::mem::forget(driver.ticket.take()),
+            () = expire(&runner, &handle) => {}
             () = driver.drive() => {}
         }
     });
+}
+
+/// Never returns. It is polled before the driver, so a task whose grant has expired takes no further step.
+async fn expire(runner: &Runner, handle: &Handle) {
+    if let Some(time) = handle.read(|task| task.spec.grant.limits().expires) {
+        sleep_until(time).await;
+        let mut changes = handle.changes();
+        // The user may set the task going again before this driver has come to rest.
+        loop {
+            match runner.record_at(handle, |task, now| Ok(grants::expiry(task, now))) {
+                Ok(()) => drop(changes.changed().await),
+                Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+            }
+        }
+    }
+    std::future::pending().await
 }
 
 impl Driver {
@@ -160,13 +178,14 @@ impl Driver {
     }
 
     /// A model call changes nothing, so it needs no claim: one that a crash interrupts is simply made again.
-    async fn ask(&mut self, request: &ModelRequest) -> Step {
-        let executor = self.spec.team.executor(request.role);
-        let caller =
-            Caller { executor, key: self.secrets(executor)?.1, env: &self.spec.env, servers: &mut self.servers };
+    async fn ask(&self, request: &ModelRequest) -> Step {
+        self.require_budget()?;
+        let executor = &self.executor(request.role);
+        let secrets = &self.kept_secrets(&executor.secrets)?;
+        let caller = Caller { runner: &self.runner, executor, secrets, env: &self.spec.env, servers: &self.servers };
         tokio::select! {
             () = self.handle.until(|task| task.closing) => Ok(Vec::new()),
-            reply = caller.call(&self.runner, request) => Ok(vec![Event::Loop(LoopEvent::Answered(reply?))]),
+            reply = caller.call(request) => Ok(vec![Event::Loop(LoopEvent::Answered(reply?))]),
         }
     }
 
@@ -247,9 +266,19 @@ impl Driver {
         self.handle.set_waiting(None);
     }
 
+    /// A call or a run is let through while any budget is left, so the last one can overshoot.
+    fn require_budget(&self) -> Result<(), Halt> {
+        let stop = |words| Outcome::failed(Reason::BudgetExhausted, format!("It can go no further, as {words}."));
+        self.runner.exhaustion(&self.spec.grant)?.map_or(Ok(()), |words| Err(stop(words).into()))
+    }
+
+    fn executor(&self, role: Role) -> Executor {
+        self.handle.read(|task| task.executor(role).clone())
+    }
+
     fn release(&mut self) {
         self.ticket = None;
-        self.servers.clear();
+        lock(&self.servers).clear();
     }
 
     /// Whatever went wrong, a folder that has gone is the real cause.

@@ -32,7 +32,8 @@ impl Driver {
     pub(super) fn claim_run(&self, program: Program) -> Step {
         let mut git = None;
         if let Program::Agent(launch) = &program {
-            self.secrets(self.spec.team.executor(launch.role))?;
+            self.require_budget()?;
+            self.secrets(&self.executor(launch.role))?;
         } else {
             match (self.runner.confinement(self.spec.settings.sandbox.allow_host_run), &program) {
                 (Err(error), Program::Command { .. }) => return refused(format!("RUN is refused: {error}.")),
@@ -63,12 +64,14 @@ impl Driver {
             true => RunResult::new(Exit::Stopped),
             false => RunResult::new(Exit::NotStarted("its supervisor failed; see runner.log".into())),
         });
-        if let Some(launch) = run.program.agent()
-            && let Some(agent) = self.spec.team.executor(launch.role).agent()
-            && let Some(session) = &result.session
-            && let Some(total) = self.setting(agent).session_usage(session).await
-        {
-            result.usage = total.since(&launch.resume.as_ref().map(|earlier| earlier.used).unwrap_or_default());
+        if let Some(launch) = run.program.agent() {
+            let executor = self.executor(launch.role);
+            if let Some((agent, session)) = executor.agent().zip(result.session.as_ref())
+                && let Some(total) = self.setting(agent).session_usage(session).await
+            {
+                result.usage = total.since(&launch.resume.as_ref().map(|earlier| earlier.used).unwrap_or_default());
+            }
+            result.usage = executor.priced(result.usage);
         }
         result.git_changed =
             run.git.is_some_and(|before| before != blocking(|| sandbox::git_fingerprint(self.spec.workdir())));
@@ -138,8 +141,10 @@ impl Driver {
     }
 
     fn agent_order(&self, launch: &AgentLaunch, lease: &Lease) -> Result<Order, Halt> {
-        let executor = self.spec.team.executor(launch.role);
+        let executor = &self.executor(launch.role);
         let agent = executor.agent().ok_or_else(|| Error::internal("an agent's run was meant for a model"))?;
+        let left = self.runner.dollars_left(&self.spec.grant)?.map_or(f64::MAX, |left| left.max(0.01));
+        let agent = &Agent { budget_usd: agent.budget_usd.map(|usd| usd.min(left)), ..agent.clone() };
         let (mut setting, (secrets, key)) = (self.setting(agent), self.secrets(executor)?);
         setting.env.0.extend(secrets.0.into_iter().chain(executor.api_key_env.clone().zip(key)));
         setting.env.set("BID_ROLE", launch.role.to_string());

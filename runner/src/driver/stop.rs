@@ -13,6 +13,11 @@ use crate::blocking;
 
 impl Driver {
     pub(super) async fn stop(&self, outcome: Outcome) -> Vec<Event> {
+        if outcome.state == State::Closed
+            && let Err(error) = self.runner.close_descendants(self.handle.id).await
+        {
+            tracing::warn!(task = %self.handle.id, %error, "could not close the tasks that it dispatched");
+        }
         let (state, sessions) = self.handle.read(|task| (task.state, task.sessions.clone()));
         // Only a task that holds its folder may look at it, and failing to must not keep it from stopping.
         let snapshot = (state == State::Running).then(|| self.snapshot().ok()).flatten();

@@ -63,13 +63,9 @@ fn lineage(task: &Task) -> String {
         format!("Continues {}, which {} left {}", previous.id, previous.executor, previous.state)
     });
     let after = spec.after.map(|id| format!("Ran after {id}"));
-    bullets(
-        &[continues]
-            .into_iter()
-            .chain(after)
-            .chain(spec.parent.map(|id| format!("Dispatched by {id}")))
-            .collect::<Vec<_>>(),
-    )
+    let dispatcher = spec.parent.map(|id| format!("Dispatched by {id}"));
+    let grant = spec.grant.links().iter().filter(|_| spec.grant.is_issued()).map(ToString::to_string);
+    bullets(&Vec::from_iter([continues].into_iter().chain(after).chain(dispatcher).chain(grant)))
 }
 
 fn steps(view: &TaskView) -> String {

@@ -1,0 +1,95 @@
+//! An entry is a small, salted record that names its event's kind and the digest of its content. The content
+//! is a blob, written in the same transaction. Deleting a task drops its blobs and leaves its entries whole.
+
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{DELETED, Journal, tree};
+use crate::task::Event;
+use crate::{Digest, Error, Result};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry<E = Event> {
+    /// Counts from 1 within its subject: a task, or a shared state.
+    pub number: u32,
+    pub at: Timestamp,
+    pub event: E,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Body {
+    task: String,
+    number: u32,
+    at: Timestamp,
+    kind: String,
+    content: Option<Digest>,
+    salt: String,
+}
+
+/// An entry as it is stored.
+pub(super) struct Row {
+    number: u32,
+    body: Vec<u8>,
+    content: Option<(Digest, Vec<u8>)>,
+}
+
+impl Row {
+    pub fn of<E: Serialize>(subject: &str, entry: &Entry<E>, kind: &str) -> Result<Self> {
+        let content = serde_json::to_vec(&entry.event).map_err(Error::internal)?;
+        Self::new(subject, entry.number, entry.at, kind, Some((Digest::of(&content), content)))
+    }
+
+    pub fn tombstone(subject: &str, number: u32) -> Result<Self> {
+        Self::new(subject, number, Timestamp::now(), DELETED, None)
+    }
+
+    fn new(subject: &str, number: u32, at: Timestamp, kind: &str, content: Option<(Digest, Vec<u8>)>) -> Result<Self> {
+        let (salt, digest) = (uuid::Uuid::new_v4().simple().to_string(), content.as_ref().map(|(digest, _)| *digest));
+        let body = Body { task: subject.into(), number, at, kind: kind.into(), content: digest, salt };
+        Ok(Self { number, body: serde_json::to_vec(&body).map_err(Error::internal)?, content })
+    }
+
+    pub fn insert(&self, db: &Connection, subject: &str) -> rusqlite::Result<()> {
+        tree::insert(db, subject, self.number, &self.body)?;
+        if let Some((digest, bytes)) = &self.content {
+            db.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)")?
+                .execute(params![subject, digest.0, bytes])?;
+        }
+        Ok(())
+    }
+}
+
+impl<E: DeserializeOwned> Entry<E> {
+    /// From its exact bytes and its content's, if they are those of entry `number` of `subject`.
+    pub(crate) fn read(subject: &str, number: u32, body: &[u8], content: Option<&[u8]>) -> Result<Self, String> {
+        let faulty = |cause: &dyn std::fmt::Display| format!("entry {number} of {subject} {cause}");
+        let body: Body = serde_json::from_slice(body).map_err(|_| faulty(&"is unreadable"))?;
+        let is_named = |bytes: &&[u8]| {
+            (body.task.as_str(), body.number, body.content) == (subject, number, Some(Digest::of(bytes)))
+        };
+        let content = content.filter(is_named).ok_or_else(|| faulty(&"is missing or altered"))?;
+        let event = serde_json::from_slice(content).map_err(|error| faulty(&format!("is unreadable: {error}")))?;
+        Ok(Self { number, at: body.at, event })
+    }
+}
+
+impl Journal {
+    /// Up to `limit` entries after number `after`, each checked against its digest.
+    pub(super) fn read<E: DeserializeOwned>(&self, subject: &str, after: u32, limit: u32) -> Result<Vec<Entry<E>>> {
+        let rows: Vec<(Vec<u8>, Option<Vec<u8>>)> = self.0.with(|db| {
+            db.prepare_cached(
+                "SELECT body, bytes FROM entries LEFT JOIN blobs
+                 ON blobs.task = entries.task AND digest = unhex(CAST(body AS TEXT) ->> 'content')
+                 WHERE entries.task = ? AND number > ? ORDER BY number LIMIT ?",
+            )?
+            .query_map(params![subject, after, limit], |row| Ok((row.get(0)?, row.get(1)?)))?
+            .collect()
+        })?;
+        let read = |(number, (body, content)): (u32, (Vec<u8>, Option<Vec<u8>>))| {
+            Entry::read(subject, number, &body, content.as_deref()).map_err(|fault| self.0.damaged(fault))
+        };
+        (after + 1..).zip(rows).map(read).collect()
+    }
+}

@@ -1,0 +1,49 @@
+//! Shared states. Their entries are leaves of the same tree as tasks'.
+
+use rusqlite::{OptionalExtension, params};
+
+use super::{Entry, Journal, Row};
+use crate::shared::StateEvent;
+use crate::{Digest, Result};
+
+fn subject(name: &str) -> String {
+    format!("state:{name}")
+}
+
+impl Journal {
+    pub fn states(&self) -> Result<Vec<String>> {
+        let sql = "SELECT substr(task, 7) FROM entries WHERE task GLOB 'state:*' AND number = 1 ORDER BY task";
+        self.0.with(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())
+    }
+
+    /// The number of its last entry, or 0 if there is no such state.
+    pub fn state_revision(&self, name: &str) -> Result<u32> {
+        let sql = "SELECT coalesce(max(number), 0) FROM entries WHERE task = ?";
+        self.0.with(|db| db.query_row(sql, [subject(name)], |row| row.get(0)))
+    }
+
+    pub fn state_entries(&self, name: &str, after: u32, limit: u32) -> Result<Vec<Entry<StateEvent>>> {
+        self.read(&subject(name), after, limit)
+    }
+
+    /// The number of the entry that has this key.
+    pub fn emission(&self, name: &str, key: &str) -> Result<Option<u32>> {
+        let sql = "SELECT number FROM emissions WHERE state = ? AND key = ?";
+        self.0.with(|db| db.query_row(sql, params![name, Digest::of(key).0], |row| row.get(0)).optional())
+    }
+
+    pub fn append_to_state(&self, name: &str, entry: &Entry<StateEvent>) -> Result<()> {
+        let row = Row::of(&subject(name), entry, (&entry.event).into())?;
+        self.0.with(|db| {
+            let change = db.transaction()?;
+            row.insert(&change, &subject(name))?;
+            if let StateEvent::Emitted { key: Some(key), .. } = &entry.event {
+                change.execute(
+                    "INSERT INTO emissions VALUES (?, ?, ?)",
+                    params![name, Digest::of(key).0, entry.number],
+                )?;
+            }
+            change.commit()
+        })
+    }
+}

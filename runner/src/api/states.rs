@@ -1,0 +1,47 @@
+//! The routes for shared states.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use bid_core::Result;
+use bid_core::api::{EmitRequest, Emitted, NewState, SharedView};
+use bid_core::grant::exceeded;
+
+use super::routes::{Reply, Shared};
+use super::wire::{Body, Caller};
+use crate::{Runner, blocking};
+
+pub fn routes() -> Router<Arc<Runner>> {
+    Router::new()
+        .route("/v1/states", get(list).post(create))
+        .route("/v1/states/{name}", get(show))
+        .route("/v1/states/{name}/emit", post(emit))
+}
+
+async fn list(State(runner): Shared) -> Reply<Vec<SharedView>> {
+    Ok(Json(blocking(|| runner.journal.states()?.iter().map(|name| runner.show_state(name)).collect::<Result<_>>())?))
+}
+
+async fn create(State(runner): Shared, Body(new): Body<NewState>) -> Reply<SharedView> {
+    Ok(Json(runner.create_state(new)?))
+}
+
+async fn show(State(runner): Shared, Path(name): Path<String>) -> Reply<SharedView> {
+    Ok(Json(blocking(|| runner.show_state(&name))?))
+}
+
+async fn emit(
+    State(runner): Shared,
+    Path(name): Path<String>,
+    Caller(caller): Caller,
+    Body(request): Body<EmitRequest>,
+) -> Reply<Emitted> {
+    let effect = format!("{name}.{}", request.event);
+    if caller.as_ref().is_some_and(|caller| caller.read(|task| !task.spec.grant.limits().allows_effect(&effect, None)))
+    {
+        return Err(exceeded(format!("the grant does not allow the effect {effect}")).into());
+    }
+    Ok(Json(runner.emit(&name, request, caller.map(|caller| caller.id))?))
+}

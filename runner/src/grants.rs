@@ -1,0 +1,175 @@
+//! Issuing grants, and holding tasks to them.
+
+use std::sync::Arc;
+
+use bid_core::api::{GrantRequest, GrantView, Submission};
+use bid_core::config::{Config, Permission, Variables};
+use bid_core::grant::{Chain, Grant, Limits, Link, Party, Spent, exceeded};
+use bid_core::task::{Event, Outcome, Reason, Spec, State, Task};
+use bid_core::{Code, IoContext, Result, TaskId, limits};
+use jiff::Timestamp;
+
+use crate::tasks::Handle;
+use crate::{Runner, blocking, driver, lock};
+
+fn user(env: &Variables) -> &str {
+    env.get("USER").unwrap_or("the user")
+}
+
+impl Runner {
+    /// `None` for a task of some other home's, or one that has been deleted.
+    pub fn caller(&self, id: Option<TaskId>) -> Result<Option<Arc<Handle>>> {
+        match id.map(|id| self.find(id.into())).transpose() {
+            Err(error) if error.code == Code::UnknownTask => Ok(None),
+            found => found,
+        }
+    }
+
+    pub fn issue(
+        &self,
+        GrantRequest { holder, from, mut limits, env }: GrantRequest,
+        caller: Option<&Handle>,
+    ) -> Result<Grant> {
+        limits::require_at_most("the holder's name", holder.len(), limits::KEY_BYTES)?;
+        for folder in limits.folders.iter_mut().flatten() {
+            *folder = folder.canonicalize().at("find", &folder)?;
+        }
+        let config = Config::load(&self.home.config)?;
+        limits.executors.iter().flatten().try_for_each(|name| config.kind_of(name).map(drop))?;
+        let chain = match self.authority(from.as_ref(), caller)? {
+            Some(chain) => chain.narrowed(Party::Name(holder), limits)?,
+            None => {
+                let (permission, effects, depth) =
+                    (Some(Permission::Safe), Some(Default::default()), Some(config.max_depth));
+                Chain::root(
+                    user(&env),
+                    Party::Name(holder),
+                    limits.or(&Limits { permission, effects, depth, ..Limits::default() }),
+                )
+            }
+        };
+        self.require_in_force(&chain)?;
+        self.notarize(|notary| chain.sign(&notary.key))
+    }
+
+    pub fn describe_grant(&self, grant: &Grant) -> Result<GrantView> {
+        let chain = self.notarize(|notary| grant.open(&notary.key.public))?;
+        let spent = self.spending(&chain)?.last().map(|(_, spent)| *spent);
+        Ok(GrantView { lapse: self.require_in_force(&chain).err().map(|error| error.message), spent, chain })
+    }
+
+    /// A task cannot get out from under its own grant by showing another.
+    fn authority(&self, shown: Option<&Grant>, caller: Option<&Handle>) -> Result<Option<Chain>> {
+        let own = caller.map(|caller| caller.read(|task| task.spec.grant.clone()));
+        let shown = shown.map(|grant| self.notarize(|notary| grant.open(&notary.key.public))).transpose()?;
+        match (shown, own) {
+            (Some(shown), Some(own)) if !shown.links().starts_with(own.links()) => {
+                Err(exceeded(format!("{} can pass on only grants that it made from its own", own.holder())))
+            }
+            (shown, own) => Ok(shown.or(own)),
+        }
+    }
+
+    /// The grant of a new task. An iteration goes on under what the `earlier` one was given.
+    pub fn grant_for(
+        &self,
+        id: TaskId,
+        config: &Config,
+        submission: &Submission,
+        earlier: Option<&Spec>,
+    ) -> Result<Chain> {
+        let given = self.authority(submission.grant.as_ref(), self.caller(submission.parent)?.as_deref())?;
+        let Some(chain) = given.or_else(|| earlier?.grant.above()) else {
+            let limits = Limits { depth: Some(config.max_depth), ..Limits::default() };
+            return Ok(Chain::root(user(&submission.env), Party::Task(id), limits));
+        };
+        self.require_in_force(&chain)?;
+        // The user may continue a child whose parent is closed. The parent's own processes may not.
+        for above in chain.tasks().filter(|_| submission.parent.is_some() || submission.grant.is_some()) {
+            if self
+                .caller(Some(above))?
+                .is_some_and(|above| above.read(|task| task.closing || task.state == State::Closed))
+            {
+                return Err(exceeded(format!("{above} has been closed, and its grant with it")));
+            }
+        }
+        chain.narrowed(Party::Task(id), Limits::default())
+    }
+
+    pub fn require_granted(&self, spec: &Spec) -> Result<()> {
+        let is_lent = |parent: Arc<Handle>| {
+            parent.read(|task| {
+                spec.dir.starts_with(task.spec.workdir()) && (task.spec.managed || task.spec.copy.is_some())
+            })
+        };
+        if !(spec.managed
+            || spec.grant.limits().allows_folder(&spec.dir)
+            || self.caller(spec.parent)?.is_some_and(is_lent))
+        {
+            return Err(exceeded(format!("the grant does not allow the folder {}", spec.dir.display())));
+        }
+        spec.grant.limits().require_for(spec)
+    }
+
+    fn require_in_force(&self, chain: &Chain) -> Result<()> {
+        if chain.limits().has_expired(Timestamp::now()) {
+            return Err(exceeded("the grant has expired"));
+        }
+        self.exhaustion(chain)?.map_or(Ok(()), |words| Err(exceeded(words)))
+    }
+
+    fn spending<'a>(&self, chain: &'a Chain) -> Result<Vec<(&'a Link, Spent)>> {
+        chain.budgets().map(|link| Ok((link, blocking(|| self.journal.spent(link.digest()))?))).collect()
+    }
+
+    pub fn exhaustion(&self, chain: &Chain) -> Result<Option<String>> {
+        Ok(self.spending(chain)?.into_iter().find_map(|(link, spent)| link.limits.exhaustion(spent)))
+    }
+
+    pub fn dollars_left(&self, chain: &Chain) -> Result<Option<f64>> {
+        let left = |(link, spent): (&Link, Spent)| Some(link.limits.cost_usd? - spent.cost_usd);
+        Ok(self.spending(chain)?.into_iter().filter_map(left).reduce(f64::min))
+    }
+
+    /// Returns once every task that `id` dispatched, at any depth, has ended.
+    pub async fn close_descendants(self: &Arc<Self>, id: TaskId) -> Result<()> {
+        let outcome = Outcome::new(
+            State::Closed,
+            Some(Reason::ParentClosed),
+            format!("Closed with {id}. Its work so far is kept."),
+        );
+        // A submission that has been let through is on disk once this lock is free.
+        let below = blocking(|| {
+            let _admission = lock(&self.admission);
+            self.journal.unsettled_below(id)
+        })?;
+        let below = below.into_iter().map(|id| self.task(id)).collect::<Result<Vec<_>>>()?;
+        // Newest first, so that none that was queued starts in a folder just given up.
+        for handle in &below {
+            self.record(handle, |task| Ok(revocation(task, outcome.clone())))?;
+            driver::wake(self, handle);
+        }
+        for handle in &below {
+            handle.until(|task| !task.closing).await;
+        }
+        Ok(())
+    }
+}
+
+/// A task that was given a grant may act only on itself and the tasks below it.
+pub fn require_reach(caller: &Handle, target: &Handle) -> Result<()> {
+    let is_below = target.read(|task| task.spec.grant.tasks().any(|above| above == caller.id));
+    if !is_below && caller.read(|task| task.spec.grant.is_issued()) {
+        return Err(exceeded(format!("{} was not dispatched under the grant of {}", target.id, caller.id)));
+    }
+    Ok(())
+}
+
+pub fn revocation(task: &Task, outcome: Outcome) -> Vec<Event> {
+    Vec::from_iter((!task.state.is_final() && !task.closing).then_some(Event::Revoked { outcome }))
+}
+
+pub fn expiry(task: &Task, now: Timestamp) -> Vec<Event> {
+    let outcome = Outcome::failed(Reason::GrantExpired, "Its grant expired. Its work so far is kept.");
+    if task.spec.grant.limits().has_expired(now) { revocation(task, outcome) } else { Vec::new() }
+}

@@ -1,0 +1,164 @@
+//! Shared states: creating them, emitting their events, and reading them for flows.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use bid_core::api::{EmitRequest, Emitted, NewState, SharedView};
+use bid_core::flow::{Definition, Sighting, Work};
+use bid_core::journal::Entry;
+use bid_core::shared::{Registry, StateEvent, Values, is_name};
+use bid_core::{Code, Error, Result, TaskId, limits};
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use crate::{Runner, blocking, crash, lock};
+
+const RECENT: u32 = 20;
+
+#[derive(Default)]
+pub struct States {
+    /// Held from reading a state until its next entry is on disk.
+    writing: Mutex<()>,
+    pub changed: watch::Sender<()>,
+}
+
+struct Current {
+    source: String,
+    registry: Registry,
+    revision: u32,
+    values: Values,
+}
+
+impl Runner {
+    /// Repeating it with the same registry changes nothing.
+    pub fn create_state(&self, NewState { name, registry: source }: NewState) -> Result<SharedView> {
+        if !is_name(&name) {
+            let hint = "Use up to 64 letters, digits, dashes and underscores.";
+            return Err(Error::new(Code::InvalidRequest, format!("{name:?} cannot name a state"), hint));
+        }
+        blocking(|| {
+            let registry = Registry::parse(&source, "the registry")?;
+            let findings = registry.check()?;
+            if !findings.ok {
+                return Err(Error::new(
+                    Code::InvalidRegistry,
+                    findings.to_string(),
+                    "docs/state.md shows ways to make events commute.",
+                ));
+            }
+            let _writing = lock(&self.states.writing);
+            if self.journal.state_revision(&name)? == 0 {
+                self.append_to_state(&name, 1, StateEvent::Created { values: registry.start()?, registry: source })?;
+            } else if !self.current(&name)?.source.lines().eq(source.lines()) {
+                let hint = "A registry cannot be changed. Create it under a new name.";
+                return Err(Error::new(
+                    Code::Conflict,
+                    format!("the state {name} exists, with another registry"),
+                    hint,
+                ));
+            }
+            self.show_state(&name)
+        })
+    }
+
+    pub fn emit(&self, name: &str, EmitRequest { event, key }: EmitRequest, by: Option<TaskId>) -> Result<Emitted> {
+        limits::require_at_most("the key", key.as_ref().map_or(0, String::len), limits::KEY_BYTES)?;
+        if key.as_deref() == Some("") {
+            return Err(Error::new(
+                Code::InvalidRequest,
+                "the key is empty",
+                "Give the key some text, or leave it out.",
+            ));
+        }
+        blocking(|| {
+            let _writing = lock(&self.states.writing);
+            let current = self.current(name)?;
+            if let Some(number) = key.as_ref().map(|key| self.journal.emission(name, key)).transpose()?.flatten() {
+                return match self.state_entry(name, number)? {
+                    StateEvent::Emitted { event: earlier, applied, values, .. } if earlier == event => {
+                        Ok(Emitted { repeated: true, applied, values })
+                    }
+                    _ => Err(Error::new(
+                        Code::KeyConflict,
+                        format!("that key belongs to another event of {name}"),
+                        "Use a new key.",
+                    )),
+                };
+            }
+            let (applied, values) = current.registry.apply(&event, &current.values)?;
+            self.append_to_state(
+                name,
+                current.revision + 1,
+                StateEvent::Emitted { event, key, by, applied, values: values.clone() },
+            )?;
+            Ok(Emitted { repeated: false, applied, values })
+        })
+    }
+
+    pub fn show_state(&self, name: &str) -> Result<SharedView> {
+        let Current { registry, revision, values, .. } = self.current(name)?;
+        let after = revision.saturating_sub(RECENT).max(1);
+        let recent = self.journal.state_entries(name, after, revision - after)?;
+        Ok(SharedView { name: name.into(), values, events: registry.event_names(), revision, recent })
+    }
+
+    /// Refuses a flow that names a state, an event or a variable that is not there.
+    pub fn require_states(&self, definition: &Definition) -> Result<()> {
+        for step in &definition.steps {
+            for work in [&step.work].into_iter().chain(&step.undo) {
+                if let Work::Emit(emission) = work {
+                    let current = self.current(&emission.state)?;
+                    current.registry.apply(&emission.event, &current.values)?;
+                }
+            }
+            if let Some(condition) = &step.condition {
+                let current = self.current(&condition.state)?;
+                condition.validate(&current.registry, &current.values).map_err(|problem| {
+                    let hint = format!("`bidctl state show {}` lists its variables.", condition.state);
+                    Error::new(Code::InvalidFlow, format!("`{}`: {problem}", step.name), hint)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Of each step that has a condition.
+    pub fn sightings(&self, definition: &Definition) -> Result<BTreeMap<usize, Sighting>> {
+        let conditions = definition
+            .steps
+            .iter()
+            .enumerate()
+            .filter_map(|(position, step)| Some((position, step.condition.as_ref()?)));
+        conditions
+            .map(|(position, condition)| {
+                let Current { registry, revision, values, .. } = self.current(&condition.state)?;
+                Ok((position, condition.sight(&registry, revision, &values)))
+            })
+            .collect()
+    }
+
+    fn current(&self, name: &str) -> Result<Current> {
+        let StateEvent::Created { registry: source, .. } = self.state_entry(name, 1)? else {
+            return Err(Error::internal(format!("the journal has no registry for {name}")));
+        };
+        let revision = self.journal.state_revision(name)?;
+        let values = self.state_entry(name, revision)?.values().clone();
+        Ok(Current { registry: Registry::parse(&source, name)?, source, revision, values })
+    }
+
+    fn state_entry(&self, name: &str, number: u32) -> Result<StateEvent> {
+        let hint = "`bidctl state show` lists them, and `bidctl state create` makes one.";
+        let entry = self.journal.state_entries(name, number - 1, 1)?.pop();
+        entry
+            .map(|entry| entry.event)
+            .ok_or_else(|| Error::new(Code::UnknownState, format!("there is no state {name:?}"), hint))
+    }
+
+    fn append_to_state(&self, name: &str, number: u32, event: StateEvent) -> Result<()> {
+        crash::point();
+        self.journal.append_to_state(name, &Entry { number, at: Timestamp::now(), event })?;
+        crash::point();
+        self.states.changed.send_replace(());
+        Ok(())
+    }
+}

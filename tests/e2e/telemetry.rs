@@ -1,0 +1,49 @@
+//! Spans over OTLP.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+
+use crate::support::model::Role::Worker;
+use crate::support::model::{start, write};
+use crate::support::{Json, eventually, http};
+
+#[test]
+fn a_flow_and_its_task_are_one_trace_with_no_text_in_it() {
+    let ((mut user, model), spans) = (start(), Arc::<Mutex<Vec<Value>>>::default());
+    let collected = spans.clone();
+    let collector = http::serve(move |exchange| {
+        let resource = &exchange.body["resourceSpans"][0];
+        assert_eq!((&*exchange.path, &*exchange.headers["team"]), ("/v1/traces", "a"));
+        assert!(resource["resource"].to_string().contains(r#"{"stringValue":"bid"}"#), "{resource}");
+        collected.lock().unwrap().extend(resource["scopeSpans"][0]["spans"].as_array().unwrap().clone());
+        exchange.json(200, &serde_json::json!({}));
+    });
+    user.set("OTEL_EXPORTER_OTLP_ENDPOINT", collector);
+    user.set("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json");
+    user.set("OTEL_EXPORTER_OTLP_HEADERS", "team=a");
+    model.script(Worker, [write("a.txt", "private\n")]);
+    let flow = "step = [{ name = 'make', agent.prompt = 'Create a.txt, a private matter' }, { name = 'ship', run = ['false'] }]";
+    user.ends(&user.flow(flow), "failed");
+    eventually(|| spans.lock().unwrap().len() >= 8);
+
+    let spans = spans.lock().unwrap();
+    let parent = |span: &Value| {
+        spans.iter().find(|other| other["spanId"] == span["parentSpanId"]).map_or("", |parent| parent["name"].text())
+    };
+    let mut tree = Vec::from_iter(spans.iter().map(|span| format!("{} > {}", parent(span), span["name"].text())));
+    tree.sort();
+    let expected = [
+        " > task",
+        "reviewer > chat smollm3-3b",
+        "task > effect make",
+        "task > effect ship",
+        "task > reviewer",
+        "task > task",
+        "task > worker",
+        "worker > chat smollm3-3b",
+    ];
+    assert_eq!(tree, expected);
+    assert!(spans.iter().all(|span| span["traceId"] == spans[0]["traceId"] && !span.to_string().contains("private")));
+    assert_eq!(spans.iter().filter(|span| span["status"]["code"] == 2).count(), 2);
+}
