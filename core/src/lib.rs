@@ -9,6 +9,8 @@ mod error;
 mod expression;
 mod files;
 pub mod flow;
+#[cfg(test)]
+mod fuzz;
 pub mod grant;
 mod home;
 mod id;

@@ -10,7 +10,7 @@ use bid_core::{Code, IoContext, Result, TaskId, limits};
 use jiff::Timestamp;
 
 use crate::tasks::Handle;
-use crate::{Runner, blocking, driver, lock};
+use crate::{Runner, blocking, driver};
 
 fn user(env: &Variables) -> &str {
     env.get("USER").unwrap_or("the user")
@@ -138,11 +138,7 @@ impl Runner {
             Some(Reason::ParentClosed),
             format!("Closed with {id}. Its work so far is kept."),
         );
-        // A submission that has been let through is on disk once this lock is free.
-        let below = blocking(|| {
-            let _admission = lock(&self.admission);
-            self.journal.unsettled_below(id)
-        })?;
+        let below = blocking(|| self.admission.alone(|| self.journal.unsettled_below(id)))?;
         let below = below.into_iter().map(|id| self.task(id)).collect::<Result<Vec<_>>>()?;
         // Newest first, so that none that was queued starts in a folder just given up.
         for handle in &below {

@@ -1,5 +1,6 @@
 //! The daemon. It performs the actions that `bid_core` decides on, and journals what happened.
 
+mod admission;
 mod api;
 mod checklist;
 mod commands;
@@ -47,8 +48,7 @@ struct Runner {
     servers: servers::Servers,
     traffic: models::Traffic,
     states: states::States,
-    /// Held while ids are given out or taken away.
-    admission: Mutex<()>,
+    admission: admission::Admission,
     sandbox: OnceLock<Strength>,
     /// The snapshot store's size after its last collection.
     collected_bytes: AtomicU64,

@@ -78,7 +78,10 @@ impl Queue {
         let mut lines = lock(&self.0);
         let (place, ticket) = self.issue(&mut lines, need);
         lines.waiting.push_back(place);
-        lines.advance();
+        // Nothing has changed for those ahead of it, unless it starts and lends to them.
+        if lines.may_run(lines.waiting.len() - 1) {
+            lines.advance();
+        }
         ticket
     }
 

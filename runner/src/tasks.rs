@@ -98,13 +98,14 @@ impl Runner {
     pub fn create(&self, id: TaskId, spec: Spec) -> Result<Arc<Handle>> {
         let task = Task::new(id, spec.clone(), Timestamp::now());
         let entry = Entry { number: 1, at: task.created, event: Event::Submitted(Box::new(spec)) };
-        self.append(id, &[entry], &task.listing(&[]))?;
-        self.write_brief(&task);
+        let handle = Tasks::admit(&mut lock(&self.tasks.loaded), task);
+        // Under its lock, so that a request that finds it this early waits for its brief.
+        handle.read(|task| self.append(id, &[entry], task.listing(&[])).map(|()| self.write_brief(task)))?;
         self.note_change();
-        self.task(id)
+        Ok(handle)
     }
 
-    fn append(&self, id: TaskId, entries: &[Entry], listing: &Listing) -> Result<()> {
+    fn append(&self, id: TaskId, entries: &[Entry], listing: Listing) -> Result<()> {
         crash::point();
         self.journal.append(id, entries, listing).inspect(|()| crash::point())
     }
@@ -134,7 +135,7 @@ impl Runner {
             let listing = task.listing(&events);
             let entries: Vec<_> =
                 (task.revision + 1..).zip(events).map(|(number, event)| Entry { number, at, event }).collect();
-            self.append(handle.id, &entries, &listing)?;
+            self.append(handle.id, &entries, listing)?;
             entries.into_iter().for_each(|entry| task.apply(entry));
             if task.state.is_final() {
                 lock(&self.tasks.secrets).remove(&handle.id);

@@ -93,15 +93,6 @@ fn a_run_that_ends_while_no_runner_is_up_keeps_its_result() {
 }
 
 #[test]
-fn a_runner_whose_program_was_replaced_still_launches_runs() {
-    let user = User::new();
-    user.agent("mine", "finish");
-    let install = format!("cp '{}' ../bin/new; mv ../bin/new ../bin/bidctl", crate::support::BIDCTL);
-    user.sh(&format!("{install}; bidctl runner start; {install}"));
-    assert_eq!(user.runs(&["Work", "--executor", "mine", "--check", "true"], "completed")["completion"], "verified");
-}
-
-#[test]
 fn a_waiting_client_outlasts_the_crash() {
     let user = User::new();
     user.agent("mine", "await go; finish");

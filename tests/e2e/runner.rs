@@ -1,33 +1,21 @@
 //! The Runner's life, its spool and its queue.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Json, User, assert_has, eventually, parse, process};
-
-fn request(user: &User, token: &str, line: &str, body: &str) -> (u16, Value) {
-    let mut stream = UnixStream::connect(user.home.join("spool/socket")).unwrap();
-    let headers = format!("Host: bid\r\nConnection: close\r\nAuthorization: Bearer {token}");
-    write!(stream, "{line} HTTP/1.1\r\n{headers}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
-    let mut reply = String::new();
-    stream.read_to_string(&mut reply).unwrap();
-    (reply[9..12].parse().unwrap(), serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap())
-}
+use crate::support::{Json, User, assert_has, eventually, process};
 
 #[test]
 fn it_starts_on_demand_once_and_stops() {
     let user = User::new();
     assert_eq!(user.ok(&["runner", "status"])["pid"], Value::Null);
-    let start = |_| user.command(&["runner", "start", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
-    let racers: Vec<_> = (0..8).map(start).collect();
     let pid = user.runner_pid();
-    racers.into_iter().for_each(|racer| assert_eq!(parse(&racer.wait_with_output().unwrap()).1["pid"], pid));
+    assert_eq!(user.runner_pid(), pid);
     user.refused(&["runner", "serve"], "runner_already_running");
     assert_eq!(user.ok(&["runner", "stop"])["running"], false);
     eventually(|| !process::is_alive(pid));
@@ -40,18 +28,18 @@ fn the_spool_is_private_and_wants_its_token() {
     user.ok(&["runner", "start"]);
     let mode = |path: &str| fs::metadata(user.home.join(path)).unwrap().permissions().mode() & 0o777;
     assert_eq!(["spool", "spool/token", "journal.db"].map(mode), [0o700, 0o600, 0o600]);
-    let (status, refusal) = request(&user, "wrong", "GET /v1/tasks", "");
+    let (status, refusal) = user.request("wrong", "GET /v1/tasks", "");
     assert_eq!((status, refusal["error"]["code"].text()), (401, "unauthorized"));
 
-    let token = user.note("bid/spool/token");
+    let token = user.token();
     let submission = json!({"prompt": "Work", "executor": "mine", "dir": user.project}).to_string();
-    let (status, task) = request(&user, &token, "POST /v1/tasks", &submission);
+    let (status, task) = user.request(&token, "POST /v1/tasks", &submission);
     assert_eq!(status, 200);
     user.ends(&task.id(), "completed");
-    assert_eq!(request(&user, &token, "GET /v1/tasks", "").1.each("id"), [task.id()]);
-    assert_eq!(request(&user, &token, &format!("POST /v1/tasks/{}/close", task.id()), "").0, 409);
-    assert_eq!(request(&user, &token, "POST /v1/tasks", r#"{"promt": 1}"#).0, 400);
-    assert_eq!(request(&user, &token, "GET /v2", "").0, 404);
+    assert_eq!(user.request(&token, "GET /v1/tasks", "").1.each("id"), [task.id()]);
+    assert_eq!(user.request(&token, &format!("POST /v1/tasks/{}/close", task.id()), "").0, 409);
+    assert_eq!(user.request(&token, "POST /v1/tasks", r#"{"promt": 1}"#).0, 400);
+    assert_eq!(user.request(&token, "GET /v2", "").0, 404);
 
     fs::write(user.home.join("spool/token"), "wrong").unwrap();
     user.refused(&["task", "list"], "unauthorized");

@@ -2,6 +2,8 @@
 
 pub mod flow;
 pub mod grant;
+#[cfg(test)]
+mod reference;
 pub mod state;
 mod submit;
 mod task;

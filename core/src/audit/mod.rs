@@ -75,3 +75,29 @@ fn unproven(problem: impl std::fmt::Display) -> Error {
 fn require(holds: bool, problem: impl std::fmt::Display) -> Result<()> {
     if holds { Ok(()) } else { Err(unproven(problem)) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    macro_rules! released {
+        ($file:literal) => {
+            include_str!(concat!("../../../tests/fixtures/format-1/proofs/", $file))
+        };
+    }
+
+    #[test]
+    fn a_fuzzed_proof_proves_what_it_did_before_or_nothing() {
+        let key = released!("key").parse().unwrap();
+        let samples = [
+            released!("evidence"),
+            released!("inclusion"),
+            released!("consistency"),
+            released!("checkpoint"),
+            released!("grant"),
+        ];
+        let proven = |file: &str| verify(file, &key).map(|proven| serde_json::json!(proven));
+        let truths = samples.map(|file| proven(file).unwrap());
+        crate::fuzz::run(&samples, |file| proven(file).inspect(|found| assert!(truths.contains(found))).is_ok());
+    }
+}

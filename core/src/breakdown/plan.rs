@@ -114,4 +114,13 @@ mod tests {
         assert_eq!(read_checklist("- a\n  - b\n- c").unwrap(), ["a - b", "c"]);
         assert!(read_checklist("I would be glad to help.").is_err());
     }
+
+    #[test]
+    fn a_fuzzed_plan_has_no_blank_item() {
+        let samples = ["- [ ] T1: a.py: one\n  - more\n2) Fix `b.py`, c.py and d/e.py.", "**Step 1.** x", "a.py: one"];
+        crate::fuzz::run(&samples, |reply| {
+            assert!(file_list(reply).is_none_or(|files| files.iter().all(|file| reply.contains(file))));
+            read_checklist(reply).inspect(|items| assert!(items.iter().all(|item| !item.trim().is_empty()))).is_ok()
+        });
+    }
 }

@@ -317,14 +317,18 @@ mod tests {
     }
 
     #[test]
-    fn no_reply_makes_the_parser_panic() {
-        let pieces =
-            ["WRITE a", "REPLACE a", "```", "````x", "END WRITE", "END REPLACE", REPLACE_WITH, "", "é", "</think>"];
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..5000 {
-            let reply: Vec<_> = (0..random.u8(..8)).map(|_| random.choice(pieces).unwrap()).collect();
-            let commands = parse(&reply.join("\n"), Some("a")).unwrap_or_default().commands;
-            assert!(commands.iter().all(|command| command.path() == Some("a")));
-        }
+    fn fuzzed_commands_stay_inside_the_project() {
+        let samples = [
+            "<think>\nHm.\n</think>\n**WRITE: `a/b.py`**\n````py\nx = 1\n```\n````\nEND WRITE\nDone",
+            "FILES: a, b/c\nREPLACE a\n```\nx\n```\n---REPLACE_WITH---\n```\ny\n```\nEND REPLACE\nREAD .github/x:40",
+            "```\nWRITE a\n\nEND WRITE\nRUN ls 'x y'\nMAP src/\nFIND `a b`\nSEARCH how\n```",
+        ];
+        let is_inside = |path: &str| path.split('/').all(|part| !["", ".", "..", ".git"].contains(&part));
+        crate::fuzz::run(&samples, |reply| {
+            let Ok(Parsed { commands, files }) = parse(reply, Some("a")) else { return false };
+            assert!(commands.iter().filter_map(Command::path).chain(files.iter().map(String::as_str)).all(is_inside));
+            assert!(!commands.contains(&Command::Run { argv: Vec::new() }));
+            true
+        });
     }
 }

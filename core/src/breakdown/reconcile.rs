@@ -149,4 +149,18 @@ mod tests {
         faulty.iter().for_each(|reply| assert!(read(reply, &PLAN).is_err(), "{reply}"));
         assert!(read("# Done\nT2 T3\n# Project\nCONTINUE", &PLAN[..3]).is_err());
     }
+
+    #[test]
+    fn a_fuzzed_decision_is_consistent_with_the_plan() {
+        let samples = [
+            "# Done\nT2\n# Rework\nT3: wrong\n# Add\n- b: x\n# Project\nCONTINUE",
+            "Done: T1 T2 T3\nReplace remaining plan:\n1. none\nProject: COMPLETE",
+        ];
+        crate::fuzz::run(&samples, |reply| {
+            let Ok(Decision { ratify, send_back, complete, .. }) = read(reply, &PLAN) else { return false };
+            assert!([2, 3].starts_with(&ratify) && !complete);
+            assert!(send_back.is_none_or(|(id, _)| [2, 3].contains(&id) && !ratify.contains(&id)));
+            true
+        });
+    }
 }

@@ -138,4 +138,13 @@ mod tests {
             assert!(objection(reply).is_err(), "{reply}");
         }
     }
+
+    #[test]
+    fn no_fuzzed_reply_is_an_accept_without_the_word() {
+        crate::fuzz::run(&["**Verdict:** ACCEPT", "REWORK\nReason: it is wrong", "Fine. ACCEPT."], |reply| {
+            objection(reply)
+                .inspect(|reason| assert!(reason.is_some() || reply.to_lowercase().contains("accept")))
+                .is_ok()
+        });
+    }
 }

@@ -69,8 +69,17 @@ impl Database {
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(&mut self.connection.lock().unwrap_or_else(PoisonError::into_inner))
-            .map_err(|error| explain(&self.path, &error))
+        work(&mut self.connection.lock().unwrap_or_else(PoisonError::into_inner)).map_err(|error| self.explain(&error))
+    }
+
+    pub fn explain(&self, error: &rusqlite::Error) -> Error {
+        explain(&self.path, error)
+    }
+
+    /// A second connection, which does not wait for this one's syncs and sees only what they have finished.
+    pub fn reader(&self) -> Result<Self> {
+        let connection = Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+        Ok(Self { path: self.path.clone(), connection: Mutex::new(connection.map_err(|error| self.explain(&error))?) })
     }
 
     /// Gives freed pages back to the disk and empties the write-ahead log, which still holds deleted bytes.

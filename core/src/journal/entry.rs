@@ -78,7 +78,7 @@ impl<E: DeserializeOwned> Entry<E> {
 impl Journal {
     /// Up to `limit` entries after number `after`, each checked against its digest.
     pub(super) fn read<E: DeserializeOwned>(&self, subject: &str, after: u32, limit: u32) -> Result<Vec<Entry<E>>> {
-        let rows: Vec<(Vec<u8>, Option<Vec<u8>>)> = self.0.with(|db| {
+        let rows: Vec<(Vec<u8>, Option<Vec<u8>>)> = self.reader.with(|db| {
             db.prepare_cached(
                 "SELECT body, bytes FROM entries LEFT JOIN blobs
                  ON blobs.task = entries.task AND digest = unhex(CAST(body AS TEXT) ->> 'content')
@@ -88,7 +88,7 @@ impl Journal {
             .collect()
         })?;
         let read = |(number, (body, content)): (u32, (Vec<u8>, Option<Vec<u8>>))| {
-            Entry::read(subject, number, &body, content.as_deref()).map_err(|fault| self.0.damaged(fault))
+            Entry::read(subject, number, &body, content.as_deref()).map_err(|fault| self.reader.damaged(fault))
         };
         (after + 1..).zip(rows).map(read).collect()
     }

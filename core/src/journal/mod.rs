@@ -1,19 +1,22 @@
 //! Everything durable, and all SQL.
 
+mod commits;
 mod database;
 mod entry;
 mod objects;
 mod states;
 mod tree;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use rusqlite::{OptionalExtension, params};
+use rusqlite::params;
 
+use commits::Commits;
 use database::Database;
 pub use entry::Entry;
 use entry::Row;
-pub use objects::{Batch, Objects};
+pub use objects::{Batch, Objects, Scan};
 pub use tree::Leaf;
 
 use crate::grant::Spent;
@@ -54,29 +57,34 @@ pub struct Listing {
     pub charges: Vec<(Digest, Spent)>,
 }
 
-pub struct Journal(Database);
+pub struct Journal {
+    reader: Database,
+    writer: Commits,
+}
 
 impl Journal {
     pub fn open(path: &Path) -> Result<Self> {
-        Database::open(path, MIGRATIONS).map(Self)
+        let database = Database::open(path, MIGRATIONS)?;
+        Ok(Self { reader: database.reader()?, writer: Commits::to(database) })
     }
 
     /// Reads every entry against its digest, changing nothing, and returns how many there are.
     pub fn examine(path: &Path, snapshots: &Path) -> Result<usize> {
         Database::examine(snapshots, objects::MIGRATIONS.len())?;
-        let Some(journal) = Database::examine(path, FORMAT)?.map(Self) else { return Ok(0) };
+        let Some(reader) = Database::examine(path, FORMAT)? else { return Ok(0) };
+        // That second connection is read-only too, and is never used.
+        let journal = Self { writer: Commits::to(reader.reader()?), reader };
         journal.examine_tree()?;
         journal.states()?.iter().try_for_each(|name| journal.state_entries(name, 0, u32::MAX).map(drop))?;
         journal.list(None, None, u32::MAX)?.into_iter().map(|task| Ok(journal.entries(task, 0)?.len())).sum()
     }
 
     /// Returns once all of `entries` are on disk. After an error none of them is.
-    pub fn append(&self, task: TaskId, entries: &[Entry], listing: &Listing) -> Result<()> {
+    pub fn append(&self, task: TaskId, entries: &[Entry], listing: Listing) -> Result<()> {
         let id = task.to_string();
         let rows = entries.iter().map(|entry| Row::of(&id, entry, entry.event.kind())).collect::<Result<Vec<_>>>()?;
-        self.0.with(|db| {
-            let change = db.transaction()?;
-            rows.iter().try_for_each(|row| row.insert(&change, &id))?;
+        self.writer.commit(move |change| {
+            rows.iter().try_for_each(|row| row.insert(change, &id))?;
             let (state, key) = (listing.state.to_string(), listing.key.map(|key| key.0));
             let (workspace, parent) = (listing.workspace.as_deref().map(folder_key), listing.parent.map(|id| id.to_string()));
             change
@@ -92,7 +100,7 @@ impl Journal {
                     params![link.0, spent.tokens as f64, spent.cost_usd],
                 )?;
             }
-            change.commit()
+            Ok(())
         })
     }
 
@@ -103,7 +111,7 @@ impl Journal {
 
     pub fn spent(&self, link: Digest) -> Result<Spent> {
         let sql = "SELECT total(tokens), total(cost_usd) FROM budgets WHERE link = ?";
-        self.0.with(|db| {
+        self.reader.with(|db| {
             db.query_row(sql, [link.0], |row| Ok(Spent { tokens: row.get::<_, f64>(0)? as u64, cost_usd: row.get(1)? }))
         })
     }
@@ -134,13 +142,13 @@ impl Journal {
     }
 
     /// A code that no task has ever had.
-    pub fn unused_code(&self) -> Result<TaskCode> {
+    pub fn unused_code(&self, reserved: &HashSet<TaskCode>) -> Result<TaskCode> {
         let start = fastrand::u32(..TaskCode::COUNT);
-        for code in (start..start + TaskCode::COUNT).map(TaskCode::nth) {
-            let taken = self.0.with(|db| {
-                db.query_row("SELECT 1 FROM tasks WHERE code = ?", [code.to_string()], |_| Ok(())).optional()
-            })?;
-            if taken.is_none() {
+        for code in (start..start + TaskCode::COUNT).map(TaskCode::nth).filter(|code| !reserved.contains(code)) {
+            let taken = self
+                .reader
+                .with(|db| db.prepare_cached("SELECT 1 FROM tasks WHERE code = ?")?.exists([code.to_string()]))?;
+            if !taken {
                 return Ok(code);
             }
         }
@@ -168,34 +176,34 @@ impl Journal {
         let mut tombstones = Vec::new();
         for &task in tasks {
             let sql = "SELECT max(number) + 1 FROM entries WHERE task = ?";
-            let number = self.0.with(|db| db.query_row(sql, [task.to_string()], |row| row.get(0)))?;
+            let number = self.reader.with(|db| db.query_row(sql, [task.to_string()], |row| row.get(0)))?;
             tombstones.push((task, Row::tombstone(&task.to_string(), number)?));
         }
-        self.0.with(|db| {
-            let change = db.transaction()?;
+        self.writer.commit(move |change| {
             for (task, tombstone) in &tombstones {
-                tombstone.insert(&change, &task.to_string())?;
+                tombstone.insert(change, &task.to_string())?;
                 change.execute("DELETE FROM blobs WHERE task = ?", [task.to_string()])?;
                 change.execute(
                     "UPDATE tasks SET state = ?, unsettled = 0, key = NULL, workspace = NULL WHERE code = ? AND iteration = ?",
                     params![DELETED, task.code.to_string(), task.iteration],
                 )?;
             }
-            change.commit()
+            Ok(())
         })?;
-        self.0.compact()
+        self.compact()
     }
 
     /// Leaves everything in the one file, where a copy will find it.
     pub fn compact(&self) -> Result<()> {
-        self.0.compact()
+        // A read that is under way would keep the log from being emptied.
+        self.reader.with(|_| Ok(self.writer.database.compact()))?
     }
 
     fn ids(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<Vec<TaskId>> {
-        let rows: Vec<(String, u32)> = self.0.with(|db| {
+        let rows: Vec<(String, u32)> = self.reader.with(|db| {
             db.prepare_cached(sql)?.query_map(parameters, |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
         })?;
-        let id = |(code, iteration)| format!("{code}-{iteration}").parse().map_err(|error| self.0.damaged(error));
+        let id = |(code, iteration)| format!("{code}-{iteration}").parse().map_err(|error| self.reader.damaged(error));
         rows.into_iter().map(id).collect()
     }
 }

@@ -12,10 +12,18 @@ use crate::{Code, Digest, Error, Result};
 
 pub(super) const MIGRATIONS: &[&str] = &["
     CREATE TABLE objects (digest BLOB NOT NULL UNIQUE, bytes BLOB NOT NULL);
-    CREATE TABLE scans (folder BLOB NOT NULL UNIQUE, files BLOB NOT NULL);
+    CREATE TABLE scans (folder BLOB NOT NULL UNIQUE, fingerprint BLOB, tree BLOB NOT NULL, files BLOB NOT NULL);
 "];
 
 const BATCH_BYTES: usize = 8 << 20;
+
+/// What a snapshot noted about one folder, so that the next can skip what is unchanged.
+pub struct Scan {
+    pub folder: PathBuf,
+    pub fingerprint: Option<Digest>,
+    pub tree: Digest,
+    pub files: Vec<u8>,
+}
 
 pub struct Objects(Database);
 
@@ -48,6 +56,13 @@ impl Objects {
 
     pub fn size_of(&self, digest: Digest) -> Result<Option<u64>> {
         Ok(self.lookup::<u32>("SELECT length(bytes) FROM objects WHERE digest = ?", &digest.0)?.map(u64::from))
+    }
+
+    /// The tree that the last snapshot found in `folder`, if it still has the same fingerprint.
+    pub fn unchanged(&self, folder: &Path, fingerprint: Digest) -> Result<Option<Digest>> {
+        let sql = "SELECT tree FROM scans WHERE folder = ? AND fingerprint = ?";
+        let key = params![folder.as_os_str().as_bytes(), fingerprint.0];
+        self.0.with(|db| db.prepare_cached(sql)?.query_row(key, |row| row.get(0).map(Digest)).optional())
     }
 
     /// What the last snapshot of `folder` noted about its files.
@@ -91,7 +106,7 @@ impl Objects {
 pub struct Batch<'a> {
     store: &'a Objects,
     objects: Vec<(Digest, Vec<u8>)>,
-    scans: Vec<(PathBuf, Vec<u8>)>,
+    scans: Vec<Scan>,
     bytes: usize,
 }
 
@@ -108,8 +123,8 @@ impl Batch<'_> {
         Ok(digest)
     }
 
-    pub fn put_scan(&mut self, folder: PathBuf, files: Vec<u8>) {
-        self.scans.push((folder, files));
+    pub fn put_scan(&mut self, scan: Scan) {
+        self.scans.push(scan);
     }
 
     pub fn commit(&mut self) -> Result<()> {
@@ -121,9 +136,14 @@ impl Batch<'_> {
                     .prepare_cached("INSERT OR IGNORE INTO objects VALUES (?, ?)")?
                     .execute(params![digest.0, bytes])?;
             }
-            for (folder, files) in self.scans.drain(..) {
-                let mut insert = change.prepare_cached("INSERT OR REPLACE INTO scans VALUES (?, ?)")?;
-                insert.execute(params![folder.as_os_str().as_bytes(), files])?;
+            for Scan { folder, fingerprint, tree, files } in self.scans.drain(..) {
+                let mut insert = change.prepare_cached("INSERT OR REPLACE INTO scans VALUES (?, ?, ?, ?)")?;
+                insert.execute(params![
+                    folder.as_os_str().as_bytes(),
+                    fingerprint.map(|digest| digest.0),
+                    tree.0,
+                    files
+                ])?;
             }
             change.commit()
         })

@@ -13,13 +13,13 @@ fn subject(name: &str) -> String {
 impl Journal {
     pub fn states(&self) -> Result<Vec<String>> {
         let sql = "SELECT substr(task, 7) FROM entries WHERE task GLOB 'state:*' AND number = 1 ORDER BY task";
-        self.0.with(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())
+        self.reader.with(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())
     }
 
     /// The number of its last entry, or 0 if there is no such state.
     pub fn state_revision(&self, name: &str) -> Result<u32> {
         let sql = "SELECT coalesce(max(number), 0) FROM entries WHERE task = ?";
-        self.0.with(|db| db.query_row(sql, [subject(name)], |row| row.get(0)))
+        self.reader.with(|db| db.query_row(sql, [subject(name)], |row| row.get(0)))
     }
 
     pub fn state_entries(&self, name: &str, after: u32, limit: u32) -> Result<Vec<Entry<StateEvent>>> {
@@ -29,21 +29,19 @@ impl Journal {
     /// The number of the entry that has this key.
     pub fn emission(&self, name: &str, key: &str) -> Result<Option<u32>> {
         let sql = "SELECT number FROM emissions WHERE state = ? AND key = ?";
-        self.0.with(|db| db.query_row(sql, params![name, Digest::of(key).0], |row| row.get(0)).optional())
+        self.reader.with(|db| db.query_row(sql, params![name, Digest::of(key).0], |row| row.get(0)).optional())
     }
 
     pub fn append_to_state(&self, name: &str, entry: &Entry<StateEvent>) -> Result<()> {
-        let row = Row::of(&subject(name), entry, (&entry.event).into())?;
-        self.0.with(|db| {
-            let change = db.transaction()?;
-            row.insert(&change, &subject(name))?;
-            if let StateEvent::Emitted { key: Some(key), .. } = &entry.event {
-                change.execute(
-                    "INSERT INTO emissions VALUES (?, ?, ?)",
-                    params![name, Digest::of(key).0, entry.number],
-                )?;
+        let (name, number, row) =
+            (name.to_owned(), entry.number, Row::of(&subject(name), entry, (&entry.event).into())?);
+        let key = if let StateEvent::Emitted { key, .. } = &entry.event { key.as_ref().map(Digest::of) } else { None };
+        self.writer.commit(move |change| {
+            row.insert(change, &subject(&name))?;
+            if let Some(key) = key {
+                change.execute("INSERT INTO emissions VALUES (?, ?, ?)", params![name, key.0, number])?;
             }
-            change.commit()
+            Ok(())
         })
     }
 }

@@ -43,19 +43,19 @@ pub(super) fn insert(db: &Connection, subject: &str, number: u32, body: &[u8]) -
 impl Journal {
     pub fn size(&self) -> Result<u64> {
         let sql = "SELECT coalesce(max(position), 0) FROM entries";
-        self.0.with(|db| db.query_row(sql, [], |row| row.get(0))).map(i64::cast_unsigned)
+        self.reader.with(|db| db.query_row(sql, [], |row| row.get(0))).map(i64::cast_unsigned)
     }
 
     pub fn root(&self, size: u64) -> Result<Hash> {
-        self.0.with(|db| tlog_tiles::tree_hash(size, &Stored(db)).map_err(unreadable))
+        self.reader.with(|db| tlog_tiles::tree_hash(size, &Stored(db)).map_err(unreadable))
     }
 
     pub fn inclusion(&self, index: u64, size: u64) -> Result<Vec<Hash>> {
-        self.0.with(|db| tlog_tiles::prove_record(size, index, &Stored(db)).map_err(unreadable))
+        self.reader.with(|db| tlog_tiles::prove_record(size, index, &Stored(db)).map_err(unreadable))
     }
 
     pub fn consistency(&self, old_size: u64, size: u64) -> Result<Vec<Hash>> {
-        self.0.with(|db| tlog_tiles::prove_tree(size, old_size, &Stored(db)).map_err(unreadable))
+        self.reader.with(|db| tlog_tiles::prove_tree(size, old_size, &Stored(db)).map_err(unreadable))
     }
 
     /// Those of the task's entries that are among the first `size`.
@@ -63,7 +63,7 @@ impl Journal {
         let leaf = |row: &rusqlite::Row| {
             Ok(Leaf { index: row.get::<_, i64>(0)?.cast_unsigned(), body: row.get(1)?, content: row.get(2)? })
         };
-        self.0.with(|db| {
+        self.reader.with(|db| {
             db.prepare_cached(
                 "SELECT position - 1, CAST(body AS TEXT), CAST(bytes AS TEXT) FROM entries LEFT JOIN blobs
                  ON blobs.task = entries.task AND digest = unhex(CAST(body AS TEXT) ->> 'content')
@@ -76,7 +76,7 @@ impl Journal {
 
     /// Works the whole tree out again from the entries.
     pub(super) fn examine_tree(&self) -> Result<()> {
-        let altered = self.0.with(|db| {
+        let altered = self.reader.with(|db| {
             let mut select = db.prepare("SELECT body FROM entries ORDER BY position")?;
             for (index, body) in (0..).zip(select.query_map([], |row| row.get::<_, Vec<u8>>(0))?) {
                 let hashes = tlog_tiles::stored_hashes(index, &body?, &Stored(db)).map_err(unreadable)?;
@@ -87,7 +87,7 @@ impl Journal {
             }
             Ok(None)
         })?;
-        altered.map_or(Ok(()), |index| Err(self.0.damaged(format!("leaf {index} of its hash tree is altered"))))
+        altered.map_or(Ok(()), |index| Err(self.reader.damaged(format!("leaf {index} of its hash tree is altered"))))
     }
 }
 
@@ -103,7 +103,7 @@ mod tests {
         let fill = |db: &mut Connection| {
             (1..).zip(leaves).try_for_each(|(number, leaf)| insert(db, &task.to_string(), number, leaf))
         };
-        journal.0.with(fill).unwrap();
+        journal.writer.database.with(fill).unwrap();
         journal
     }
 

@@ -1,5 +1,6 @@
 //! Taking a snapshot. It only reads the project.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;
@@ -7,29 +8,23 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use serde::{Deserialize, Serialize};
+use jiff::Timestamp;
 
+use super::stamp::Stamp;
 use super::tree::{self, Member, Tree};
 use super::{Node, RelPath, Workspace, is_git};
-use crate::journal::Batch;
+use crate::journal::{Batch, Scan};
 use crate::{Digest, Error, IoContext, Result, text};
 
 const IGNORE_FILE: &str = ".gitignore";
 
-/// A file changed this recently could change again without its times moving, so it is always read.
-const SETTLE_SECONDS: i64 = 2;
+type Known = BTreeMap<RelPath, (Stamp, Node)>;
 
-/// The facts that let an unchanged file go unread.
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Stamp(u64, u64, u32, [i64; 4]);
-
-impl Stamp {
-    fn of(file: &Metadata) -> Self {
-        Self(file.ino(), file.len(), file.mode(), [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()])
-    }
+/// A folder's member, before any file is read.
+enum Found {
+    File(Metadata),
+    Folder(Member),
 }
-
-type Scan = BTreeMap<RelPath, (Stamp, Node)>;
 
 /// Where a folder's ignore rules come from.
 #[derive(Clone, Copy)]
@@ -42,7 +37,7 @@ struct Walk<'a> {
     workspace: &'a Workspace<'a>,
     batch: Batch<'a>,
     ignores: Vec<Gitignore>,
-    settled_before: i64,
+    began: Timestamp,
 }
 
 impl Workspace<'_> {
@@ -57,8 +52,8 @@ impl Workspace<'_> {
     }
 
     fn walk(&self, rules: Rules) -> Result<Digest> {
-        let settled_before = jiff::Timestamp::now().as_second() - SETTLE_SECONDS;
-        let mut walk = Walk { workspace: self, batch: self.objects.batch(), ignores: Vec::new(), settled_before };
+        let mut walk =
+            Walk { workspace: self, batch: self.objects.batch(), ignores: Vec::new(), began: Timestamp::now() };
         let digest = walk.folder(self.root, list(self.root).at("list", self.root)?, rules)?;
         walk.batch.commit().map(|()| digest)
     }
@@ -66,49 +61,96 @@ impl Workspace<'_> {
 
 impl Walk<'_> {
     fn folder(&mut self, folder: &Path, members: Vec<(RelPath, Metadata)>, rules: Rules) -> Result<Digest> {
-        let objects = self.workspace.objects;
         let base = match rules {
             Rules::Disk => None,
-            Rules::Base(digest) => Some(tree::load(objects, digest)?),
+            Rules::Base(digest) => Some(tree::load(self.workspace.objects, digest)?),
         };
         self.ignores.push(self.ignore_rules(folder, base.as_ref())?);
-        let last_scan = objects.scan(folder)?.unwrap_or_else(|| b"[]".to_vec());
-        let known: Vec<_> = serde_json::from_slice(&last_scan).map_err(Error::internal)?;
-        let (known, mut scan, mut tree) = (Scan::from_iter(known), Scan::new(), Tree::new());
+        let private = self.workspace.private.iter().filter(|path| path.parent() == Some(folder));
+        let (private, mut found) = (Vec::from_iter(private.filter_map(|path| path.file_name())), Vec::new());
         for (name, metadata) in members {
-            let path = folder.join(name.as_path());
-            let off_limits = is_git(name.as_path().as_os_str()) || self.workspace.private.contains(&path);
-            if off_limits || self.is_ignored(&path, metadata.is_dir()) {
+            let own = name.as_path().as_os_str();
+            if is_git(own) || private.contains(&own) || self.is_ignored(folder, name.as_path(), metadata.is_dir()) {
                 continue;
             }
+            if !metadata.is_dir() {
+                found.push((name, Found::File(metadata)));
+                continue;
+            }
+            let path = folder.join(own);
+            let member = match list(&path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    Member { node: Node::Unstored { size: 0, modified: (0, 0) }, tree: None }
+                }
+                members => {
+                    let below = |base: &Tree| Rules::Base(base.get(&name).and_then(|member| member.tree));
+                    let rules = base.as_ref().map_or(Rules::Disk, below);
+                    let tree = Some(self.folder(&path, members.at("list", &path)?, rules)?);
+                    Member { node: Node::Folder { mode: metadata.mode() & 0o7777 }, tree }
+                }
+            };
+            found.push((name, Found::Folder(member)));
+        }
+        self.ignores.pop();
+        let fingerprint = self.fingerprint(&found)?;
+        match self.workspace.objects.unchanged(folder, fingerprint)? {
+            Some(digest) => Ok(digest),
+            None => self.store(folder, found, fingerprint),
+        }
+    }
+
+    /// Of all that decides a folder's tree, as long as its files are settled.
+    fn fingerprint(&self, found: &[(RelPath, Found)]) -> Result<Digest> {
+        let mut bytes = self.workspace.max_file_bytes.to_le_bytes().to_vec();
+        for (name, member) in found {
+            bytes.extend(name.as_path().as_os_str().as_encoded_bytes());
+            bytes.extend([0, u8::from(matches!(member, Found::File(_)))]);
+            match member {
+                Found::File(metadata) => Stamp::of(metadata).bytes().for_each(|field| bytes.extend(field)),
+                Found::Folder(member) => serde_json::to_writer(&mut bytes, member).map_err(Error::internal)?,
+            }
+        }
+        Ok(Digest::of(bytes))
+    }
+
+    /// Reads the files that have changed since the last snapshot.
+    fn store(&mut self, folder: &Path, found: Vec<(RelPath, Found)>, fingerprint: Digest) -> Result<Digest> {
+        let last_scan = self.workspace.objects.scan(folder)?.unwrap_or_else(|| b"[]".to_vec());
+        let known: Vec<_> = serde_json::from_slice(&last_scan).map_err(Error::internal)?;
+        let (known, mut scan, mut tree, mut is_settled) = (Known::from_iter(known), Known::new(), Tree::new(), true);
+        for (name, member) in found {
+            let metadata = match member {
+                Found::File(metadata) => metadata,
+                Found::Folder(member) => {
+                    tree.insert(name, member);
+                    continue;
+                }
+            };
             let stamp = Stamp::of(&metadata);
             let node = match known.get(&name) {
                 Some((seen, node)) if *seen == stamp => Some(node.clone()),
-                _ => self.workspace.store(&path, &metadata, &mut self.batch)?,
+                _ => self.workspace.store(&folder.join(name.as_path()), &metadata, &mut self.batch)?,
             };
+            is_settled &= node.is_some() && stamp.is_settled(self.began);
             let Some(node) = node else { continue };
-            if node.digest().is_some() && metadata.mtime().max(metadata.ctime()) < self.settled_before {
+            if node.digest().is_some() && stamp.is_settled(self.began) {
                 scan.insert(name.clone(), (stamp, node.clone()));
             }
-            let member = match metadata.is_dir().then(|| list(&path)) {
-                None => Member { node, tree: None },
-                Some(Err(error)) if error.kind() == ErrorKind::NotFound => continue,
-                Some(Err(error)) if error.kind() == ErrorKind::PermissionDenied => {
-                    Member { node: Node::Unstored { size: 0, modified: (0, 0) }, tree: None }
-                }
-                Some(members) => {
-                    let below = |base: &Tree| Rules::Base(base.get(&name).and_then(|member| member.tree));
-                    let rules = base.as_ref().map_or(Rules::Disk, below);
-                    Member { node, tree: Some(self.folder(&path, members.at("list", &path)?, rules)?) }
-                }
-            };
-            tree.insert(name, member);
+            tree.insert(name, Member { node, tree: None });
         }
-        self.ignores.pop();
-        if scan != known {
-            self.batch.put_scan(folder.to_owned(), serde_json::to_vec(&Vec::from_iter(scan)).map_err(Error::internal)?);
+        let digest = tree::save(&mut self.batch, &tree)?;
+        // An empty folder is not worth a sync.
+        if scan != known || is_settled && !tree.is_empty() {
+            let files = serde_json::to_vec(&Vec::from_iter(scan)).map_err(Error::internal)?;
+            self.batch.put_scan(Scan {
+                folder: folder.into(),
+                fingerprint: is_settled.then_some(fingerprint),
+                tree: digest,
+                files,
+            });
         }
-        tree::save(&mut self.batch, &tree)
+        Ok(digest)
     }
 
     fn ignore_rules(&self, folder: &Path, base: Option<&Tree>) -> Result<Gitignore> {
@@ -131,11 +173,12 @@ impl Walk<'_> {
         rules.build().map_err(Error::internal)
     }
 
-    fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
-        let nearest =
-            self.ignores.iter().rev().map(|rules| rules.matched(path, is_folder)).find(|rule| !rule.is_none());
+    fn is_ignored(&self, folder: &Path, name: &Path, is_folder: bool) -> bool {
+        let (path, outwards) =
+            (LazyCell::new(|| folder.join(name)), self.ignores.iter().rev().filter(|rules| !rules.is_empty()));
+        let nearest = outwards.map(|rules| rules.matched(&*path, is_folder)).find(|rule| !rule.is_none());
         // The rules themselves are always kept: the next snapshot reads them from this one.
-        nearest.is_some_and(|rule| rule.is_ignore()) && !path.ends_with(IGNORE_FILE)
+        nearest.is_some_and(|rule| rule.is_ignore()) && name != Path::new(IGNORE_FILE)
     }
 }
 

@@ -12,6 +12,7 @@ mod copy;
 mod path;
 mod plan;
 mod render;
+mod stamp;
 #[cfg(test)]
 mod tests;
 mod tree;

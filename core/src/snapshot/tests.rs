@@ -226,3 +226,25 @@ fn collection_drops_the_oldest_and_spares_live_work_and_only_copies() {
     collect(&fixture.objects, &tasks, 350).unwrap();
     assert_eq!([new, old, live, only].map(|digest| fixture.objects.get(digest).is_ok()), [true, false, true, true]);
 }
+
+#[test]
+fn a_folder_that_was_skipped_as_unchanged_is_read_again_after_any_change() {
+    let edits: [fn(&Fixture); 5] = [
+        |project| project.write("deep/er/a", "2"),
+        |project| project.write("deep/.gitignore", "a"),
+        |project| fs::rename(project.root.join("deep/er/a"), project.root.join("deep/er/b")).unwrap(),
+        |project| fs::set_permissions(project.root.join("deep/er"), Permissions::from_mode(0o711)).unwrap(),
+        |project| fs::remove_file(project.root.join("deep/er/a")).unwrap(),
+    ];
+    let projects = edits.map(|_| Fixture::new(&[("deep/er/a", "1"), ("other/b", "1")]));
+    std::thread::sleep(std::time::Duration::from_millis(150));
+    for (project, edit) in projects.iter().zip(edits) {
+        let before = project.workspace().capture().unwrap();
+        assert_ne!(Workspace { max_file_bytes: 0, ..project.workspace() }.capture().unwrap(), before);
+        assert_eq!([0, 1].map(|_| project.workspace().capture().unwrap()), [before; 2]);
+        edit(project);
+        let (after, unseen) = (project.workspace().capture().unwrap(), Fixture::new(&[]));
+        assert_ne!(after, before);
+        assert_eq!(Workspace { root: &project.root, ..unseen.workspace() }.capture().unwrap(), after);
+    }
+}

@@ -232,4 +232,21 @@ mod tests {
         let unlocked = parse(&line(two_blocked), "4XMC-001".parse().unwrap(), &[1, 2], &[]);
         assert_eq!(unlocked.unwrap_err().0, CompletionMarkerPermissionStepInvalid);
     }
+
+    #[test]
+    fn a_fuzzed_marker_completes_only_its_own_task_with_every_step_done() {
+        let options = json!([{"label": "a", "description": "d"}, {"label": "b", "description": "d"}]);
+        let samples = [
+            format!("Hi\n{}\nBye", line(json!({}))),
+            asking(json!({"type": "choice", "reason": "why", "options": options})),
+            asking(json!({"type": "permission", "reason": "why", "requested_permission": "full"})),
+        ];
+        crate::fuzz::run(&samples.each_ref().map(String::as_str), |message| {
+            let Ok(Marker { declared, steps, summary }) = read(message) else { return false };
+            let done = steps.iter().filter(|step| step.state == StepState::Done).count();
+            assert!(message.contains("\"4XMC-001\"") && !summary.is_empty());
+            assert_eq!(declared == Declared::Completed, done == 2);
+            true
+        });
+    }
 }

@@ -9,7 +9,7 @@ use bid_core::task::Task;
 use bid_core::{Code, Error, Result, TaskCode, TaskId, TaskRef, remove_tree, text};
 
 use super::wrong_state;
-use crate::{Runner, blocking, lock};
+use crate::{Runner, blocking};
 
 impl Runner {
     /// Work in a private copy that `apply` does not carry: ignored files and commits.
@@ -42,8 +42,7 @@ impl Runner {
 
 /// Deletes a whole chain's records. Its entries stay, without their content, so its code is never reused.
 pub fn delete(runner: &Runner, code: TaskCode, instruction: &Instruction) -> Result<Removal> {
-    let tasks = blocking(|| {
-        let _admission = lock(&runner.admission);
+    let remove = || {
         let head = runner.journal.resolve(TaskRef { code, iteration: None })?;
         let chain: Vec<_> = (1..=head.iteration).map(|iteration| TaskId { code, iteration }).collect();
         let handles = chain.iter().map(|id| runner.task(*id)).collect::<Result<Vec<_>>>()?;
@@ -65,8 +64,9 @@ pub fn delete(runner: &Runner, code: TaskCode, instruction: &Instruction) -> Res
             runner.note_change();
             runner.collection_due.store(true, Ordering::Relaxed);
         }
-        Ok(chain)
-    })?;
+        Ok::<_, Error>(chain)
+    };
+    let tasks = blocking(|| runner.admission.alone(remove))?;
     runner.collect_if_due();
     Ok(Removal { tasks, dry_run: instruction.dry_run })
 }

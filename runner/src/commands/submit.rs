@@ -11,7 +11,7 @@ use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, limits, text};
 use super::team::team;
 use super::{effects, wrong_state};
 use crate::tasks::Handle;
-use crate::{Runner, blocking, driver, lock};
+use crate::{Runner, blocking, driver};
 
 pub fn submit(runner: &Arc<Runner>, submission: &Submission) -> Result<Arc<Handle>> {
     admit(runner, submission, None)
@@ -29,8 +29,7 @@ pub async fn handoff(runner: &Arc<Runner>, from: &Arc<Handle>, submission: &Subm
 
 fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle>>) -> Result<Arc<Handle>> {
     validate(submission)?;
-    blocking(|| {
-        let _admission = lock(&runner.admission);
+    let create = || {
         let fingerprint = fingerprint(submission, from.map(|from| from.id))?;
         if let Some(id) =
             submission.key.as_ref().map(|key| runner.journal.with_key(Digest::of(key))).transpose()?.flatten()
@@ -48,9 +47,13 @@ fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle
         }
         let config = Config::load(&runner.home.config)?;
         let previous = from.map(|from| from.read(Task::clone));
+        let reservation;
         let id = match &previous {
             Some(previous) => may_hand_off(runner, previous).map(|()| previous.id.next())?,
-            None => runner.journal.unused_code()?.first(),
+            None => {
+                reservation = runner.admission.reserve(&runner.journal)?;
+                reservation.code.first()
+            }
         };
         let spec = freeze(runner, &config, id, submission, previous.as_ref(), fingerprint)?;
         runner.require_granted(&spec)?;
@@ -67,7 +70,9 @@ fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle
         let handle = runner.create(id, spec)?;
         driver::begin(runner, handle.clone());
         Ok(handle)
-    })
+    };
+    let may_clash = submission.key.is_some() || submission.checklist || from.is_some();
+    blocking(|| if may_clash { runner.admission.alone(create) } else { runner.admission.alongside(create) })
 }
 
 fn validate(submission: &Submission) -> Result<()> {

@@ -47,6 +47,7 @@ impl Runner {
         );
         let append = || {
             let mut file = fs::File::options().create(true).append(true).open(&index)?;
+            file.lock()?;
             let heading = if file.metadata()?.len() == 0 { INDEX_HEADING } else { "" };
             file.write_all(format!("{heading}{row}").as_bytes())
         };

@@ -7,6 +7,7 @@ pub mod model;
 pub mod process;
 #[cfg(target_os = "linux")]
 pub mod providers;
+mod spool;
 #[cfg(target_os = "linux")]
 pub mod stage;
 pub mod tools;

@@ -113,6 +113,8 @@ export class Timeline {
           "you",
           `${label}: ${event.decision.approved ? "approved" : "denied"} by ${event.decision.approver}`,
         );
+      case "observed":
+        return this.row("bid", `${label}: its condition ${event.sighting.holds ? "holds" : "does not hold"}`);
       case "signalled":
         return this.row("you", `signal ${event.name}`, event.data);
     }
@@ -151,6 +153,12 @@ export class Timeline {
           reason === undefined ? "completed" : "failed",
         );
       }
+      case "voted":
+        return this.row(
+          "reviewer",
+          `${event.reviewer} voted ${event.objection ? "against" : "for"}`,
+          event.objection ?? "",
+        );
       case "replanned":
         return this.row("manager", `replaced T${event.item}`, event.with.join("\n"));
       case "reconciled": {

@@ -79,6 +79,7 @@ type LoopEvent =
   | { step: "planned"; by: string; items: { id: number; description: string }[] }
   | { step: "attempt_began"; item: number }
   | { step: "reviewed"; by: string; verdict: { rework?: { reason: string } } }
+  | { step: "voted"; reviewer: string; objection: string | null }
   | { step: "replanned"; item: number; with: string[] }
   | { step: "reconciled"; by: string; decision: { ratify: number[]; send_back: [number, string] | null } }
   | { step: "handed_up" | "sent_for_repair" | "reset" | "checklist_edited" };
@@ -88,6 +89,7 @@ type EffectEvent =
   | { effect: "claimed"; act: number; reconciles: boolean }
   | { effect: "ended"; act: number; ending: { verdict: string; by: string; detail: string; output: string } }
   | { effect: "decided"; act: number; decision: { approver: string; approved: boolean } }
+  | { effect: "observed"; act: number; sighting: { holds: boolean } }
   | { effect: "signalled"; name: string; data: string };
 
 type JournalEvent =

@@ -1,0 +1,211 @@
+#!/usr/bin/env python3
+"""Measures a release build beside AgentBC, pueue, git and DBOS, and prints a Markdown table. Linux only.
+
+It builds bidctl and installs the peers into .tools, and then runs with only a loopback network.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+
+import flows
+from lab import AgentBc, Bid, Lab, Pueue, disk_bytes, median_ms, megabytes, seconds, until
+
+HERE = Path(__file__).resolve().parent
+PROJECT = HERE.parents[1]
+PEERS = PROJECT / ".tools/peers"
+Rows = Iterator[tuple[str, str, str]]
+Tool = TypeVar("Tool", Bid, Pueue, AgentBc)
+
+
+class Bench:
+    def __init__(self, cleanup: ExitStack, peers: bool) -> None:
+        self.cleanup, self.peers = cleanup, peers
+
+    def folder(self) -> Path:
+        return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="bid-bench-")))
+
+    def open(self, tool: type[Tool], program: Path) -> Tool:
+        lab = tool(program, self.folder())
+        self.cleanup.callback(lab.stop)
+        return lab
+
+    def bid(self) -> Bid:
+        return self.open(Bid, PROJECT / "target/release/bidctl")
+
+
+def tasks(bench: Bench) -> Rows:
+    bid = bench.bid()
+    start, task = bid.start_ms(21), bid.submit()
+    bid.drain(22)
+    status = median_ms(lambda: bid.cli("task", "status", task), 201)
+    bare = median_ms(Lab(Path("/bin/true"), bench.folder()).cli, 201)
+    rate = bid.rate(1000)
+    beside = [f"a bare process {bare:.2f} ms ({status / bare:.1f} times)", "", ""]
+    if bench.peers:
+        pueue = bench.open(Pueue, PEERS / "pueue/bin/pueue")
+        beside[1:] = f"pueue {pueue.start_ms(11):.0f} ms", f"pueue {pueue.rate(1000):.1f}"
+        old = bench.open(AgentBc, PEERS / "agentbc/bin/agentbc")
+        old_start, old_task = old.start_ms(5), next(iter(old.states()))
+        old_status, old_rate = median_ms(lambda: old.cli("task", "status", old_task), 11), old.rate(20)
+        beside[0] += f"; AgentBC {old_status:.0f} ms ({old_status / status:.0f} times)"
+        beside[1] += f"; AgentBC {old_start:.0f} ms ({old_start / start:.0f} times)"
+        beside[2] += f"; AgentBC {old_rate:.2f}, on 20 ({rate / old_rate:.0f} times)"
+    yield "`task status`", f"{status:.2f} ms", beside[0]
+    yield "Submit to executor start", f"{start:.1f} ms", beside[1]
+    yield "1,000 no-op tasks in separate folders", f"{rate:.0f} a second", beside[2]
+
+
+def stored(bench: Bench) -> Rows:
+    small, large = bench.bid(), bench.bid()
+    for bid, count in ((small, 100), (large, 100_000)):
+        flows.rate(bid, count)
+    os.sync()
+    task = {bid: bid.submit() for bid in (small, large)}
+    costs: dict[str, Callable[[Bid], object]] = {
+        "status": lambda bid: bid.cli("task", "status", task[bid]),
+        "first page of the list": lambda bid: bid.cli("task", "list"),
+        "a proof": lambda bid: bid.cli("audit", "prove", task[bid]),
+        "submit": Bid.submit,
+        "Runner start": Bid.start,
+    }
+    for name, work in costs.items():
+        times: dict[Bid, list[float]] = {small: [], large: []}
+        for bid in [small, large] * 31:
+            bid.drain(0)
+            if name == "Runner start":
+                bid.stop()
+            times[bid].append(median_ms(lambda: work(bid), 1))  # noqa: B023 (it is called at once)
+        few, many = statistics.median(times[small]), statistics.median(times[large])
+        yield f"100,000 stored tasks: {name}", f"{many:.1f} ms", f"at 100, {few:.1f} ms ({many / few:.2f} times)"
+
+
+def moment(entry: dict[str, str]) -> float:
+    return datetime.fromisoformat(entry["at"]).timestamp()
+
+
+def snapshot(bench: Bench) -> Rows:
+    bid, git = bench.bid(), Lab(Path("/usr/bin/git"), bench.folder())
+    project = bid.folder()
+    for number in range(50_000):
+        file = project / f"part-{number // 2500}/group-{number // 50}/file-{number}.txt"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"line {number}\n" * 50)
+    time.sleep(3)
+    git.env |= {"GIT_DIR": str(git.root / "git"), "GIT_WORK_TREE": str(project)}
+    git.cli("init")
+    ours, theirs, sizes = [], [], []
+    for number in range(12):
+        file.write_text(f"change {number}\n")
+        task = json.loads(bid.cli("run", "Do nothing", "--executor=noop", "--json", "--dir", project))["id"]
+        submitted, started = bid.entries(task)[:2]
+        ours.append((moment(started) - moment(submitted)) * 1000)
+        theirs.append(seconds(lambda: (git.cli("add", "-A"), git.cli("write-tree"))) * 1000)
+        if number in (0, 11):
+            bid.stop()
+            sizes.append((bid.home / "snapshots.db").stat().st_size)
+            bid.start()
+    own, peer = statistics.median(ours[1:]), statistics.median(theirs[1:])
+    figure = f"{own:.0f} ms, and {(sizes[1] - sizes[0]) / 11_000:.0f} KB more stored"
+    yield "Snapshot of 50,000 files with one changed", figure, f"git {peer:.0f} ms ({own / peer:.2f} times)"
+
+
+def sleepers(bench: Bench) -> Rows:
+    bid, beside = bench.bid(), ""
+    rate = flows.rate(bid, 20_000)
+    if bench.peers:
+        dbos = Lab(PEERS / "dbos/bin/python", bench.folder())
+        theirs = float(dbos.cli(HERE / "dbos_flows.py", 5000, 5000))
+        beside = f"DBOS {theirs:.0f}, on 5,000 ({rate / theirs:.1f} times)"
+    figure = f"{rate:.0f} a second, {megabytes(bid.pid, 'VmHWM'):.0f} MB at most"
+    yield "20,000 flows with a 100 ms sleep", figure, beside
+    bid = bench.bid()
+    flows.submit(bid, 5000, "sleep = '1h'")
+    time.sleep(2)
+    yield "5,000 flows asleep at once", f"{megabytes(bid.pid, 'VmHWM'):.0f} MB at most", ""
+
+
+def idle(bench: Bench) -> Rows:
+    def switches() -> int:
+        lines = (line for file in threads.glob("*/status") for line in file.read_text().splitlines())
+        return sum(int(line.split()[1]) for line in lines if "ctxt_switches" in line)
+
+    bid = bench.bid()
+    bid.start_ms(3)
+    # By then its spare threads have ended.
+    time.sleep(12)
+    threads = Path(f"/proc/{bid.pid}/task")
+    before = switches()
+    time.sleep(10)
+    yield "Idle Runner", f"{megabytes(bid.pid):.1f} MB, woken {switches() - before} times in 10 s", ""
+
+
+def flood(bench: Bench) -> Rows:
+    bid = bench.bid()
+    bid.start_ms(1)
+    before, peak = megabytes(bid.pid), bid.root / "peak"
+    bid.executor("flood", f"yes {'x' * 99} | head -c 1000000000\necho\ngrep VmHWM /proc/$PPID/status >{peak}\n")
+    took = seconds(lambda: bid.cli("run", "Print", "--executor=flood", "--dir", bid.folder()))
+    until(peak.exists)
+    more = megabytes(bid.pid, "VmHWM") - before + int(peak.read_text().split()[1]) / 1024
+    figure = f"{more:.0f} MB more with its supervisor, {disk_bytes(bid.home) / 2**20:.0f} MB on disk, {took:.1f} s"
+    yield "An executor printing 1 GB", figure, ""
+
+
+def loop(bench: Bench) -> Rows:
+    bid = bench.bid()
+    bid.env["BID_BACKEND"] = "mock"
+    steps = [{"description": f"Do part {number}"} for number in range(200)]
+    (bid.root / "steps.json").write_text(json.dumps({"steps": steps}))
+    task = json.loads(bid.cli("run", "Do every part", "--steps=steps.json", "--json", "--dir", bid.folder()))["id"]
+    began = [moment(entry) for entry in bid.entries(task) if entry["event"].get("step") == "attempt_began"]
+    gaps = [(later - earlier) * 1000 for earlier, later in pairwise(began)]
+    first, last = statistics.median(gaps[:20]), statistics.median(gaps[-20:])
+    figure = f"{last:.1f} ms an item, for the last 20"
+    yield "A 200-item loop on an instant model", figure, f"the first 20, {first:.1f} ms ({last / first:.2f} times)"
+
+
+PARTS = {part.__name__: part for part in (tasks, stored, snapshot, sleepers, idle, flood, loop)}
+
+
+def install_peers() -> None:
+    for name, package in (("agentbc", "agentbc==1.0.5a1"), ("dbos", "dbos==3.9.0")):
+        subprocess.run([sys.executable, "-m", "venv", PEERS / name], check=True)
+        subprocess.run([PEERS / name / "bin/pip", "install", "--quiet", package], check=True)
+    if not (PEERS / "pueue").exists():
+        flags = ["--quiet", "--yes", "-c", "conda-forge", "--prefix", str(PEERS / "pueue")]
+        subprocess.run(["micromamba", "create", *flags, "pueue=4.0.3"], check=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=PARTS)
+    parser.add_argument("--no-peers", action="store_true", help="leave out AgentBC, pueue and DBOS")
+    parser.add_argument("--ready", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if not args.ready:
+        subprocess.run(["cargo", "build", "--release", "--locked", "--target-dir", "target"], cwd=PROJECT, check=True)
+        if not args.no_peers:
+            install_peers()
+        isolate = ["unshare", "-n" if os.geteuid() == 0 else "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+        os.execvp("unshare", [*isolate, sys.executable, "-B", *sys.argv, "--ready"])
+    print("| Work | BID | Beside |\n|---|---|---|")
+    for name in args.only or PARTS:
+        with ExitStack() as cleanup:
+            for row in PARTS[name](Bench(cleanup, not args.no_peers)):
+                print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
