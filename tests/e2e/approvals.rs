@@ -64,6 +64,19 @@ fn denials_and_deadlines_are_final() {
 }
 
 #[test]
+fn an_approved_flow_that_must_queue_no_longer_needs_the_user() {
+    let (user, approvers) = council();
+    let gated = user.flow(&(approvers + "step = [{ name = 'pay', run = ['act', 'pay'], approval.need = 1 }]"));
+    user.ends(&gated, "input_required");
+    let busy = user.flow("step = [{ name = 'hold', run = ['await', 'go'] }]");
+    user.reached("go");
+    assert_eq!(user.ok(&["approve", &gated, "--key", "a"])["state"], "pending");
+    crate::support::eventually(|| user.status(&gated)["waiting_on"]["behind"] == busy);
+    user.release("go");
+    user.proves(&gated, "completed");
+}
+
+#[test]
 fn an_agent_is_resumed_once_its_effect_is_approved() {
     let (user, approvers) = council();
     user.agent("mine", r#""$BIDCTL" effect mail to=ann text=hi 2>>../said; finish"#);

@@ -102,7 +102,7 @@ fn a_saga_undoes_in_reverse_and_a_retry_goes_on_from_an_undo_that_failed() {
     let user = User::with_acts();
     let id = user.flow(
         r#"step = [
-        { name = "flight", run = ["act", "flight"], undo = ["sh", "-c", "test -e ../mended && act unflight"] },
+        { name = "flight", run = ["sh", "-c", "sleep 0.2; act flight"], undo = ["sh", "-c", "test -e ../mended && act unflight"] },
         { name = "mail", run = ["act", "mail"] },
         { name = "hotel", run = ["act", "hotel"], undo = ["act", "cancel", { from = "steps.hotel.output" }] },
         { name = "car", run = ["sh", "-c", "test -e ../cars || { echo sold out >&2; exit 1; }"], undo = ["act", "never"] },

@@ -25,7 +25,12 @@ pub fn decide(task: &Task, now: Timestamp) -> Option<Action> {
         return Some(Action::Attend);
     }
     if progress.has_claim() || progress.wants_claim() {
-        return Some(if running { Action::Attend } else { Action::Start { after: None } });
+        return Some(match task.state {
+            State::Running => Action::Attend,
+            // It may have to queue, and needs nothing of the user meanwhile.
+            State::InputRequired => Action::Stop(waiting()),
+            _ => Action::Start { after: None },
+        });
     }
     if progress.open().any(|(_, act)| act.emits()) {
         return Some(Action::Attend);
@@ -36,6 +41,17 @@ pub fn decide(task: &Task, now: Timestamp) -> Option<Action> {
     };
     let stands = !running && gist(task.outcome.as_ref().unwrap_or(&waiting())) == gist(&outcome);
     Some(if stands { Action::Attend } else { Action::Stop(outcome) })
+}
+
+impl Task {
+    /// Whether it says that it needs the user, though what it has just been told may change that.
+    pub fn is_reconsidering(&self, now: Timestamp) -> bool {
+        let can_move = |declared| self.effects.next_move(declared, now, false).is_some();
+        self.state == State::InputRequired
+            && (matches!(decide(self, now), Some(Action::Stop(_)))
+                || self.spec.effects.as_deref().is_some_and(can_move)
+                || self.effects.open().any(|(_, act)| act.emits()))
+    }
 }
 
 fn waiting() -> Outcome {

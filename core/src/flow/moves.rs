@@ -7,7 +7,9 @@ use serde_json::{Map, Value, json};
 
 use super::progress::Standing;
 use super::work::moment;
-use super::{Act, Declared, EffectEvent, Ending, Phase, Progress, Safety, Sighting, Step, Verdict, Witness, Work};
+use super::{
+    Act, Declared, EffectEvent, Ending, Phase, Progress, Safety, Sighting, Step, Verdict, Witness, Work, graph,
+};
 use crate::task::Reason;
 use crate::text::clip;
 
@@ -202,8 +204,10 @@ impl Progress {
 
     fn begin(&self, declared: &Declared, position: usize) -> Option<EffectEvent> {
         let step = &declared.definition.steps[position];
-        if self.standing.contains_key(&position) || !step.after.iter().all(|earlier| self.is_passed(declared, *earlier))
-        {
+        let is_passed = |earlier: &usize| self.is_passed(declared, *earlier);
+        // After a retry, a step further back may have to run again though the one just before this does not.
+        let is_next = || graph::earlier(&declared.definition.steps, position).iter().all(is_passed);
+        if self.standing.contains_key(&position) || !step.after.iter().all(is_passed) || !is_next() {
             return None;
         }
         let context = self.context(declared);

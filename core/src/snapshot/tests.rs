@@ -239,8 +239,9 @@ fn a_folder_that_was_skipped_as_unchanged_is_read_again_after_any_change() {
     let projects = edits.map(|_| Fixture::new(&[("deep/er/a", "1"), ("other/b", "1")]));
     std::thread::sleep(std::time::Duration::from_millis(150));
     for (project, edit) in projects.iter().zip(edits) {
+        let unstored = Workspace { max_file_bytes: 0, ..project.workspace() }.capture().unwrap();
         let before = project.workspace().capture().unwrap();
-        assert_ne!(Workspace { max_file_bytes: 0, ..project.workspace() }.capture().unwrap(), before);
+        assert_ne!(before, unstored);
         assert_eq!([0, 1].map(|_| project.workspace().capture().unwrap()), [before; 2]);
         edit(project);
         let (after, unseen) = (project.workspace().capture().unwrap(), Fixture::new(&[]));

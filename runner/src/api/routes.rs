@@ -1,6 +1,7 @@
 //! The spool's routes: those that only read, and those that act.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Path, State};
 use axum::routing::{MethodRouter, get, post};
@@ -11,6 +12,7 @@ use bid_core::api::{
 };
 use bid_core::task::Purpose;
 use bid_core::{Code, Error, Result, journal};
+use jiff::Timestamp;
 
 use super::wire::{Body, Named, Refusal};
 use crate::commands::{changes, effects, lifecycle, removal, submit, workspace};
@@ -45,8 +47,8 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .route("/v1/tasks/{id}/recover", moving(lifecycle::recover))
         .route("/v1/tasks/{id}/retry", moving(lifecycle::retry))
         .route("/v1/tasks/{id}/reassign", moving(lifecycle::reassign))
-        .route("/v1/tasks/{id}/signal", moving(effects::signal))
-        .route("/v1/tasks/{id}/approve", moving(effects::approve))
+        .route("/v1/tasks/{id}/signal", telling(effects::signal))
+        .route("/v1/tasks/{id}/approve", telling(effects::approve))
         .route("/v1/tasks/{id}/effects", post(effect))
         .route("/v1/tasks/{id}/undo", patching(Purpose::Undo))
         .route("/v1/tasks/{id}/redo", patching(Purpose::Redo))
@@ -128,9 +130,22 @@ async fn clean(State(runner): Shared, Body(instruction): Body<Instruction>) -> R
     Ok(Json(removal::clean(&runner, instruction.dry_run)?))
 }
 
-fn moving(command: fn(&Arc<Runner>, &Arc<Handle>, &Instruction) -> Result<()>) -> MethodRouter<Arc<Runner>> {
+type Command = fn(&Arc<Runner>, &Arc<Handle>, &Instruction) -> Result<()>;
+
+fn moving(command: Command) -> MethodRouter<Arc<Runner>> {
     post(async move |State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>| {
         command(&runner, &handle, &instruction).map(|()| Json(runner.view(&handle))).map_err(Refusal::from)
+    })
+}
+
+/// Replies once the task has drawn its conclusions, so that a wait that follows does not end on its old state.
+fn telling(command: Command) -> MethodRouter<Arc<Runner>> {
+    post(async move |State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>| -> Reply<_> {
+        command(&runner, &handle, &instruction)?;
+        // A full disk can hold it up.
+        let concluded = handle.until(|task| !task.is_reconsidering(Timestamp::now()));
+        tokio::time::timeout(Duration::from_secs(10), concluded).await.ok();
+        Ok(Json(runner.view(&handle)))
     })
 }
 
