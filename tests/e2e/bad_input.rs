@@ -52,6 +52,9 @@ fn a_bad_setting_names_its_line_or_variable() {
     fs::write(&config, "max_parallel = 2\n\n[executor.local]\nendpont = 'x'\n").unwrap();
     assert_has(&user.refused(&["run", "x"], "invalid_config"), &["line 4", "endpont"]);
     user.ok(&["task", "list"]);
+    user.ok(&["config", "unset", "executor.local.endpont"]);
+    user.ok(&["config", "unset", "executor.local.endpoint"]);
+    user.refused(&["config", "unset", "executor.local.endpont"], "invalid_setting");
 }
 
 #[test]

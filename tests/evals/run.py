@@ -4,8 +4,8 @@
   run.py TASKS.toml --prove        every oracle fails the start and passes the solution
   run.py TASKS.toml -- ARGV...     one line of JSON a task, then a total
 
-In ARGV, {prompt}, {check} and {endpoint} are filled in, and an argument that holds {check} is dropped when
-the task has none. The agent runs in the task's folder with a throwaway home. `claimed` is its exit status.
+In ARGV, {prompt}, {check} and {endpoint} are filled in, and {steps} is a file with the prompt as its one step.
+An argument that holds {check} is dropped when the task has none. The agent runs in the task's folder with a throwaway home. `claimed` is its exit status.
 Tokens are read from llama-server's /metrics, so they are counted alike for every agent.
 """
 
@@ -70,21 +70,34 @@ def stop_runner(bidctl: str, env: dict[str, str]) -> float:
     return round(int(usage["cached_tokens"]) / max(int(usage["input_tokens"]), 1), 2)
 
 
-def attempt(task: Task, template: list[str], endpoint: str, limit: int) -> Result:
+def kill_runner(bidctl: str, env: dict[str, str]) -> None:
+    steps = json.loads(subprocess.check_output([bidctl, "task", "list", "--json"], env=env))[0]["steps"]
+    os.kill(json.loads(subprocess.check_output([bidctl, "runner", "status", "--json"], env=env))["pid"], signal.SIGKILL)
+    print(json.dumps({"killed_in_item": [step["id"] for step in steps if step["state"] == "running"]}), flush=True)
+
+
+def attempt(task: Task, args: argparse.Namespace) -> Result:
+    template, endpoint = args.argv, args.endpoint
     root = Path(tempfile.mkdtemp(prefix=f"eval-{task.id}-"))
     folder, home = root / "work", root / "home"
     folder.mkdir()
-    home.mkdir()
+    write(home, {"bid/config.toml": args.config.read_text() if args.config else ""})
+    write(root, {"steps.json": json.dumps({"steps": [{"description": task.prompt.strip()}]})})
     write(folder, task.files)
     used = [word for word in template if task.check or "{check}" not in word]
-    argv = [word.format(prompt=task.prompt, check=task.check, endpoint=endpoint) for word in used]
+    argv = [
+        word.format(prompt=task.prompt, check=task.check, endpoint=endpoint, steps=root / "steps.json") for word in used
+    ]
     env, before, started = environment(home, endpoint), token_counts(endpoint), time.monotonic()
     with (root / "log").open("w") as log:
         agent = subprocess.Popen(
             argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
         )
         try:
-            claimed = agent.wait(limit) == 0
+            if args.kill_after:
+                time.sleep(args.kill_after)
+                kill_runner(argv[0], env)
+            claimed = agent.wait(args.seconds) == 0
         except subprocess.TimeoutExpired:
             os.killpg(agent.pid, signal.SIGKILL)
             claimed = False
@@ -101,6 +114,8 @@ def main() -> None:
     parser.add_argument("--prove", action="store_true")
     parser.add_argument("--endpoint", default="http://127.0.0.1:8080")
     parser.add_argument("--seconds", type=int, default=240, help="the limit for one task")
+    parser.add_argument("--config", type=Path, help="a config.toml for bidctl")
+    parser.add_argument("--kill-after", type=int, metavar="SECONDS", help="kill -9 the Runner once")
     parser.add_argument("argv", nargs="*")
     args = parser.parse_intermixed_args()
     tasks = [task for task in load(args.tasks) if not args.only or task.id in args.only.split(",")]
@@ -111,7 +126,7 @@ def main() -> None:
         return
     results = []
     for task in tasks:
-        results.append(attempt(task, args.argv, args.endpoint, args.seconds))
+        results.append(attempt(task, args))
         print(json.dumps(asdict(results[-1])), flush=True)
     total = {
         "tasks": len(results),

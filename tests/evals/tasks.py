@@ -78,11 +78,35 @@ def from_humaneval(name: str, first: int, count: int) -> Task:
     return task
 
 
+def from_stubs(name: str, stubs: list[list[str]]) -> Task:
+    """One long module a stub. The functions around it must stay as they are."""
+    task = Task(name, "Do not change the tests. Implement these stubs:", "python3 -m unittest -q", {}, [], {})
+    tests = ["import unittest\n\n\nclass Examples(unittest.TestCase):"]
+    for number, (signature, docstring, shown, hidden) in enumerate(stubs, 1):
+        entry, module = signature.split("(")[0], f"part_{number:02}"
+        others = [f"def tariff_{n}(units):\n    return units * {n + number} + {number}\n" for n in range(90)]
+        stub = f'def {signature}:\n    """{docstring}"""\n    raise NotImplementedError\n'
+        task.files[f"lib/{module}.py"] = "\n\n".join([*others[:45], stub, *others[45:]])
+        task.prompt += f"\n{number}. lib/{module}.py: `{entry}`, as its docstring says"
+        tests += [
+            f"    def test_{entry}(self):",
+            f"        from lib.{module} import {entry}",
+            f"        assert {shown}\n",
+        ]
+        kept = f"all(globals()[f'tariff_{{n}}'](1) == n + {2 * number} for n in range(90))"
+        task.oracles.append(f"from lib.{module} import *\nassert {shown}\nassert {hidden}\nassert {kept}")
+    task.files["test_lib.py"] = "\n".join(tests)
+    return task
+
+
 def load(path: Path) -> list[Task]:
     tasks = []
     for row in tomllib.loads(path.read_text())["task"]:
         if "humaneval" in row:
             tasks.append(from_humaneval(row["id"], *row["humaneval"]))
+            continue
+        if "stubs" in row:
+            tasks.append(from_stubs(row["id"], row["stubs"]))
             continue
         files = row.get("files", {})
         for n in range(row.get("filler", 0)):

@@ -18,7 +18,7 @@ pub fn run(home: &Home, command: Option<ConfigCommand>, output: Output) -> Resul
             return output.show(&value, |value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
         }
         ConfigCommand::Set { key, value } => config::edit(&home.config, &[(&key, Some(&value))]).map(|()| key)?,
-        ConfigCommand::Unset { key } => config::edit(&home.config, &[(&key, None)]).map(|()| key)?,
+        ConfigCommand::Unset { key } => config::unset(&home.config, &key).map(|()| key)?,
     };
     let value = value_of(home, &key)?;
     output.show(&json!({"key": key, "value": value}), |_| {

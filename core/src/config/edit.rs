@@ -35,6 +35,17 @@ pub fn edit(path: &Path, changes: &[(&str, Option<&str>)]) -> Result<()> {
     write_atomically(&path, edited.as_bytes())
 }
 
+/// A key that no config could have is refused, unless this one has it by mistake.
+pub fn unset(path: &Path, key: &str) -> Result<()> {
+    let mut alone = DocumentMut::new();
+    change(alone.as_table_mut(), key, Some(Value::InlineTable(Default::default())));
+    let is_unknown = toml::from_str::<Config>(&alone.to_string()).is_err_and(|error| error.message().starts_with("unknown field"));
+    if is_unknown && Config::written(path, key)?.is_none() {
+        return Err(refused(format!("there is no setting {key}")));
+    }
+    edit(path, &[(key, None)])
+}
+
 fn typed(text: &str, as_text: bool) -> Value {
     text.parse().ok().filter(|_| !as_text).unwrap_or_else(|| text.into())
 }

@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use access::{AuditSettings, McpSettings, NotificationSettings, Notifier, Privilege};
-pub use edit::edit;
+pub use edit::{edit, unset};
 pub use entry::{ExecutorEntry, Kind};
 pub use environment::Variables;
 pub use executor::{Agent, AgentKind, Backend, Executor, Prices};
