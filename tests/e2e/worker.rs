@@ -81,6 +81,17 @@ fn a_file_written_back_unchanged_is_asked_for_line_by_line() {
 }
 
 #[test]
+fn a_second_attempt_is_shown_each_further_file_alone() {
+    let (user, model) = start();
+    user.sh("echo first >a.txt; echo second >b.txt");
+    let attempt = ["PLAN: it\nFILES: a.txt, b.txt", "```\nFIRST\n```", "```\nSECOND\n```"];
+    model.script(Worker, attempt.repeat(2)).script(crate::support::model::Role::Reviewer, ["REWORK\nReason: no"]);
+    user.runs(&["Use capitals in a.txt and b.txt"], "completed");
+    let has_other = |at: usize| model.asked(Worker)[at].conversation().to_lowercase().contains("first");
+    assert_eq!(([2, 5].map(has_other), user.read("b.txt").as_str()), ([true, false], "SECOND\n"));
+}
+
+#[test]
 fn a_long_file_is_shown_in_part_and_only_a_unique_match_is_replaced() {
     let (user, model) = start();
     let long: String = (0..500).map(|number| format!("job_{number}:\r\n  size: 1\r\n")).collect();
@@ -91,6 +102,9 @@ fn a_long_file_is_shown_in_part_and_only_a_unique_match_is_replaced() {
     assert!(model.asked(Worker)[0].last().len() < 1000);
     assert_has(model.asked(Worker)[2].last(), &["more than once"]);
     assert_eq!(user.read("jobs.yaml"), long.replace("job_77:\r\n  size: 1", "job_77:\r\n  size: 2"));
+    model.script(Worker, [replace("  size")]);
+    user.runs(&["Give job_78 in jobs.yaml a size of 2"], "completed");
+    assert_has(&user.read("jobs.yaml"), &["job_78:\r\n  size: 2\r\njob_79:\r\n  size: 1"]);
 }
 
 #[test]
@@ -120,7 +134,7 @@ fn a_dialect_that_the_parser_does_not_know_can_still_be_written() {
     let (user, model) = start();
     user.write("old.json", "// note\n{}\n");
     let commented = |path| write(path, "// note\n[]\n");
-    model.script(Worker, ["old.json", "new.json", "new.json", "new.json"].map(commented));
+    model.script(Worker, [commented("old.json")]).script(Worker, ["new.json"; 5].map(commented));
     user.runs(&["Make old.json a list"], "completed");
     user.runs(&["Create new.json"], "completed");
     assert_eq!(user.sh("cat *.json"), "// note\n[]\n".repeat(2));

@@ -108,5 +108,5 @@ fn is_looping(text: &[u8]) -> bool {
         (across_lines || !tail.contains(&b'\n'))
             && (1..=window / 6).any(|period| tail[period..] == tail[..window - period])
     };
-    repeats(2400, true) || repeats(400, false)
+    repeats(2400, true) || repeats(1500, false) || repeats(400, false)
 }

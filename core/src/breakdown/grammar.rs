@@ -1,16 +1,21 @@
 //! GBNF grammars that leave a model only real paths and legal moves.
 
+use super::excerpt::NOT_SHOWN;
 use super::protocol::REPLACE_WITH;
-use super::survey::NOT_SHOWN;
 
 const NEW_PATH: &str = r"[A-Za-z0-9_.] [A-Za-z0-9_./-]{1,80}";
 
-/// At most two sentences. Left alone, a small model goes on saying the same thing.
-const PLAN: &str = r#"plan ::= "PLAN: " sentence (". " sentence)? "."? "\n"
-sentence ::= ([^.\n] | "." [a-z0-9_`'")/*]){1,240}
+/// `plan` is at most two sentences. Left alone, a small model goes on saying the same thing.
+///
+/// `gap` follows whatever ends a part. One token often holds the last character and the blank line after it, and a
+/// model that is denied that token misses the ending and rambles on.
+const SHARED: &str = r#"plan ::= "PLAN: " sentence (". " sentence)? "."? "\n" gap
+sentence ::= ([^.\n] | "." [a-z0-9_`'")/]){1,240}
+gap ::= "\n"{0,2}
 "#;
 
 const MOST_FILES: usize = 12;
+const MOST_FILES_REPAIRED: usize = 3;
 const LONGEST_OLD_TEXT: usize = 12;
 /// Past this, a grammar of the file's own lines is slow to apply.
 const MOST_LINES_OFFERED: usize = 300;
@@ -27,6 +32,7 @@ fn one_of<'a>(options: impl IntoIterator<Item = &'a String>) -> String {
 pub struct Moves {
     pub editable: Vec<String>,
     pub any_path: bool,
+    pub repairing: bool,
     pub readable: Vec<String>,
     pub look: bool,
     pub find: bool,
@@ -41,6 +47,8 @@ pub fn approach(moves: &Moves) -> String {
         paths = if paths.is_empty() { NEW_PATH.into() } else { format!("{paths} | {NEW_PATH}") };
     }
     let most = if moves.any_path { MOST_FILES } else { moves.editable.len().clamp(1, MOST_FILES) };
+    // Asked what caused a failure, it tends to list every file that it knows.
+    let most = if moves.repairing { most.min(MOST_FILES_REPAIRED) } else { most };
     let mut next = vec![format!(r#""FILES: " path (", " path){{0,{}}}"#, most - 1)];
     next.extend((!moves.readable.is_empty()).then(|| format!(r#""READ " ({})"#, one_of(&moves.readable))));
     next.extend(moves.look.then(|| format!(r#""MAP" (" " {NEW_PATH})?"#)));
@@ -48,7 +56,7 @@ pub fn approach(moves: &Moves) -> String {
     next.extend(moves.search.then(|| r#""SEARCH " [^\n]{1,200}"#.into()));
     next.extend(moves.run.then(|| r#""RUN " [^\n]{1,200}"#.into()));
     next.extend(moves.finish.then(|| r#""Done""#.into()));
-    format!("root ::= plan ({})\npath ::= {paths}\n{PLAN}", next.join(" | "))
+    format!("root ::= plan ({}) gap\npath ::= {paths}\n{SHARED}", next.join(" | "))
 }
 
 /// A whole file inside `fence`, in which no line can close the fence.
@@ -56,7 +64,7 @@ pub fn write(fence: &str) -> String {
     let starts: Vec<_> =
         (0..fence.len()).map(|ticks| format!("{} ([^`\\n] [^\\n]*)?", literal(&fence[..ticks]))).collect();
     let (fence, starts) = (literal(fence), starts.join(" | ").replacen("\"\" ", "", 1));
-    format!("root ::= {fence} [a-z+]{{0,12}} \"\\n\" line* {fence}\nline ::= ({starts}) \"\\n\"\n")
+    format!("root ::= {fence} [a-z+]{{0,12}} \"\\n\" line* {fence} gap\nline ::= ({starts}) \"\\n\"\n{SHARED}")
 }
 
 /// Given the file's `text`, the old text can only be a run of its lines that occurs once.
@@ -64,8 +72,8 @@ pub fn replace(path: &str, text: Option<&str>, planned: bool) -> String {
     let (opening, middle) =
         (literal(&format!("REPLACE {path}\n```\n")), literal(&format!("```\n{REPLACE_WITH}\n```\n")));
     format!(
-        "root ::= {}edit (\"\\n\" edit){{0,{}}}\nedit ::= {opening} old {middle} line* \"```\\nEND REPLACE\"\n\
-         line ::= ([^`\\n] [^\\n]* | \"`\" [^`\\n] [^\\n]*)? \"\\n\"\nold ::= {}\n{PLAN}",
+        "root ::= {}edit (\"\\n\" gap edit){{0,{}}} gap\nedit ::= {opening} old {middle} line* \"```\\nEND REPLACE\"\n\
+         line ::= ([^`\\n] [^\\n]* | \"`\" [^`\\n] [^\\n]*)? \"\\n\"\nold ::= {}\n{SHARED}",
         if planned { "plan " } else { "" },
         if planned { 1 } else { 7 },
         text.and_then(|text| unique_runs(text, !planned)).unwrap_or_else(|| "line+".into()),
@@ -93,11 +101,11 @@ fn unique_runs(text: &str, may_extend: bool) -> Option<String> {
 }
 
 pub fn checklist() -> String {
-    format!("root ::= item (\"\\n\" item){{0,39}}\nitem ::= \"- \" {NEW_PATH} \": \" [^\\n]{{3,300}}\n")
+    format!("root ::= item (\"\\n\" item){{0,39}} gap\nitem ::= \"- \" {NEW_PATH} \": \" [^\\n]{{3,300}}\n{SHARED}")
 }
 
 pub fn verdict() -> String {
-    format!("root ::= \"ACCEPT\" | \"REWORK\\nReason: \" sentence \".\"?\n{PLAN}")
+    format!("root ::= \"ACCEPT\" | \"REWORK\\nReason: \" sentence \".\"? gap\n{SHARED}")
 }
 
 /// Ratify them all and go on, or, while the plan may still be revised, send one back or add to it.
@@ -118,6 +126,14 @@ pub fn decision(provisional: &[String], open: bool, revisable: bool) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_blank_line_may_follow_a_closing_fence() {
+        let rules = write("```");
+        assert!(
+            rules.lines().next().unwrap().ends_with(r#"line* "```" gap"#) && rules.contains(r#"gap ::= "\n"{0,2}"#)
+        );
+    }
 
     #[test]
     fn only_runs_of_real_lines_that_occur_once_are_offered() {

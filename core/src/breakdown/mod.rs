@@ -9,6 +9,7 @@ mod clues;
 pub mod edit;
 mod escalate;
 mod event;
+mod excerpt;
 mod grammar;
 mod panel;
 mod plan;

@@ -119,8 +119,8 @@ pub fn earlier_attempt(item: &Item, in_full: bool) -> String {
 
 pub const AGENT_WORK: &str = "When you have finished, reply with a short summary of what you did.";
 
-pub fn approach(moves: &Moves, repairing: bool) -> String {
-    let subject = if repairing { "the cause of the failure, and the fix" } else { "exactly what must change" };
+pub fn approach(moves: &Moves) -> String {
+    let subject = if moves.repairing { "the cause of the failure, and the fix" } else { "exactly what must change" };
     let mut text =
         format!("Reply with two lines:\nPLAN: in one or two sentences, {subject}\nFILES: the files to write");
     let mut others = Vec::new();

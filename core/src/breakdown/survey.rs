@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::clues::{self, Intent};
+use super::excerpt::excerpt;
 use super::project::Texts;
-use super::{edit, protocol};
+use super::protocol;
 use crate::task::checks::is_test_path;
 use crate::{Digest, regex, text};
 
@@ -15,10 +16,7 @@ const BUDGET: usize = 12_000;
 const BACKGROUND: usize = 1200;
 /// The files written so far get this much together.
 const EARLIER_WORK: usize = 3600;
-/// Longer files are changed by replacement, which is quicker and cannot drop the rest.
-pub const WHOLE_FILE_BYTES: usize = 4000;
 const LISTED: usize = 60;
-pub const NOT_SHOWN: &str = "[not shown from line";
 /// A term found in more files than this says nothing about where to work.
 const MAX_HITS: usize = 12;
 
@@ -227,36 +225,6 @@ impl Project<'_> {
         let floor = ranked.first().map_or(0.0, |(_, best)| best / 3.0);
         ranked.into_iter().filter(|(_, score)| *score >= floor).take(4).map(|(path, _)| path.clone()).collect()
     }
-}
-
-/// All of a file that fits. Otherwise the lines around its hits, or its start and its definitions.
-fn excerpt(content: &str, terms: &[&str], limit: usize) -> (String, Option<Digest>) {
-    let plain = edit::plain(content);
-    // Reading is slow too, so a file that will be changed by replacement is shown only where the terms are.
-    let pinpointed = plain.len() > WHOLE_FILE_BYTES && terms.iter().any(|term| text::has_word(&plain, term));
-    if plain.len() <= limit && !pinpointed {
-        return (plain, Some(Digest::of(content)));
-    }
-    let lines: Vec<_> = plain.lines().collect();
-    let hits = (0..lines.len()).filter(|&at| terms.iter().any(|term| text::has_word(lines[at], term)));
-    let around: Vec<_> = hits.flat_map(|at| at.saturating_sub(4)..(at + 16).min(lines.len())).collect();
-    let start = 0..if around.is_empty() { lines.len().min(8) } else { 0 };
-    let outline = (0..lines.len()).filter(|&at| clues::definitions(lines[at]).next().is_some());
-    let (mut chosen, mut size) = (BTreeSet::new(), 0);
-    for at in around.into_iter().chain(start).chain(outline) {
-        if size + lines[at].len() < limit && chosen.insert(at) {
-            size += lines[at].len() + 1;
-        }
-    }
-    let mut text = String::new();
-    for (at, line) in lines.iter().enumerate() {
-        if chosen.contains(&at) {
-            text += &format!("{line}\n");
-        } else if at == 0 || chosen.contains(&(at - 1)) {
-            text += &format!("{NOT_SHOWN} {}]\n", at + 1);
-        }
-    }
-    (text, None)
 }
 
 #[cfg(test)]

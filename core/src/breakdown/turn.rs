@@ -1,9 +1,10 @@
 //! What a model Worker is asked next: what must change, and then one file at a time.
 
 use super::attempt::Attempt;
+use super::excerpt::WHOLE_FILE_BYTES;
 use super::grammar::{self, Moves};
 use super::state::{Item, Standing};
-use super::survey::{ShownFile, WHOLE_FILE_BYTES};
+use super::survey::ShownFile;
 use super::{Prompt, Survey, prompts};
 use crate::config::{Continuity, RepoContext};
 use crate::snapshot::{ChangeKind, summarize};
@@ -58,15 +59,17 @@ impl Turn<'_> {
     fn afresh(&self, path: &str) -> Prompt {
         let Self { task, item, survey, .. } = *self;
         let maker = task.breakdown.items.iter().find(|item| item.files.iter().any(|file| file == path)).unwrap_or(item);
-        let others =
-            Survey { shown: survey.shown.iter().filter(|file| file.path != path).cloned().collect(), ..survey.clone() };
-        let fence = self.fence(path);
-        let text = prompts::context(task, maker, Some(&others)) + &prompts::write(path, &fence, false);
-        Prompt {
-            temperature: AGAIN,
-            focus: Some(path.into()),
-            ..Prompt::opening(item.role(), text, grammar::write(&fence))
-        }
+        self.apart(maker, path, |file| file.path != path)
+    }
+
+    /// Asks for one whole file in a new conversation, which has only some of the files.
+    fn apart(&self, item: &Item, path: &str, is_shown: impl Fn(&&ShownFile) -> bool) -> Prompt {
+        let Self { task, survey, .. } = *self;
+        let view = Survey { shown: survey.shown.iter().filter(is_shown).cloned().collect(), ..survey.clone() };
+        let (fence, exists) = (self.fence(path), view.shown.iter().any(|file| file.path == path));
+        let text = prompts::context(task, item, Some(&view)) + &prompts::write(path, &fence, exists);
+        let opening = Prompt::opening(self.item.role(), text, grammar::write(&fence));
+        Prompt { temperature: AGAIN, focus: Some(path.into()), ..opening }
     }
 
     fn fence(&self, path: &str) -> String {
@@ -79,6 +82,20 @@ impl Turn<'_> {
         let Self { task, item, attempt, survey } = *self;
         if let Some(path) = attempt.owed.first().filter(|path| self.method(path) == Method::Afresh) {
             return self.afresh(path);
+        }
+        // It may have gone wrong last time by copying from the file that it had just written.
+        let is_next_edit = |path: &&String| {
+            let is_as_shown = |file: &ShownFile| {
+                file.path == **path && file.whole.is_some() && file.whole.as_ref() == attempt.seen.get(*path)
+            };
+            attempt.edited
+                && attempt.failure.is_none()
+                && attempt.news.is_empty()
+                && self.method(path) == Method::Whole
+                && survey.shown.iter().any(is_as_shown)
+        };
+        if let Some(path) = attempt.owed.first().filter(|_| item.rejections % 2 == 1).filter(is_next_edit) {
+            return self.apart(item, path, |file| file.path == *path);
         }
         let opening = task.breakdown.talk.is_none();
         let continuous = task.spec.settings.r#loop.worker_continuity == Continuity::Continuous;
@@ -164,7 +181,14 @@ impl Turn<'_> {
         let is_locked = |path: &String| survey.shown.iter().any(|file| file.path == *path && !file.editable);
         let shown = || survey.shown.iter().map(|file| &file.path);
         let known = shown().chain(&survey.create).chain(&survey.absent).chain(&attempt.shown).chain(&attempt.written);
-        let mut editable: Vec<_> = known.filter(|path| !is_locked(path)).cloned().collect();
+        // A check is not to be passed by changing the data that it reads.
+        let is_input = |path: &String| {
+            attempt.failure.is_some()
+                && regex!(r"\.(csv|tsv|jsonl)$").is_match(path)
+                && survey.subject.as_ref() != Some(path)
+                && !summarize(task.ledger.all()).iter().any(|file| file.path == *path)
+        };
+        let mut editable: Vec<_> = known.filter(|path| !is_locked(path) && !is_input(path)).cloned().collect();
         editable.sort();
         editable.dedup();
         if let (Some(subject), None) = (&survey.subject, &attempt.failure) {
@@ -180,6 +204,7 @@ impl Turn<'_> {
         let moves = Moves {
             any_path: unguided || editable.is_empty() || item.rejections > 0 && survey.subject.is_none(),
             editable,
+            repairing: attempt.failure.is_some(),
             readable: unread.filter(|_| explores).cloned().collect(),
             look: tools && survey.total > survey.listing.len(),
             find: tools && attempt.found.len() < context.max_finds,
@@ -188,6 +213,6 @@ impl Turn<'_> {
             finish: attempt.failure.is_none()
                 && (unguided || attempt.edited || !attempt.evidence.is_empty() || earlier_work && item.rejections > 0),
         };
-        (prompts::approach(&moves, attempt.failure.is_some()), grammar::approach(&moves))
+        (prompts::approach(&moves), grammar::approach(&moves))
     }
 }

@@ -6,13 +6,13 @@ use super::state::Item;
 use super::talk::Talk;
 use super::turn::{self, Method, Turn};
 use super::{Command, Decider, Ending, LoopEvent, Observation, Prompt, Query, Reply, Survey, Verdict};
-use super::{checklist, project, prompts};
+use super::{checklist, excerpt, project, prompts};
 use crate::config::RepoContext;
 use crate::snapshot::summarize;
 use crate::task::{Action, Program, Reason, Task};
 use crate::text;
 
-/// A parser can be wrong about a dialect, so after this many refusals the edit is let through.
+/// A parser can be wrong about a dialect, so after this many refusals in a later attempt the edit is let through.
 const SYNTAX_REFUSALS: u32 = 2;
 const MAX_TURNS: u32 = 60;
 
@@ -46,6 +46,9 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
             _ => Action::Propose(changes),
         };
     }
+    if attempt.syntax_faults >= SYNTAX_REFUSALS && item.rejections == 0 {
+        return reject("Its edits did not parse.");
+    }
     let limits = &task.spec.settings.r#loop;
     if attempt.millis / 1000 >= limits.worker_timeout.get() || attempt.turns >= MAX_TURNS {
         return reject("The Worker ran out of time or turns.");
@@ -71,11 +74,13 @@ fn carry_out(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey, comma
         Command::Edit(edit) if survey.protected.contains(&edit.path) || checklist::is_ours(task, &edit.path) => {
             return Err(format!("{} must not be changed.", edit.path));
         }
-        Command::Edit(edit) => Action::Edit {
-            seen: attempt.seen.get(&edit.path).copied(),
-            must_parse: attempt.syntax_faults < SYNTAX_REFUSALS,
-            edit,
-        },
+        Command::Edit(edit) => {
+            let seen = attempt.seen.get(&edit.path).copied();
+            let part =
+                survey.shown.iter().find(|file| file.path == edit.path && file.whole.is_none() && seen.is_none());
+            let edit = if let Some(part) = part { excerpt::anchored(edit, &part.text) } else { edit };
+            Action::Edit { seen, must_parse: attempt.syntax_faults < SYNTAX_REFUSALS, edit }
+        }
         Command::Run { argv } => Action::Launch(Program::Command { argv }),
         Command::Map { .. } | Command::Find { .. } if !tools => return Err("MAP and FIND are turned off.".into()),
         Command::Map { folder } => Action::Map { folder },

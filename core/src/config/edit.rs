@@ -39,7 +39,8 @@ pub fn edit(path: &Path, changes: &[(&str, Option<&str>)]) -> Result<()> {
 pub fn unset(path: &Path, key: &str) -> Result<()> {
     let mut alone = DocumentMut::new();
     change(alone.as_table_mut(), key, Some(Value::InlineTable(Default::default())));
-    let is_unknown = toml::from_str::<Config>(&alone.to_string()).is_err_and(|error| error.message().starts_with("unknown field"));
+    let is_unknown =
+        toml::from_str::<Config>(&alone.to_string()).is_err_and(|error| error.message().starts_with("unknown field"));
     if is_unknown && Config::written(path, key)?.is_none() {
         return Err(refused(format!("there is no setting {key}")));
     }
