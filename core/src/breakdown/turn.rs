@@ -57,7 +57,7 @@ impl Turn<'_> {
     }
 
     fn afresh(&self, path: &str) -> Prompt {
-        let Self { task, item, survey, .. } = *self;
+        let Self { task, item, .. } = *self;
         let maker = task.breakdown.items.iter().find(|item| item.files.iter().any(|file| file == path)).unwrap_or(item);
         self.apart(maker, path, |file| file.path != path)
     }
