@@ -56,7 +56,10 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
     #[cfg(feature = "otlp")]
     let exporter = runtime.spawn(crate::telemetry::run(runner.clone(), to_export));
     #[cfg(not(feature = "otlp"))]
-    let exporter = std::future::ready(drop(to_export));
+    let exporter = {
+        drop(to_export);
+        std::future::ready(())
+    };
     let result = runtime.block_on(async {
         run(runner, ready).await?;
         tokio::time::timeout(Duration::from_secs(2), exporter).await.ok();
