@@ -10,6 +10,7 @@ use std::path::Path;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use jiff::Timestamp;
 
+use super::listing::{self, Listing};
 use super::stamp::Stamp;
 use super::tree::{self, Member, Tree};
 use super::{Node, RelPath, Workspace, is_git};
@@ -54,13 +55,13 @@ impl Workspace<'_> {
     fn walk(&self, rules: Rules) -> Result<Digest> {
         let mut walk =
             Walk { workspace: self, batch: self.objects.batch(), ignores: Vec::new(), began: Timestamp::now() };
-        let digest = walk.folder(self.root, list(self.root).at("list", self.root)?, rules)?;
+        let digest = walk.folder(self.root, listing::list(self.root).at("list", self.root)?, rules)?;
         walk.batch.commit().map(|()| digest)
     }
 }
 
 impl Walk<'_> {
-    fn folder(&mut self, folder: &Path, members: Vec<(RelPath, Metadata)>, rules: Rules) -> Result<Digest> {
+    fn folder(&mut self, folder: &Path, members: Listing, rules: Rules) -> Result<Digest> {
         let base = match rules {
             Rules::Disk => None,
             Rules::Base(digest) => Some(tree::load(self.workspace.objects, digest)?),
@@ -68,29 +69,34 @@ impl Walk<'_> {
         self.ignores.push(self.ignore_rules(folder, base.as_ref())?);
         let private = self.workspace.private.iter().filter(|path| path.parent() == Some(folder));
         let (private, mut found) = (Vec::from_iter(private.filter_map(|path| path.file_name())), Vec::new());
+        let mut folders = Vec::new();
         for (name, metadata) in members {
             let own = name.as_path().as_os_str();
             if is_git(own) || private.contains(&own) || self.is_ignored(folder, name.as_path(), metadata.is_dir()) {
                 continue;
             }
-            if !metadata.is_dir() {
-                found.push((name, Found::File(metadata)));
-                continue;
+            match metadata.is_dir() {
+                true => folders.push((folder.join(own), name, metadata.mode() & 0o7777)),
+                false => found.push((name, Found::File(metadata))),
             }
-            let path = folder.join(own);
-            let member = match list(&path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    Member { node: Node::Unstored { size: 0, modified: (0, 0) }, tree: None }
-                }
-                members => {
-                    let below = |base: &Tree| Rules::Base(base.get(&name).and_then(|member| member.tree));
-                    let rules = base.as_ref().map_or(Rules::Disk, below);
-                    let tree = Some(self.folder(&path, members.at("list", &path)?, rules)?);
-                    Member { node: Node::Folder { mode: metadata.mode() & 0o7777 }, tree }
-                }
-            };
-            found.push((name, Found::Folder(member)));
+        }
+        for group in folders.chunks(listing::AT_ONCE) {
+            let paths = Vec::from_iter(group.iter().map(|(path, ..)| path.as_path()));
+            for ((path, name, mode), members) in group.iter().zip(listing::list_each(&paths)) {
+                let member = match members {
+                    Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                    Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                        Member { node: Node::Unstored { size: 0, modified: (0, 0) }, tree: None }
+                    }
+                    members => {
+                        let below = |base: &Tree| Rules::Base(base.get(name).and_then(|member| member.tree));
+                        let rules = base.as_ref().map_or(Rules::Disk, below);
+                        let tree = Some(self.folder(path, members.at("list", path)?, rules)?);
+                        Member { node: Node::Folder { mode: *mode }, tree }
+                    }
+                };
+                found.push((name.clone(), Found::Folder(member)));
+            }
         }
         self.ignores.pop();
         let fingerprint = self.fingerprint(&found)?;
@@ -180,16 +186,4 @@ impl Walk<'_> {
         // The rules themselves are always kept: the next snapshot reads them from this one.
         nearest.is_some_and(|rule| rule.is_ignore()) && name != Path::new(IGNORE_FILE)
     }
-}
-
-fn list(folder: &Path) -> std::io::Result<Vec<(RelPath, Metadata)>> {
-    let mut members = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        match entry.metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            metadata => members.push((Path::new(&entry.file_name()).into(), metadata?)),
-        }
-    }
-    Ok(members)
 }

@@ -9,6 +9,7 @@ mod capture;
 mod change;
 mod collect;
 mod copy;
+mod listing;
 mod path;
 mod plan;
 mod render;

@@ -249,3 +249,15 @@ fn a_folder_that_was_skipped_as_unchanged_is_read_again_after_any_change() {
         assert_eq!(Workspace { root: &project.root, ..unseen.workspace() }.capture().unwrap(), after);
     }
 }
+
+#[test]
+fn each_of_many_folders_keeps_its_own_files() {
+    let fixture = Fixture::new(&[]);
+    (0..150).for_each(|number| fixture.write(&format!("{number}/file-{number}"), "old"));
+    let before = listing(&fixture.root);
+    let changes =
+        fixture.changes(|| (0..150).for_each(|number| fixture.write(&format!("{number}/file-{number}"), "newer")));
+    assert_eq!(changes.len(), 150);
+    fixture.undo(&changes);
+    assert_eq!(listing(&fixture.root), before);
+}
