@@ -32,7 +32,15 @@ impl Client {
         Config::load(&self.home.config).map(|config| Variables::of_submitter(&config))
     }
 
+    /// Reading changes nothing, so a Runner that dies before it answers is asked again.
     pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        match self.exchange(self.connect_or_start().await?, Method::GET, route, Vec::new()).await {
+            Err(error) if error.code == Code::RunnerUnreachable => self.follow(route).await,
+            result => result,
+        }
+    }
+
+    async fn get_once<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
         self.exchange(self.connect_or_start().await?, Method::GET, route, Vec::new()).await
     }
 
@@ -52,7 +60,7 @@ impl Client {
 
     /// A long wait. It outlasts a Runner that crashes, and respects one that was stopped.
     pub async fn follow<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
-        self.persist(async || self.get(route).await).await
+        self.persist(async || self.get_once(route).await).await
     }
 
     /// For a request that is safe to repeat.

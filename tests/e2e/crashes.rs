@@ -105,3 +105,16 @@ fn a_waiting_client_outlasts_the_crash() {
     user.release("go");
     assert_eq!(crate::support::parse(&client.unwrap().wait_with_output().unwrap()).1["state"], "completed");
 }
+
+#[test]
+fn a_question_that_the_runner_died_on_is_put_to_the_next_one() {
+    let user = User::new();
+    user.ok(&["runner", "start"]);
+    user.kill_runner();
+    let socket = user.home.join("spool/socket");
+    std::fs::remove_file(&socket).unwrap();
+    let dying = std::os::unix::net::UnixListener::bind(socket).unwrap();
+    let asked = std::thread::spawn(move || dying.accept().map(drop));
+    assert_eq!(user.ok(&["task", "list"]), Value::Array(Vec::new()));
+    asked.join().unwrap().unwrap();
+}
