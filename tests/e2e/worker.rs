@@ -176,6 +176,21 @@ fn an_earlier_items_fault_is_mended_from_a_fresh_sample_when_its_repair_changes_
 }
 
 #[test]
+fn a_repair_is_checked_before_an_unchanged_file_is_asked_for_again_and_one_in_vain_gives_way_to_a_fresh_sample() {
+    for (repair, calls) in [("sound", 5), ("faulty, with a comment", 7)] {
+        let (user, model) = start();
+        let block = |text: &str| format!("```\n{text}\n```");
+        model.script(Worker, [block("faulty"), block("b"), "PLAN: it\nFILES: a.txt, b.txt".into()]);
+        model.script(Worker, [repair, "b", "sound", "b"].map(block));
+        let check = "test -e b.txt && grep -q sound a.txt";
+        user.runs(&["1. a.txt: the first\n2. b.txt: the second", "--check", check], "completed");
+        let asked = model.asked(Worker);
+        assert_eq!(asked.len(), calls);
+        assert!(asked.get(5).is_none_or(|fresh| !fresh.conversation().contains("faulty")));
+    }
+}
+
+#[test]
 fn an_item_that_breaks_checks_that_had_passed_answers_for_it_at_once() {
     let (user, model) = start();
     model.script(

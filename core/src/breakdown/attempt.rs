@@ -66,6 +66,11 @@ impl Attempt {
         self.edited = true;
     }
 
+    pub(super) fn press(&mut self) {
+        (self.was_pressed, self.edited) = (true, false);
+        self.owed = self.unchanged.iter().cloned().collect();
+    }
+
     pub(super) fn next_round(&mut self) {
         (self.turns, self.edited, self.done, self.idle_turns) = (0, false, false, 0);
         self.owed.clear();

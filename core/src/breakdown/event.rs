@@ -40,6 +40,9 @@ pub enum LoopEvent {
     /// A check failed, and the same Worker gets its output.
     SentForRepair {
         failure: String,
+        /// Files whose last repair made no difference, and that are asked for in another way.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        again: Vec<String>,
     },
     /// One of a panel has answered.
     Voted {

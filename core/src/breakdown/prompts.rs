@@ -8,7 +8,7 @@ use super::protocol::REPLACE_WITH;
 use super::state::{Item, Rejection, Standing};
 use super::survey::ShownFile;
 use crate::task::{Reason, Role, Task};
-use crate::{TaskId, text};
+use crate::{TaskId, regex, text};
 
 pub const SYSTEM: &str = "You are a careful software engineer. Reply only in the form that is asked for.";
 
@@ -142,6 +142,11 @@ pub fn write(path: &str, fence: &str, exists: bool) -> String {
     match exists {
         true => format!(
             "Make the change in {path}. Everything else must work as before. Reply with the whole new {path} in {block}."
+        ),
+        // Otherwise a small model's first draft is a one-liner that skips half of what was asked.
+        false if regex!(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|rb|php|c|cc|cpp|cs|swift)$").is_match(path) => format!(
+            "Write {path}, and no other file. It must do exactly what is asked, in every detail. \
+             Reply with its complete content, with any imports, in {block}."
         ),
         false => format!("Write {path}, and no other file. Reply with its content in {block}."),
     }

@@ -71,7 +71,18 @@ fn repair(task: &Task, attempt: &Attempt, failure: String, cause: Reason) -> Act
     if stuck || attempt.repairs + 1 >= tries {
         return LoopEvent::Reviewed { verdict: Verdict::Rework { reason: failure, cause }, by: Decider::Checks }.into();
     }
-    LoopEvent::SentForRepair { failure }.into()
+    LoopEvent::SentForRepair { again: repaired_in_vain(task, attempt, &failure), failure }.into()
+}
+
+/// When a repair leaves the failure as it was, the same question would get the same answer.
+fn repaired_in_vain(task: &Task, attempt: &Attempt, failure: &str) -> Vec<String> {
+    let gist = |failure: &str| failure.replace(char::is_numeric, "");
+    let same = attempt.failure.as_ref().filter(|(last, _)| !attempt.was_pressed && gist(last) == gist(failure));
+    let Some((_, mark)) = same else { return Vec::new() };
+    let is_earlier_work = |path: &String| task.breakdown.items.iter().any(|item| item.files.contains(path));
+    let edited = summarize(&task.ledger.since(*mark)).into_iter().map(|file| file.path);
+    let unchanged = attempt.unchanged.iter().filter(|path| !worker::is_better_undone(task, attempt, path));
+    edited.filter(|path| is_earlier_work(path) && task.ledger.has_added(path)).chain(unchanged.cloned()).collect()
 }
 
 /// The part of a failure that this item must answer for. While later items are open the checks are expected

@@ -151,10 +151,7 @@ impl Breakdown {
                 attempt.idle_turns += 1;
                 self.talk.iter_mut().for_each(|talk| talk.reply = None);
             }
-            LoopEvent::Pressed => {
-                (attempt.was_pressed, attempt.edited) = (true, false);
-                attempt.owed = attempt.unchanged.iter().cloned().collect();
-            }
+            LoopEvent::Pressed => attempt.press(),
             LoopEvent::Reset => {
                 attempt.next_round();
                 attempt.was_reset = true;
@@ -167,10 +164,14 @@ impl Breakdown {
                 attempt.votes.push((reviewer, objection));
                 self.talk = None;
             }
-            LoopEvent::SentForRepair { failure } => {
+            LoopEvent::SentForRepair { failure, again } => {
                 attempt.votes.clear();
                 attempt.next_round();
                 attempt.repairs += 1;
+                if !again.is_empty() {
+                    attempt.unchanged.extend(again);
+                    attempt.press();
+                }
                 (attempt.failure, attempt.candidate) = (Some((failure, ledger.mark())), None);
                 self.survey = None;
             }

@@ -7,7 +7,7 @@ use super::state::{Item, Standing};
 use super::survey::ShownFile;
 use super::{Prompt, Survey, prompts};
 use crate::config::{Continuity, RepoContext};
-use crate::snapshot::{ChangeKind, summarize};
+use crate::snapshot::summarize;
 use crate::task::Task;
 use crate::{regex, text};
 
@@ -47,11 +47,9 @@ impl Turn<'_> {
             }
             None => attempt.shown.contains(path) && !attempt.seen.contains_key(path),
         };
-        let is_ours =
-            || summarize(task.ledger.all()).iter().any(|file| file.path == path && file.change == ChangeKind::Added);
         match (is_long, attempt.unchanged.contains(path)) {
             (false, false) => Method::Whole,
-            (false, true) if is_ours() => Method::Afresh,
+            (false, true) if task.ledger.has_added(path) => Method::Afresh,
             _ => Method::Replace,
         }
     }

@@ -31,13 +31,10 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
     }
     if attempt.owed.is_empty() && (attempt.done || attempt.edited && attempt.news.is_empty()) {
         let changes = task.ledger.since(attempt.mark);
-        // Where it cannot mend its own edit of an existing file, a fresh attempt does better.
-        let is_its_edit =
-            |path: &String| changes.iter().any(|change| change.before.is_some() && change.path.to_string() == *path);
-        let is_earlier_work = |path: &String| state.items.iter().any(|item| item.files.contains(path));
-        let is_worth_pressing = |path: &String| {
-            changes.is_empty() || attempt.failure.is_some() && (!is_its_edit(path) || is_earlier_work(path))
-        };
+        // A repair that changed anything may have worked, and the checks are quicker to ask than the model.
+        let is_idle_repair = attempt.failure.as_ref().is_some_and(|(_, mark)| *mark == task.ledger.mark());
+        let is_worth_pressing =
+            |path: &String| changes.is_empty() || is_idle_repair && !is_better_undone(task, attempt, path);
         return match (attempt.done, attempt.was_pressed) {
             (false, false) if attempt.unchanged.iter().any(is_worth_pressing) => LoopEvent::Pressed.into(),
             (false, _) if changes.is_empty() => {
@@ -60,6 +57,13 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
         return stalled(attempt);
     }
     LoopEvent::Asked(Turn { task, item, attempt, survey }.prompt()).into()
+}
+
+/// Where it cannot mend its own edit of an existing file, a fresh attempt does better.
+pub fn is_better_undone(task: &Task, attempt: &Attempt, path: &String) -> bool {
+    let changes = task.ledger.since(attempt.mark);
+    changes.iter().any(|change| change.before.is_some() && change.path.to_string() == *path)
+        && !task.breakdown.items.iter().any(|item| item.files.contains(path))
 }
 
 /// The error is what the Worker is told in place of a result.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::snapshot::{Change, RelPath, net};
+use crate::snapshot::{Change, ChangeKind, RelPath, net, summarize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -61,6 +61,10 @@ impl Ledger {
 
     pub fn since(&self, mark: usize) -> Vec<Change> {
         net(self.changes.iter().skip(mark))
+    }
+
+    pub fn has_added(&self, path: &str) -> bool {
+        summarize(&self.changes).iter().any(|file| file.path == path && file.change == ChangeKind::Added)
     }
 
     pub fn unapplied(&self) -> Vec<Change> {
