@@ -108,6 +108,22 @@ fn a_long_file_is_shown_in_part_and_only_a_unique_match_is_replaced() {
 }
 
 #[test]
+fn a_long_file_that_was_edited_in_part_is_still_never_replaced_by_a_fragment() {
+    let (user, model) = start();
+    let long: String = (0..500).map(|number| format!("def job_{number}():\n    return 1\n")).collect();
+    user.write("jobs.txt", &long);
+    let replace = |old, new| format!("REPLACE jobs.txt\nreturn {old}\n---REPLACE_WITH---\nreturn {new}\nEND REPLACE");
+    let fragment = write("jobs.txt", "def job_77():\n    return 3\n");
+    model.script(Worker, [replace(1, 2), "PLAN: it\nFILES: jobs.txt".into(), fragment, replace(2, 3)]);
+    user.runs(&["Make job_77 in jobs.txt return 3", "--check", "grep -q 'return 3' jobs.txt"], "completed");
+    let asked = model.asked(Worker);
+    assert!(!asked[0].last().contains("job_0"));
+    assert_has(asked[1].last(), &["job_77():\n    return 2"]);
+    assert_has(asked[2].last(), &["REPLACE jobs.txt"]);
+    assert_eq!(user.read("jobs.txt"), long.replace("job_77():\n    return 1", "job_77():\n    return 3"));
+}
+
+#[test]
 fn an_edit_that_does_not_parse_is_refused_with_the_parsers_words() {
     let (user, model) = start();
     if !["python3", "node"].iter().all(|program| user.borrow(program)) {

@@ -49,6 +49,11 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// Whether the file may have changed since the survey.
+    pub fn has_just_written(&self, path: &str) -> bool {
+        self.edited && self.written.contains(path)
+    }
+
     pub(super) fn learn(&mut self, fact: String) {
         if self.known.insert(Digest::of(fact)) {
             (self.idle_turns, self.idle_millis) = (0, 0);

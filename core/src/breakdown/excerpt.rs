@@ -10,7 +10,6 @@ use crate::{Digest, regex, text};
 pub const WHOLE_FILE_BYTES: usize = 4000;
 pub const NOT_SHOWN: &str = "[not shown from line";
 const LONGEST_BLOCK: usize = 60;
-const OUTLINE_BESIDE_HITS: usize = 12;
 
 /// All of a file that fits. Otherwise the lines around its hits, or its start and its definitions.
 pub fn excerpt(content: &str, terms: &[&str], limit: usize) -> (String, Option<Digest>) {
@@ -23,11 +22,11 @@ pub fn excerpt(content: &str, terms: &[&str], limit: usize) -> (String, Option<D
     let lines: Vec<_> = plain.lines().collect();
     let hits = (0..lines.len()).filter(|&at| terms.iter().any(|term| text::has_word(lines[at], term)));
     let around: Vec<_> = hits.flat_map(|at| surroundings(&lines, at)).collect();
-    let start = 0..if around.is_empty() { lines.len().min(8) } else { 0 };
-    let outline = (0..lines.len()).filter(|&at| clues::definitions(lines[at]).next().is_some());
-    let outline = outline.take(if around.is_empty() { usize::MAX } else { OUTLINE_BESIDE_HITS });
+    let outline = (0..lines.len()).filter(|&at| at < 8 || clues::definitions(lines[at]).next().is_some());
+    // A small model edits the first line that it is offered, so nothing is shown beside the hits.
+    let wanted = if around.is_empty() { outline.collect() } else { around };
     let (mut chosen, mut size) = (BTreeSet::new(), 0);
-    for at in around.into_iter().chain(start).chain(outline) {
+    for at in wanted {
         if size + lines[at].len() < limit && chosen.insert(at) {
             size += lines[at].len() + 1;
         }

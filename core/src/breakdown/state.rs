@@ -3,7 +3,7 @@
 use super::attempt::Attempt;
 use super::checklist::Shown;
 use super::talk::Talk;
-use super::{Command, Decider, Decision, Ending, LoopEvent, Observation, Reply, Survey, Verdict};
+use super::{Command, Decider, Decision, Edit, Ending, LoopEvent, Observation, Reply, Survey, Verdict};
 use crate::api::StepView;
 use crate::snapshot::{Change, Node, summarize};
 use crate::task::{Ledger, Reason, Role, RunResult, State, StepState};
@@ -168,6 +168,8 @@ impl Breakdown {
                 attempt.votes.clear();
                 attempt.next_round();
                 attempt.repairs += 1;
+                // The part that it edited is shown again as it now is.
+                attempt.shown.retain(|path| attempt.seen.contains_key(path) || !attempt.written.contains(path));
                 if !again.is_empty() {
                     attempt.unchanged.extend(again);
                     attempt.press();
@@ -279,10 +281,13 @@ impl Breakdown {
             let text = "The file changed while it was being written. READ it again.".into();
             return attempt.observe(Observation::Refused { text, whole: None });
         };
-        let path = attempt.queue.pop_front().as_ref().and_then(Command::path).unwrap_or_default().to_owned();
+        let Some(Command::Edit(Edit { path, old, .. })) = attempt.queue.pop_front() else { return };
         attempt.learn(format!("{path} {digest}"));
         attempt.finish_edit(&path);
-        attempt.seen.insert(path, digest);
+        // Replacing a part of a file does not show it the rest.
+        if old.is_none() || attempt.seen.contains_key(&path) {
+            attempt.seen.insert(path, digest);
+        }
     }
 
     pub fn note_command(&mut self, result: &RunResult) {

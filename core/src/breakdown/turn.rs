@@ -45,7 +45,9 @@ impl Turn<'_> {
             Some(file) => {
                 file.text.len() > WHOLE_FILE_BYTES || !attempt.seen.contains_key(path) && file.whole.is_none()
             }
-            None => attempt.shown.contains(path) && !attempt.seen.contains_key(path),
+            None => {
+                (attempt.shown.contains(path) || attempt.written.contains(path)) && !attempt.seen.contains_key(path)
+            }
         };
         match (is_long, attempt.unchanged.contains(path)) {
             (false, false) => Method::Whole,
@@ -158,7 +160,7 @@ impl Turn<'_> {
         if self.method(path) == Method::Replace {
             let is_current = |file: &&ShownFile| match attempt.seen.get(path) {
                 Some(seen) => file.whole == Some(*seen),
-                None => !attempt.written.contains(path) && attempt.news.is_empty(),
+                None => !attempt.has_just_written(path) && attempt.news.is_empty(),
             };
             let (text, pressed) =
                 (shown.filter(is_current).map(|file| file.text.as_str()), attempt.unchanged.contains(path));

@@ -80,8 +80,8 @@ fn carry_out(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey, comma
         }
         Command::Edit(edit) => {
             let seen = attempt.seen.get(&edit.path).copied();
-            let part =
-                survey.shown.iter().find(|file| file.path == edit.path && file.whole.is_none() && seen.is_none());
+            let part = survey.shown.iter().find(|file| file.path == edit.path && file.whole.is_none());
+            let part = part.filter(|_| seen.is_none() && !attempt.has_just_written(&edit.path));
             let edit = if let Some(part) = part { excerpt::anchored(edit, &part.text) } else { edit };
             Action::Edit { seen, must_parse: attempt.syntax_faults < SYNTAX_REFUSALS, edit }
         }
