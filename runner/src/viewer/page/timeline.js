@@ -141,7 +141,7 @@ export class Timeline {
       case "planned":
         return this.row(
           event.by,
-          `planned ${event.items.length} items`,
+          `planned ${event.items.length} ${event.items.length === 1 ? "item" : "items"}`,
           event.items.map((item) => item.description).join("\n"),
         );
       case "reviewed": {
