@@ -85,6 +85,7 @@ fn a_damaged_or_newer_journal_is_left_as_it_is() {
     fs::write(&journal, newer).unwrap();
     change("PRAGMA user_version = 1; UPDATE blobs SET bytes = CAST(replace(bytes, 'Later', 'Other') AS BLOB)");
     assert_has(&user.refused(&["task", "status", &id], "journal_damaged"), &["altered"]);
+    user.ok(&["runner", "stop", "--cancel"]);
 }
 
 #[test]

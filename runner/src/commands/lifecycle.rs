@@ -132,7 +132,11 @@ pub async fn close_active(runner: &Arc<Runner>) -> Result<()> {
     for state in [State::Pending, State::Running] {
         let mut closing = tokio::task::JoinSet::new();
         for id in runner.journal.list(Some(state), None, u32::MAX)? {
-            let (runner, handle) = (runner.clone(), runner.task(id)?);
+            let (runner, handle) = match runner.task(id) {
+                // It was never resumed, so there is nothing to close.
+                Err(error) if error.code == Code::JournalDamaged => continue,
+                handle => (runner.clone(), handle?),
+            };
             if !handle.read(|task| task.spec.held) {
                 closing.spawn(async move { close(&runner, &handle).await });
             }
