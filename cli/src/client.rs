@@ -34,7 +34,7 @@ impl Client {
 
     /// Reading changes nothing, so a Runner that dies before it answers is asked again.
     pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
-        match self.exchange(self.connect_or_start().await?, Method::GET, route, Vec::new()).await {
+        match self.get_once(route).await {
             Err(error) if error.code == Code::RunnerUnreachable => self.follow(route).await,
             result => result,
         }

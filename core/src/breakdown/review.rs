@@ -65,8 +65,7 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt, diff: &str) -> Action
 fn repair(task: &Task, attempt: &Attempt, failure: String, cause: Reason) -> Action {
     let stuck = attempt.failure.as_ref().is_some_and(|(_, mark)| *mark == task.ledger.mark());
     // A fresh attempt would throw away what this one has mended in earlier items' files.
-    let mut earlier = task.breakdown.items.iter().flat_map(|item| &item.files);
-    let mends_others = earlier.any(|path| attempt.written.contains(path));
+    let mends_others = attempt.written.iter().any(|path| task.breakdown.is_earlier_work(path));
     let tries = task.spec.settings.checks.tries.get().saturating_mul(if mends_others { 2 } else { 1 });
     if stuck || attempt.repairs + 1 >= tries {
         return LoopEvent::Reviewed { verdict: Verdict::Rework { reason: failure, cause }, by: Decider::Checks }.into();
@@ -79,10 +78,10 @@ fn repaired_in_vain(task: &Task, attempt: &Attempt, failure: &str) -> Vec<String
     let gist = |failure: &str| failure.replace(char::is_numeric, "");
     let same = attempt.failure.as_ref().filter(|(last, _)| !attempt.was_pressed && gist(last) == gist(failure));
     let Some((_, mark)) = same else { return Vec::new() };
-    let is_earlier_work = |path: &String| task.breakdown.items.iter().any(|item| item.files.contains(path));
     let edited = summarize(&task.ledger.since(*mark)).into_iter().map(|file| file.path);
     let unchanged = attempt.unchanged.iter().filter(|path| !worker::is_better_undone(task, attempt, path));
-    edited.filter(|path| is_earlier_work(path) && task.ledger.has_added(path)).chain(unchanged.cloned()).collect()
+    let edited = edited.filter(|path| task.breakdown.is_earlier_work(path) && task.ledger.has_added(path));
+    edited.chain(unchanged.cloned()).collect()
 }
 
 /// The part of a failure that this item must answer for. While later items are open the checks are expected

@@ -275,6 +275,11 @@ impl Breakdown {
         descriptions.into_iter().map(item).collect()
     }
 
+    /// Whether an item that was accepted changed the file.
+    pub fn is_earlier_work(&self, path: &str) -> bool {
+        self.items.iter().flat_map(|item| &item.files).any(|file| file == path)
+    }
+
     pub fn note_edit(&mut self, changes: &[Change]) {
         let Some(attempt) = &mut self.attempt else { return };
         let Some(digest) = changes.iter().find_map(|change| change.after.as_ref().and_then(Node::digest)) else {

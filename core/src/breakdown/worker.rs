@@ -63,7 +63,7 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
 pub fn is_better_undone(task: &Task, attempt: &Attempt, path: &String) -> bool {
     let changes = task.ledger.since(attempt.mark);
     changes.iter().any(|change| change.before.is_some() && change.path.to_string() == *path)
-        && !task.breakdown.items.iter().any(|item| item.files.contains(path))
+        && !task.breakdown.is_earlier_work(path)
 }
 
 /// The error is what the Worker is told in place of a result.
