@@ -28,7 +28,9 @@ pub struct Cli {
     pub command: Command,
 }
 
+// Deferred, because building every command's arguments is much of a short command's time.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Submit a task, show its progress, and exit with its outcome
     #[command(after_help = task::EXIT_CODES)]

@@ -7,6 +7,7 @@ pub const EXIT_CODES: &str = "Exit codes: 0 completed, 3 needs_recovery, 4 input
     124 timed out, 130 detached, 2 usage error, 1 any other error";
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum TaskCommand {
     /// Submit a task, and print its id once it is on disk
     Submit(Request),

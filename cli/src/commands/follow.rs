@@ -16,6 +16,8 @@ use crate::output::{self, Output, task};
 
 const TIMED_OUT: u8 = 124;
 const DETACHED: u8 = 130;
+/// A view lists every step, so a long plan is looked at less often.
+const PAUSE_PER_STEP: Duration = Duration::from_micros(250);
 
 pub async fn run(client: &Client, request: Request, output: Output) -> Result<ExitCode> {
     stay_with(client, super::task::submit(client, request).await?, output).await
@@ -59,6 +61,9 @@ async fn attend(client: &Client, view: &mut TaskView, live: &mut Live, asks: boo
     loop {
         if view.state.is_active() && !is_planned(view) {
             live.show(view);
+            if view.steps.len() > 1 {
+                tokio::time::sleep(PAUSE_PER_STEP * view.steps.len() as u32).await;
+            }
             *view = client.follow(&format!("/v1/tasks/{}?since={}", view.id, view.revision)).await?;
             continue;
         }
