@@ -58,11 +58,20 @@ def write(folder: Path, files: dict[str, str]) -> None:
         (folder / name).write_bytes(text.encode())
 
 
+def visible_tests(examples: list[tuple[str, str, list[str]]]) -> str:
+    """A unittest file from each function's module, name and assertions."""
+    lines = ["import unittest\n\n\nclass Examples(unittest.TestCase):"]
+    for module, entry, assertions in examples:
+        lines += [f"    def test_{entry}(self):", f"        from lib.{module} import {entry}"]
+        lines += [f"        assert {text}" for text in assertions] + [""]
+    return "\n".join(lines)
+
+
 def from_humaneval(name: str, first: int, count: int) -> Task:
     """One stub file a problem. Two of its assertions are visible, and the oracle runs them all."""
     data = importlib.resources.files("human_eval").joinpath("data/HumanEval.jsonl.gz").read_bytes()
     task = Task(name, "", "python3 -m unittest -q", {}, [], {})
-    tests = ["import unittest\n\n\nclass Examples(unittest.TestCase):"]
+    examples = []
     for problem in map(json.loads, gzip.decompress(data).splitlines()[first : first + count]):
         entry = problem["entry_point"]
         task.files[f"lib/{entry}.py"] = problem["prompt"].lstrip() + "    raise NotImplementedError\n"
@@ -70,32 +79,27 @@ def from_humaneval(name: str, first: int, count: int) -> Task:
         check = next(n for n in ast.parse(problem["test"]).body if isinstance(n, ast.FunctionDef) and n.name == "check")
         asserts = [ast.unparse(node.test) for node in check.body if isinstance(node, ast.Assert)]
         shown = [text.replace("candidate", entry) for text in asserts if "candidate" in text][:2]
-        tests += [f"    def test_{entry}(self):", f"        from lib.{entry} import {entry}"]
-        tests += [f"        assert {text}" for text in shown] + [""]
+        examples.append((entry, entry, shown))
         task.oracles.append(f"from lib.{entry} import *\n{problem['test']}\ncheck({entry})")
     task.prompt = f"Implement every stub as its docstring says: {', '.join(task.files)}. Do not change the tests."
-    task.files["test_lib.py"] = "\n".join(tests)
+    task.files["test_lib.py"] = visible_tests(examples)
     return task
 
 
 def from_stubs(name: str, stubs: list[list[str]]) -> Task:
     """One long module a stub. The functions around it must stay as they are."""
     task = Task(name, "Do not change the tests. Implement these stubs:", "python3 -m unittest -q", {}, [], {})
-    tests = ["import unittest\n\n\nclass Examples(unittest.TestCase):"]
+    examples = []
     for number, (signature, docstring, shown, hidden) in enumerate(stubs, 1):
         entry, module = signature.split("(")[0], f"part_{number:02}"
         others = [f"def tariff_{n}(units):\n    return units * {n + number} + {number}\n" for n in range(90)]
         stub = f'def {signature}:\n    """{docstring}"""\n    raise NotImplementedError\n'
         task.files[f"lib/{module}.py"] = "\n\n".join([*others[:45], stub, *others[45:]])
         task.prompt += f"\n{number}. lib/{module}.py: `{entry}`, as its docstring says"
-        tests += [
-            f"    def test_{entry}(self):",
-            f"        from lib.{module} import {entry}",
-            f"        assert {shown}\n",
-        ]
+        examples.append((module, entry, [shown]))
         kept = f"all(globals()[f'tariff_{{n}}'](1) == n + {2 * number} for n in range(90))"
         task.oracles.append(f"from lib.{module} import *\nassert {shown}\nassert {hidden}\nassert {kept}")
-    task.files["test_lib.py"] = "\n".join(tests)
+    task.files["test_lib.py"] = visible_tests(examples)
     return task
 
 
