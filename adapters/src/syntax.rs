@@ -1,4 +1,4 @@
-//! Whether an edited file still parses. Parsers only read: nothing of the file is ever executed.
+//! Whether an edited file still parses, and defines the names that it uses. Parsers only read: nothing of the file is ever executed.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -14,6 +14,34 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 const PYTHON: &str = "import sys
 try: compile(open(sys.argv[1], 'rb').read(), sys.argv[1], 'exec')
 except SyntaxError as error: sys.exit(f'line {error.lineno}: {error.msg}\\n{error.text or str()}')";
+
+/// A name that is bound in any scope counts as defined, so this misses some faults and invents none.
+const PYTHON_UNDEFINED: &str = "import builtins, symtable, sys
+tables = [symtable.symtable(open(sys.argv[1], encoding='utf-8').read(), sys.argv[1], 'exec')]
+for table in tables: tables += table.get_children()
+symbols = [symbol for table in tables for symbol in table.get_symbols()]
+bound = {s.get_name() for s in symbols if s.is_assigned() or s.is_imported() or s.is_parameter()}
+used = {s.get_name() for s in symbols if s.is_referenced() and s.get_name()[0].isalpha()}
+missing = used - bound - {*dir(builtins), 'exit', 'quit', 'help', 'super', 'WindowsError'}
+sys.exit(f\"undefined {' '.join(sorted(missing))}\" if missing else 0)";
+
+/// The names that a Python file would newly use without defining or importing them.
+pub async fn undefined_names(path: &str, before: &str, after: &str, env: &Variables) -> Vec<String> {
+    if !path.ends_with(".py") || after.contains("import *") {
+        return Vec::new();
+    }
+    let undefined = async |content: &str| {
+        let argv = ["python3", "-I", "-S", "-W", "ignore", "-c", PYTHON_UNDEFINED];
+        let said = run(&argv, "py", text::without_bom(content), env).await.unwrap_or_default();
+        Vec::from_iter(said.strip_prefix("undefined ").unwrap_or_default().split_whitespace().map(str::to_owned))
+    };
+    let mut names = undefined(after).await;
+    if !names.is_empty() {
+        let already = undefined(before).await;
+        names.retain(|name| !already.contains(name));
+    }
+    names
+}
 
 /// The parser's complaint about `after`. A parser that refuses `before` too is missing, broken or meant
 /// for another dialect, and is not believed.

@@ -183,3 +183,17 @@ fn every_variable_is_read_and_an_unknown_value_names_it() {
         user.env.remove(name);
     }
 }
+
+#[test]
+fn with_checks_the_workers_own_model_reviews_a_single_reply_where_it_stands_and_anything_else_as_a_diff() {
+    let (user, model) = start();
+    model.script(Worker, [write("a.txt", "one\n")]).script(Reviewer, ["Hm", "Well", "ACCEPT"]);
+    user.runs(&["Create a.txt", "--check", "true"], "completed");
+    let (work, review) = (model.asked(Worker)[0].conversation(), model.asked(Reviewer)[0].conversation());
+    assert!(review.starts_with(&format!("{work}\nWRITE a.txt\none")) && !review.contains("+one"), "{review}");
+
+    model.script(Worker, [write("b.txt", "wrong\n"), write("b.txt", "two\n")]);
+    user.runs(&["Create b.txt", "--check", "grep two b.txt"], "completed");
+    let review = model.asked(Reviewer)[3].conversation();
+    assert!(review.contains("+two") && !review.contains("wrong"), "{review}");
+}

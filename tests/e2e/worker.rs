@@ -237,3 +237,47 @@ fn files_that_do_not_fit_the_context_are_shown_more_sparingly() {
     user.runs(&["End a.txt like b.txt"], "completed");
     assert!(model.requests().iter().all(|request| request.conversation().len() < 4 * 1500));
 }
+
+#[test]
+fn python_that_uses_a_name_that_it_never_defines_is_refused() {
+    let (user, model) = start();
+    if !user.borrow("python3") {
+        return;
+    }
+    let code = "def top(rows: List, *rest):\n    return [math.floor(row) for row in rows], rest, __file__, len\n";
+    let sound = format!("import math\nfrom typing import List\n{code}");
+    model.script(Worker, [write("a.py", code), write("a.py", &sound)]);
+    user.runs(&["Create a.py"], "completed");
+    assert_has(model.asked(Worker)[1].last(), &["nor defines: List, math."]);
+    assert_eq!(user.read("a.py"), sound);
+
+    // What was undefined before is given from outside, and a rename may take several replacements.
+    user.write("b.py", "def old():\n    return injected\nold()\n");
+    let replace = |old, new| format!("REPLACE b.py\n{old}\n---REPLACE_WITH---\n{new}\nEND REPLACE\n");
+    let renamed = "def new():\n    return injected\nnew()\n";
+    model.script(Worker, [replace("def old", "def new") + &replace("old()", "new()")]);
+    user.runs(&["Give b.py better names"], "completed");
+    assert_eq!(user.read("b.py"), renamed);
+    model.script(Worker, [write("b.py", &renamed.repeat(2))]);
+    user.runs(&["Double b.py"], "completed");
+}
+
+#[test]
+fn an_example_in_the_item_is_pointed_out_when_its_file_is_asked_for() {
+    let (user, model) = start();
+    model.script(Worker, ["```\nx\n```"; 2]);
+    user.runs(&["1. a.txt: the title\n2. b.txt: the date, like `3 May`"], "completed");
+    let is_pointed_out = |at: usize| model.asked(Worker)[at].last().contains("format of `3 May`");
+    assert_eq!([0, 1].map(is_pointed_out), [false, true]);
+}
+
+#[test]
+fn a_fault_in_no_named_file_is_not_to_be_mended_in_its_test() {
+    let (user, model) = start();
+    user.sh("echo 'greet hullo' >code.txt; echo 'greet hello' >test_code.txt");
+    model.script(Worker, ["PLAN: it\nFILES: code.txt", "```\ngreet hello\n```"]);
+    user.runs(&["Fix how we greet"], "completed");
+    let first = &model.asked(Worker)[0];
+    assert_has(first.last(), &["test_code.txt:"]);
+    assert_has(first.body["grammar"].text(), &["\npath ::= \"code.txt\"\n"]);
+}

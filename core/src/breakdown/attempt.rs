@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::{Command, Observation};
 use crate::Digest;
+use crate::task::Ledger;
 
 /// One Worker's try at the first open item.
 #[derive(Debug, Clone, Default)]
@@ -52,6 +53,11 @@ impl Attempt {
     /// Whether the file may have changed since the survey.
     pub fn has_just_written(&self, path: &str) -> bool {
         self.edited && self.written.contains(path)
+    }
+
+    /// Whether it was sent for repair, and has changed nothing since.
+    pub fn is_idle_repair(&self, ledger: &Ledger) -> bool {
+        self.failure.as_ref().is_some_and(|(_, mark)| *mark == ledger.mark())
     }
 
     pub(super) fn learn(&mut self, fact: String) {

@@ -71,6 +71,19 @@ pub fn literals(text: &str) -> Vec<&str> {
     quoted.chain(identifiers).map(|found| found.as_str()).collect()
 }
 
+/// A quoted sample of what some text should look like. A plain name is a pointer to other code, and no sample.
+pub fn example(text: &str) -> Option<&str> {
+    let offered =
+        regex!(r#"(?i)\b(?:like|such as|as in|for example|e\.g\.)[,:]? (?:`([^`\n]{1,80})`|"([^"`\n]{1,80})")"#);
+    let mut quoted = offered.captures_iter(text).filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str()));
+    quoted.find(|sample| !regex!(r"^[A-Za-z_][\w./]*(\(.*\))?$").is_match(sample))
+}
+
+/// Whether the text reports something that is broken, rather than asking for something new.
+pub fn reports_fault(text: &str) -> bool {
+    regex!(r"(?i)\b(fix\w*|bugs?|wrong\w*|broken|fail\w*|crash\w*|incorrect\w*)\b").is_match(text)
+}
+
 /// The names that a source file defines, in most languages' spelling.
 pub fn definitions(source: &str) -> impl Iterator<Item = &str> {
     let pattern = regex!(
@@ -101,6 +114,12 @@ mod tests {
     #[test]
     fn other_dotted_words_are_not_files() {
         assert_eq!(read("Use os.path, e.g. in Node.js 1.5; call res.json() or https://example.org/a.html"), []);
+    }
+
+    #[test]
+    fn an_example_is_a_quoted_sample_and_not_a_name() {
+        assert_eq!(example("Like `parse(text)`, it returns a date, e.g. \"3 May\""), Some("3 May"));
+        assert_eq!(example("Write it like `src/v2.rs`, and print `3 May`"), None);
     }
 
     #[test]

@@ -105,7 +105,7 @@ pub fn checklist() -> String {
 }
 
 pub fn verdict() -> String {
-    format!("root ::= \"ACCEPT\" | \"REWORK\\nReason: \" sentence \".\"? gap\n{SHARED}")
+    format!("root ::= \"ACCEPT\" | \"REWORK\\nReason: \" sentence (\". \" sentence)? \".\"? gap\n{SHARED}")
 }
 
 /// Ratify them all and go on, or, while the plan may still be revised, send one back or add to it.

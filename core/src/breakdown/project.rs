@@ -1,13 +1,14 @@
 //! A project's files as text, and the Worker's read-only views of them: MAP and FIND.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::clues;
 use crate::config::RepoContextSettings;
 use crate::{regex, text};
 
 /// Every path, with its content where that is text of a reasonable size.
-pub type Texts = BTreeMap<String, Option<String>>;
+pub type Texts = BTreeMap<String, Option<Arc<str>>>;
 
 /// The paths that are worth a model's attention: not those in tools' caches or installed packages.
 pub fn without_caches<T>(mut files: Vec<(String, T)>) -> Vec<(String, T)> {
@@ -23,7 +24,7 @@ pub fn map(files: &Texts, folder: Option<&str>, limits: &RepoContextSettings) ->
     let prefix = folder.map(|folder| format!("{folder}/")).unwrap_or_default();
     let mut inside: Vec<_> = files.iter().filter(|(path, _)| path.starts_with(&prefix)).collect();
     inside.sort_by_key(|(path, _)| path.matches('/').count());
-    let line = |(path, content): &(&String, &Option<String>)| {
+    let line = |(path, content): &(&String, &Option<Arc<str>>)| {
         let names: Vec<_> = content.iter().flat_map(|content| clues::definitions(content)).take(8).collect();
         if names.is_empty() { (*path).clone() } else { format!("{path}: {}", names.join(", ")) }
     };

@@ -136,19 +136,22 @@ pub fn approach(moves: &Moves) -> String {
     text
 }
 
-pub fn write(path: &str, fence: &str, exists: bool) -> String {
+/// A small model passes over an `example` in the request, unless it is pointed out again here.
+pub fn write(path: &str, fence: &str, exists: bool, example: Option<&str>) -> String {
     let block =
         if fence.len() > 3 { format!("one code block between lines of {fence}") } else { "one code block".into() };
+    let format = example.map(|example| format!("Match the format of `{example}` exactly. ")).unwrap_or_default();
     match exists {
         true => format!(
-            "Make the change in {path}. Everything else must work as before. Reply with the whole new {path} in {block}."
+            "Make the change in {path}. Everything else must work as before. \
+             {format}Reply with the whole new {path} in {block}."
         ),
         // Otherwise a small model's first draft is a one-liner that skips half of what was asked.
         false if regex!(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|rb|php|c|cc|cpp|cs|swift)$").is_match(path) => format!(
             "Write {path}, and no other file. It must do exactly what is asked, in every detail. \
-             Reply with its complete content, with any imports, in {block}."
+             {format}Reply with its complete content, with any imports, in {block}."
         ),
-        false => format!("Write {path}, and no other file. Reply with its content in {block}."),
+        false => format!("Write {path}, and no other file. {format}Reply with its content in {block}."),
     }
 }
 
@@ -169,9 +172,13 @@ pub fn review(context: &str, diff: &str, notes: &[String]) -> String {
     } else {
         format!("This change was made:\n{}", text::fenced(diff))
     };
+    format!("{context}{change}\n\n{}", verdict(notes))
+}
+
+pub fn verdict(notes: &[String]) -> String {
     let notes: String = notes.iter().map(|note| format!("{note}\n\n")).collect();
     format!(
-        "{context}{change}\n\n{notes}Does it do what was asked? Ask for nothing more. If it does, reply ACCEPT. \
+        "{notes}Does it do what was asked? Ask for nothing more. If it does, reply ACCEPT. \
          If it has a definite mistake, reply REWORK, then Reason: and the mistake."
     )
 }

@@ -2,7 +2,7 @@
 
 use super::attempt::Attempt;
 use super::state::{self, Item};
-use super::talk::consult;
+use super::talk::{Talk, consult};
 use super::{Decider, LoopEvent, Prompt, Verdict, checklist, clues, grammar, panel, prompts, worker};
 use crate::snapshot::summarize;
 use crate::task::checks::Standing;
@@ -48,7 +48,11 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt, diff: &str) -> Action
     let cached = task.spec.team.is_worker_model(Role::Reviewer) && attempt.repairs == 0 && !attempt.was_reset;
     let survey = task.breakdown.survey.as_ref().filter(|_| cached && diff.len() <= DIFF_BESIDE_FILES);
     let text = || prompts::review(&prompts::context(task, item, survey), diff, &notes);
-    let prompt = || Prompt::opening(Role::Reviewer, text(), grammar::verdict());
+    let opening = |text| Prompt::opening(Role::Reviewer, text, grammar::verdict());
+    let prompt = || match reads_the_reply(task, attempt, diff) {
+        true => Prompt { system: None, ..opening(prompts::verdict(&notes)) },
+        false => opening(text()),
+    };
     if let Some(panel) = task.spec.team.panel() {
         return panel::decide(task, panel, attempt, prompt, accept);
     }
@@ -60,14 +64,26 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt, diff: &str) -> Action
     consult(task, prompt, read, Reason::ReviewInvalid)
 }
 
+/// Where checks have the last word and one short reply is the whole change, the Worker's own model reviews that
+/// reply, which its server has cached. Reading the same lines again as a diff takes a third as long as writing them.
+fn reads_the_reply(task: &Task, attempt: &Attempt, diff: &str) -> bool {
+    let is_whole_change =
+        attempt.turns == 1 && attempt.repairs == 0 && !attempt.was_reset && attempt.evidence.is_empty();
+    let is_workers = |talk: &Talk| talk.role == Role::Worker && talk.is_one_exchange();
+    !task.spec.checks.is_empty()
+        && task.spec.team.is_worker_model(Role::Reviewer)
+        && is_whole_change
+        && (1..=DIFF_BESIDE_FILES).contains(&diff.len())
+        && task.breakdown.talk.as_ref().is_some_and(is_workers)
+}
+
 /// The same Worker gets the failure while it has tries left and is still changing things. After that a
 /// fresh attempt does better than another repair.
 fn repair(task: &Task, attempt: &Attempt, failure: String, cause: Reason) -> Action {
-    let stuck = attempt.failure.as_ref().is_some_and(|(_, mark)| *mark == task.ledger.mark());
     // A fresh attempt would throw away what this one has mended in earlier items' files.
     let mends_others = attempt.written.iter().any(|path| task.breakdown.is_earlier_work(path));
     let tries = task.spec.settings.checks.tries.get().saturating_mul(if mends_others { 2 } else { 1 });
-    if stuck || attempt.repairs + 1 >= tries {
+    if attempt.is_idle_repair(&task.ledger) || attempt.repairs + 1 >= tries {
         return LoopEvent::Reviewed { verdict: Verdict::Rework { reason: failure, cause }, by: Decider::Checks }.into();
     }
     LoopEvent::SentForRepair { again: repaired_in_vain(task, attempt, &failure), failure }.into()

@@ -16,6 +16,8 @@ const BUDGET: usize = 12_000;
 const BACKGROUND: usize = 1200;
 /// The files written so far get this much together.
 const EARLIER_WORK: usize = 3600;
+/// What a file costs to show beyond its text and path.
+const FRAME: usize = 40;
 const LISTED: usize = 60;
 /// A term found in more files than this says nothing about where to work.
 const MAX_HITS: usize = 12;
@@ -33,6 +35,8 @@ pub struct Query {
     pub failure: Option<String>,
     /// Show less: the last prompt did not fit, or led nowhere.
     pub sparing: bool,
+    /// The folder's snapshot, if one has only just been taken.
+    pub snapshot: Option<Digest>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -144,8 +148,8 @@ fn push_new(list: &mut Vec<String>, path: String) {
 struct Project<'a>(&'a Texts);
 
 impl Project<'_> {
-    fn texts(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.0.iter().filter_map(|(path, content)| Some((path, content.as_ref()?)))
+    fn texts(&self) -> impl Iterator<Item = (&String, &str)> {
+        self.0.iter().filter_map(|(path, content)| Some((path, content.as_deref()?)))
     }
 
     /// The project's path for a name that may be just its end, or an absolute path from a traceback.
@@ -199,7 +203,7 @@ impl Project<'_> {
         query.written.iter().filter(move |path| {
             let Some(Some(content)) = self.0.get(*path) else { return false };
             let stem = path.rsplit('/').next().and_then(|name| name.split('.').next()).filter(|stem| !stem.is_empty());
-            size += content.len().min(BACKGROUND);
+            size += content.len().min(BACKGROUND) + path.len() + FRAME;
             size <= EARLIER_WORK
                 || stem.into_iter().chain(clues::definitions(content)).any(|name| text::has_word(&said, name))
         })
@@ -232,7 +236,7 @@ mod tests {
     use super::*;
 
     fn look(request: &str, files: &[(&str, &str)]) -> Survey {
-        let files = files.iter().map(|(path, text)| (path.to_string(), Some(text.to_string()))).collect();
+        let files = files.iter().map(|(path, text)| (path.to_string(), Some((*text).into()))).collect();
         survey(&Query { subject: request.into(), request: request.into(), ..Query::default() }, &files)
     }
 

@@ -25,7 +25,7 @@ pub struct Prompt {
 impl Prompt {
     pub fn opening(role: Role, text: String, grammar: String) -> Self {
         let system = Some(prompts::SYSTEM.into());
-        Self { role, system, text, grammar, temperature: 0.2, focus: None, shows: Vec::new() }
+        Self { role, system, text, grammar, temperature: 0.0, focus: None, shows: Vec::new() }
     }
 }
 
@@ -99,16 +99,24 @@ pub struct Talk {
     /// Received, and not yet acted on.
     pub reply: Option<Reply>,
     messages: Vec<Message>,
+    /// How many times its present role has been asked.
+    asked: usize,
 }
 
 impl Talk {
     pub fn extended(earlier: Option<Self>, prompt: Prompt) -> Self {
+        let is_repeat = |talk: &&Self| prompt.system.is_none() && talk.role == prompt.role;
+        let asked = earlier.as_ref().filter(is_repeat).map_or(1, |talk| talk.asked + 1);
         let mut messages = match &prompt.system {
             Some(system) => vec![Message { role: Speaker::System, content: system.clone() }],
             None => earlier.map(|talk| talk.messages).unwrap_or_default(),
         };
         messages.push(Message { role: Speaker::User, content: prompt.text.clone() });
-        Self { role: prompt.role, last: prompt, reply: None, messages }
+        Self { role: prompt.role, last: prompt, reply: None, messages, asked }
+    }
+
+    pub fn is_one_exchange(&self) -> bool {
+        self.asked == 1
     }
 
     pub fn hear(&mut self, reply: Reply) {
@@ -162,7 +170,7 @@ pub fn consult(
         },
         Ending::CutOff | Ending::Overflow => "Your reply was cut off. Keep it short.".into(),
     };
-    if talk.messages.len() / 2 >= TRIES {
+    if talk.asked >= TRIES {
         return Action::Stop(Outcome::failed(failure, format!("The {} gave no usable answer. {complaint}", talk.role)));
     }
     LoopEvent::Asked(Prompt { system: None, text: complaint, temperature: 0.7, ..talk.last.clone() }).into()

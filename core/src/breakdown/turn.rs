@@ -5,7 +5,7 @@ use super::excerpt::WHOLE_FILE_BYTES;
 use super::grammar::{self, Moves};
 use super::state::{Item, Standing};
 use super::survey::ShownFile;
-use super::{Prompt, Survey, prompts};
+use super::{Prompt, Survey, clues, prompts};
 use crate::config::{Continuity, RepoContext};
 use crate::snapshot::summarize;
 use crate::task::Task;
@@ -35,6 +35,8 @@ pub enum Method {
     Replace,
     /// Whole, in a new conversation that lacks the old content.
     Afresh,
+    /// Whole, in a new conversation that has no other file.
+    Alone,
 }
 
 impl Turn<'_> {
@@ -50,10 +52,21 @@ impl Turn<'_> {
             }
         };
         match (is_long, attempt.unchanged.contains(path)) {
+            (false, false) if self.may_copy_from_the_last(path) => Method::Alone,
             (false, false) => Method::Whole,
             (false, true) if task.ledger.has_added(path) => Method::Afresh,
             _ => Method::Replace,
         }
+    }
+
+    /// The last attempt may have gone wrong by copying into this file from the one that it had just written.
+    fn may_copy_from_the_last(&self, path: &str) -> bool {
+        let Self { item, attempt, survey, .. } = *self;
+        let is_as_shown = |file: &ShownFile| {
+            file.path == path && file.whole.is_some() && file.whole.as_ref() == attempt.seen.get(path)
+        };
+        let follows_an_edit = attempt.edited && attempt.failure.is_none() && attempt.news.is_empty();
+        item.rejections % 2 == 1 && follows_an_edit && survey.shown.iter().any(is_as_shown)
     }
 
     fn afresh(&self, path: &str) -> Prompt {
@@ -67,7 +80,8 @@ impl Turn<'_> {
         let Self { task, survey, .. } = *self;
         let view = Survey { shown: survey.shown.iter().filter(is_shown).cloned().collect(), ..survey.clone() };
         let (fence, exists) = (self.fence(path), view.shown.iter().any(|file| file.path == path));
-        let text = prompts::context(task, item, Some(&view)) + &prompts::write(path, &fence, exists);
+        let ask = prompts::write(path, &fence, exists, clues::example(&item.description));
+        let text = prompts::context(task, item, Some(&view)) + &ask;
         let opening = Prompt::opening(self.item.role(), text, grammar::write(&fence));
         Prompt { temperature: AGAIN, focus: Some(path.into()), ..opening }
     }
@@ -80,22 +94,10 @@ impl Turn<'_> {
 
     pub fn prompt(&self) -> Prompt {
         let Self { task, item, attempt, survey } = *self;
-        if let Some(path) = attempt.owed.first().filter(|path| self.method(path) == Method::Afresh) {
-            return self.afresh(path);
-        }
-        // It may have gone wrong last time by copying from the file that it had just written.
-        let is_next_edit = |path: &&String| {
-            let is_as_shown = |file: &ShownFile| {
-                file.path == **path && file.whole.is_some() && file.whole.as_ref() == attempt.seen.get(*path)
-            };
-            attempt.edited
-                && attempt.failure.is_none()
-                && attempt.news.is_empty()
-                && self.method(path) == Method::Whole
-                && survey.shown.iter().any(is_as_shown)
-        };
-        if let Some(path) = attempt.owed.first().filter(|_| item.rejections % 2 == 1).filter(is_next_edit) {
-            return self.apart(item, path, |file| file.path == *path);
+        match attempt.owed.first().map(|path| (path, self.method(path))) {
+            Some((path, Method::Afresh)) => return self.afresh(path),
+            Some((path, Method::Alone)) => return self.apart(item, path, |file| file.path == *path),
+            _ => {}
         }
         let opening = task.breakdown.talk.is_none();
         let continuous = task.spec.settings.r#loop.worker_continuity == Continuity::Continuous;
@@ -129,7 +131,7 @@ impl Turn<'_> {
     fn evident_file(&self) -> Option<String> {
         let Self { task, item, attempt, survey } = *self;
         let about = format!("{} {}", item.description, if survey.subject.is_some() { &task.spec.prompt } else { "" });
-        let is_fault = regex!(r"(?i)\b(fix\w*|bugs?|wrong\w*|broken|fail\w*|crash\w*|incorrect\w*)\b").is_match(&about);
+        let is_fault = clues::reports_fault(&about);
         let plain_edit = |path: &&String| {
             !is_fault && item.last_rejection.is_none() && survey.shown.iter().any(|file| file.path == **path)
         };
@@ -155,7 +157,7 @@ impl Turn<'_> {
     }
 
     fn edit(&self, path: &str) -> (String, String) {
-        let Self { attempt, survey, .. } = *self;
+        let Self { item, attempt, survey, .. } = *self;
         let shown = survey.shown.iter().find(|file| file.path == path);
         if self.method(path) == Method::Replace {
             let is_current = |file: &&ShownFile| match attempt.seen.get(path) {
@@ -170,10 +172,8 @@ impl Turn<'_> {
         // Otherwise it tends to continue from the file that it has just written.
         let follows_another = attempt.edited && !attempt.written.contains(path);
         let reminder = prompts::files(shown.filter(|file| follows_another && file.text.len() <= SHOWN_AGAIN_BYTES));
-        (
-            reminder + &prompts::write(path, &fence, shown.is_some() || attempt.seen.contains_key(path)),
-            grammar::write(&fence),
-        )
+        let exists = shown.is_some() || attempt.seen.contains_key(path);
+        (reminder + &prompts::write(path, &fence, exists, clues::example(&item.description)), grammar::write(&fence))
     }
 
     fn approach(&self) -> (String, String) {
@@ -201,8 +201,10 @@ impl Turn<'_> {
         let context = &task.spec.settings.repo_context;
         let tools = explores && context.mode != RepoContext::Off && survey.total > survey.shown.len();
         let earlier_work = task.breakdown.with(Standing::Open).count() < task.breakdown.items.len();
+        // A fault lies in code that exists. Free to name any file, a small model rewrites the test that shows it.
+        let may_invent = unguided && !clues::reports_fault(&item.description);
         let moves = Moves {
-            any_path: unguided || editable.is_empty() || item.rejections > 0 && survey.subject.is_none(),
+            any_path: may_invent || editable.is_empty() || item.rejections > 0 && survey.subject.is_none(),
             editable,
             repairing: attempt.failure.is_some(),
             readable: unread.filter(|_| explores).cloned().collect(),

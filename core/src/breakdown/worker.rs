@@ -32,7 +32,7 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
     if attempt.owed.is_empty() && (attempt.done || attempt.edited && attempt.news.is_empty()) {
         let changes = task.ledger.since(attempt.mark);
         // A repair that changed anything may have worked, and the checks are quicker to ask than the model.
-        let is_idle_repair = attempt.failure.as_ref().is_some_and(|(_, mark)| *mark == task.ledger.mark());
+        let is_idle_repair = attempt.is_idle_repair(&task.ledger);
         let is_worth_pressing =
             |path: &String| changes.is_empty() || is_idle_repair && !is_better_undone(task, attempt, path);
         return match (attempt.done, attempt.was_pressed) {
@@ -44,7 +44,7 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
         };
     }
     if attempt.syntax_faults >= SYNTAX_REFUSALS && item.rejections == 0 {
-        return reject("Its edits did not parse.");
+        return reject("Its edits did not parse, or used undefined names.");
     }
     let limits = &task.spec.settings.r#loop;
     if attempt.millis / 1000 >= limits.worker_timeout.get() || attempt.turns >= MAX_TURNS {
@@ -145,6 +145,7 @@ fn query(task: &Task, item: &Item, attempt: &Attempt) -> Query {
         others: subjects.join("\n"),
         written: others.flat_map(|other| other.files.clone()).chain(own).collect(),
         sparing: attempt.was_reset,
+        snapshot: task.snapshots.last().copied().filter(|_| attempt.repairs == 0 && !attempt.was_reset),
         failure: attempt.failure.as_ref().map(|(failure, _)| failure.clone()),
     }
 }

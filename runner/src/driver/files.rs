@@ -65,10 +65,8 @@ impl Driver {
             Ok(content) => content,
             Err(observation) => return observed(observation),
         };
-        if must_parse && let Some(fault) = syntax::fault(name, current.as_deref(), &content, &self.spec.env).await {
-            let text =
-                format!("{name} was not changed, because it would have a syntax error:\n{}", text::fenced(&fault));
-            return observed(Observation::Malformed { text });
+        if must_parse && let Some(fault) = self.fault(command, current.as_deref(), &content).await {
+            return observed(Observation::Malformed { text: format!("{name} was not changed, because {fault}") });
         }
         let old = current.as_ref().map(String::as_bytes);
         let plan = self.in_workdir(|workspace| workspace.plan_write(&path, old, content.into_bytes()))?;
@@ -76,6 +74,18 @@ impl Driver {
             return refused(format!("{name} cannot be written: something else is in its place."));
         }
         Ok(vec![Event::PatchClaimed(Patch { purpose: Purpose::Edit, changes: plan.changes })])
+    }
+
+    async fn fault(&self, command: &Edit, before: Option<&str>, after: &str) -> Option<String> {
+        if let Some(fault) = syntax::fault(&command.path, before, after, &self.spec.env).await {
+            return Some(format!("it would have a syntax error:\n{}", text::fenced(&fault)));
+        }
+        let before = before.unwrap_or_default();
+        let mut names = syntax::undefined_names(&command.path, before, after, &self.spec.env).await;
+        // A rename by replacements leaves the old name undefined until the last of them.
+        names.retain(|name| command.old.is_none() || !text::has_word(before, name));
+        (!names.is_empty())
+            .then(|| format!("it would use names that it neither imports nor defines: {}.", names.join(", ")))
     }
 
     pub(super) fn propose(&self, changes: &[Change]) -> Step {

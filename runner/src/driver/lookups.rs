@@ -13,32 +13,24 @@ use bid_core::{Digest, Result, create_private_dir, snapshot, write_atomically};
 
 use super::files::open;
 use super::{Driver, Step, observed, refused};
-use crate::blocking;
+use crate::{blocking, lock};
 
-const TOTAL_TEXT_BYTES: u64 = 64 << 20;
 const SEARCHES_KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 
 impl Driver {
     /// From a snapshot, so that ignored, linked and unreadable files are left out.
-    fn texts(&self) -> Result<Texts> {
+    fn texts(&self, taken: Option<Digest>) -> Result<Texts> {
         self.in_workdir(|workspace| {
-            let files = snapshot::files(workspace.objects, workspace.capture()?)?;
+            let files = snapshot::files(workspace.objects, taken.map_or_else(|| workspace.capture(), Ok)?)?;
             let mut files =
                 project::without_caches(files.into_iter().map(|(path, digest)| (path.to_string(), digest)).collect());
             self.handle.read(|task| files.retain(|(path, _)| !checklist::is_ours(task, path)));
-            let (largest, mut room) = (self.spec.settings.repo_context.max_file_bytes.get(), TOTAL_TEXT_BYTES);
-            let text = |(path, digest)| {
-                let size = workspace.objects.size_of(digest)?.filter(|size| *size <= largest.min(room));
-                room -= size.unwrap_or(0);
-                let bytes = size.map(|_| workspace.objects.get(digest)).transpose()?;
-                Ok((path, bytes.and_then(|bytes| String::from_utf8(bytes).ok()).filter(|text| !text.contains('\0'))))
-            };
-            files.into_iter().map(text).collect()
+            lock(&self.texts).read(workspace.objects, files, self.spec.settings.repo_context.max_file_bytes.get())
         })
     }
 
     pub(super) fn survey(&self, query: &Query) -> Step {
-        let (texts, limits) = (self.texts()?, &self.spec.settings.repo_context);
+        let (texts, limits) = (self.texts(query.snapshot)?, &self.spec.settings.repo_context);
         let mut survey = blocking(|| breakdown::survey(query, &texts));
         survey.map = (limits.mode == RepoContext::Inject && !query.sparing).then(|| project::map(&texts, None, limits));
         Ok(vec![Event::Loop(LoopEvent::Surveyed(survey))])
@@ -59,11 +51,11 @@ impl Driver {
     }
 
     pub(super) fn map(&self, folder: Option<&str>) -> Step {
-        shown(project::map(&self.texts()?, folder, &self.spec.settings.repo_context))
+        shown(project::map(&self.texts(None)?, folder, &self.spec.settings.repo_context))
     }
 
     pub(super) fn find(&self, literal: &str) -> Step {
-        shown(project::find(&self.texts()?, literal, &self.spec.settings.repo_context))
+        shown(project::find(&self.texts(None)?, literal, &self.spec.settings.repo_context))
     }
 
     pub(super) async fn search(&self, query: &str, item: i64, number: u32) -> Step {

@@ -7,6 +7,7 @@ mod files;
 mod lookups;
 mod runs;
 mod stop;
+mod texts;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -62,6 +63,7 @@ struct Driver {
     ticket: Option<Ticket>,
     /// A running task keeps its model loaded between calls.
     servers: Mutex<Vec<InUse>>,
+    texts: Mutex<texts::TextCache>,
 }
 
 /// Sets the task moving. If it already has a driver, this one waits its turn and finds nothing to do.
@@ -92,8 +94,8 @@ fn spawn(runner: &Arc<Runner>, handle: Arc<Handle>, ticket: Option<Ticket>) {
     tokio::spawn(async move {
         let _turn = handle.turn.lock().await;
         let spec = handle.read(|task| task.spec.clone());
-        let mut driver =
-            Driver { runner: runner.clone(), handle: handle.clone(), spec, ticket, servers: Mutex::default() };
+        let (servers, texts) = Default::default();
+        let mut driver = Driver { runner: runner.clone(), handle: handle.clone(), spec, ticket, servers, texts };
         tokio::select! {
             biased;
             // The ticket is kept, so that nothing else starts in this folder on the way out.
@@ -277,7 +279,7 @@ impl Driver {
     }
 
     fn release(&mut self) {
-        self.ticket = None;
+        (self.ticket, self.texts) = Default::default();
         lock(&self.servers).clear();
     }
 
