@@ -1,5 +1,6 @@
 //! Whether an edited file still parses, and defines the names that it uses. Parsers only read: nothing of the file is ever executed.
 
+use std::collections::BTreeMap;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -16,29 +17,34 @@ try: compile(open(sys.argv[1], 'rb').read(), sys.argv[1], 'exec')
 except SyntaxError as error: sys.exit(f'line {error.lineno}: {error.msg}\\n{error.text or str()}')";
 
 /// A name that is bound in any scope counts as defined, so this misses some faults and invents none.
-const PYTHON_UNDEFINED: &str = "import builtins, symtable, sys
+const PYTHON_UNDEFINED: &str = "import builtins, json, symtable, sys, typing
 tables = [symtable.symtable(open(sys.argv[1], encoding='utf-8').read(), sys.argv[1], 'exec')]
 for table in tables: tables += table.get_children()
 symbols = [symbol for table in tables for symbol in table.get_symbols()]
 bound = {s.get_name() for s in symbols if s.is_assigned() or s.is_imported() or s.is_parameter()}
 used = {s.get_name() for s in symbols if s.is_referenced() and s.get_name()[0].isalpha()}
 missing = used - bound - {*dir(builtins), 'exit', 'quit', 'help', 'super', 'WindowsError'}
-sys.exit(f\"undefined {' '.join(sorted(missing))}\" if missing else 0)";
+imports = {name: f'import {name}' for name in getattr(sys, 'stdlib_module_names', ())}
+imports.update({name: f'from typing import {name}' for name in typing.__all__})
+sys.exit(json.dumps({name: imports.get(name) for name in missing}) if missing else 0)";
+
+/// Each name, with the import from the standard library that would define it.
+pub type Undefined = BTreeMap<String, Option<String>>;
 
 /// The names that a Python file would newly use without defining or importing them.
-pub async fn undefined_names(path: &str, before: &str, after: &str, env: &Variables) -> Vec<String> {
+pub async fn undefined_names(path: &str, before: &str, after: &str, env: &Variables) -> Undefined {
     if !path.ends_with(".py") || after.contains("import *") {
-        return Vec::new();
+        return Undefined::new();
     }
-    let undefined = async |content: &str| {
+    let undefined = async |content: &str| -> Undefined {
         let argv = ["python3", "-I", "-S", "-W", "ignore", "-c", PYTHON_UNDEFINED];
-        let said = run(&argv, "py", text::without_bom(content), env).await.unwrap_or_default();
-        Vec::from_iter(said.strip_prefix("undefined ").unwrap_or_default().split_whitespace().map(str::to_owned))
+        let said = run(&argv, "py", text::without_bom(content), env).await;
+        said.and_then(|said| serde_json::from_str(&said).ok()).unwrap_or_default()
     };
     let mut names = undefined(after).await;
     if !names.is_empty() {
         let already = undefined(before).await;
-        names.retain(|name| !already.contains(name));
+        names.retain(|name, _| !already.contains_key(name));
     }
     names
 }

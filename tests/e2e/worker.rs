@@ -248,8 +248,12 @@ fn python_that_uses_a_name_that_it_never_defines_is_refused() {
     let sound = format!("import math\nfrom typing import List\n{code}");
     model.script(Worker, [write("a.py", code), write("a.py", &sound)]);
     user.runs(&["Create a.py"], "completed");
-    assert_has(model.asked(Worker)[1].last(), &["nor defines: List, math."]);
+    assert_has(model.asked(Worker)[1].last(), &["nor defines: List, math.", "`from typing import List`"]);
     assert_eq!(user.read("a.py"), sound);
+
+    model.script(Worker, [write("c.py", "top([])\n"), write("c.py", "from a import top\ntop([])\n")]);
+    user.runs(&["Create c.py"], "completed");
+    assert_has(model.asked(Worker)[3].last(), &["lacks this line: `from a import top`"]);
 
     // What was undefined before is given from outside, and a rename may take several replacements.
     user.write("b.py", "def old():\n    return injected\nold()\n");
@@ -280,4 +284,18 @@ fn a_fault_in_no_named_file_is_not_to_be_mended_in_its_test() {
     let first = &model.asked(Worker)[0];
     assert_has(first.last(), &["test_code.txt:"]);
     assert_has(first.body["grammar"].text(), &["\npath ::= \"code.txt\"\n"]);
+}
+
+#[test]
+fn a_rewrite_that_loses_a_setting_is_asked_for_line_by_line_and_stands_if_it_is_repeated() {
+    let (user, model) = start();
+    user.write("a.ini", "size = 1\nport = 2\n");
+    model.script(Worker, ["```\nport = 3\n```", "REPLACE a.ini\nport = 2\n---REPLACE_WITH---\nport = 3\nEND REPLACE"]);
+    user.runs(&["Use port 3 in a.ini"], "completed");
+    assert_has(model.asked(Worker)[0].last(), &["Change a.ini to do this: Use port 3"]);
+    assert_has(model.asked(Worker)[1].last(), &["would lose size", "REPLACE a.ini"]);
+    assert_eq!(user.read("a.ini"), "size = 1\nport = 3\n");
+    model.script(Worker, [write("a.ini", "port = 3\n"), write("a.ini", "port = 3\n")]);
+    user.runs(&["Keep only the port in a.ini"], "completed");
+    assert_eq!(user.read("a.ini"), "port = 3\n");
 }

@@ -37,6 +37,8 @@ pub struct Attempt {
     /// Files that it wrote back as they were, and whether it has been told so.
     pub unchanged: BTreeSet<String>,
     pub was_pressed: bool,
+    /// Files of which its rewrite lost a part.
+    pub lossy: BTreeSet<String>,
     /// The results of its FINDs.
     pub found: Vec<String>,
     /// How many of its edits did not parse.
@@ -101,6 +103,12 @@ impl Attempt {
             }
             Observation::Malformed { text } => {
                 self.syntax_faults += 1;
+                (text, None)
+            }
+            Observation::Lossy { text } => {
+                self.owed.retain(|owed| *owed != path);
+                self.owed.insert(0, path.clone());
+                self.lossy.insert(path.clone());
                 (text, None)
             }
             Observation::Refused { text, whole } => (text, whole),

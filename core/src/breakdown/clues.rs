@@ -25,6 +25,8 @@ pub enum Intent {
     Create,
     /// After a "do not".
     Spare,
+    /// Data that some program is said to read.
+    Input,
     Refer,
 }
 
@@ -32,6 +34,14 @@ pub fn looks_like_file(word: &str) -> bool {
     let name = word.rsplit('/').next().unwrap_or(word);
     let known = |(stem, ending): (&str, &str)| !stem.is_empty() && EXTENSIONS.split_whitespace().any(|e| e == ending);
     BARE_NAMES.contains(&name) || name.rsplit_once('.').is_some_and(known) && !PRODUCT_NAMES.contains(&word)
+}
+
+fn is_input(before: &str, word: &str, after: &str) -> bool {
+    let is_read = regex!(r"(?i)\b(when|whenever|if|unless|given|reads|loads|parses|opens)( the)?( file)? [`'\x22]?$");
+    let is_then_edited = regex!(r"(?i)^[^.\n]{0,200}\b(add|update|change|set|edit|correct|create|remove) (it|them)\b");
+    regex!(r"\.(txt|csv|tsv|jsonl?|log|dat)$").is_match(word)
+        && is_read.is_match(before)
+        && !is_then_edited.is_match(after)
 }
 
 /// The words of `text` that `is_file` accepts, with what the sentence seems to want of each.
@@ -55,6 +65,7 @@ pub fn mentions(text: &str, is_file: impl Fn(&str) -> bool) -> Vec<Mention<'_>> 
             _ if regex!(r"(?i)\b(do not|don't|never|without) \w+( \w+){0,2} [`'\x22]?$").is_match(clause) => Intent::Spare,
             _ if regex!(r"(?i)(^|\b(and|then|also|please) )\s*(create|write|add|make|generate)( (an?|the|new|file|script|module|called|named|\w+ (file|script|module)))* [`'\x22]?$")
                 .is_match(clause) => Intent::Create,
+            _ if is_input(clause, word, &text[token.end()..]) => Intent::Input,
             _ => Intent::Refer,
         };
         last_end = token.end();
@@ -81,7 +92,7 @@ pub fn example(text: &str) -> Option<&str> {
 
 /// Whether the text reports something that is broken, rather than asking for something new.
 pub fn reports_fault(text: &str) -> bool {
-    regex!(r"(?i)\b(fix\w*|bugs?|wrong\w*|broken|fail\w*|crash\w*|incorrect\w*)\b").is_match(text)
+    regex!(r"(?i)\b(fix\w*|bugs?|wrong\w*|broken|fail\w*|crash\w*|dies|incorrect\w*)\b").is_match(text)
 }
 
 /// The names that a source file defines, in most languages' spelling.
@@ -107,7 +118,8 @@ mod tests {
             read("Create a file called `a.py` and src/b.rs, which writes out.csv. Do not create c.md."),
             [("a.py", Create), ("src/b.rs", Create), ("out.csv", Refer), ("c.md", Spare)]
         );
-        assert_eq!(read("app.go: reads ./data.json"), [("app.go", Subject), ("data.json", Refer)]);
+        assert_eq!(read("app.go: reads ./data.json"), [("app.go", Subject), ("data.json", Input)]);
+        assert_eq!(read("If a.json has no port, add it"), [("a.json", Refer)]);
         assert_eq!(read("Add a flag to cli.py:12"), [("cli.py", Refer)]);
     }
 

@@ -119,6 +119,10 @@ pub enum Observation {
     Malformed {
         text: String,
     },
+    /// A whole file that lacks parts of the old one, which the request did not ask to lose.
+    Lossy {
+        text: String,
+    },
     Unchanged,
 }
 

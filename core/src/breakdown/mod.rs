@@ -11,6 +11,8 @@ mod escalate;
 mod event;
 mod excerpt;
 mod grammar;
+pub mod imports;
+mod losses;
 mod panel;
 mod plan;
 pub mod probes;

@@ -136,15 +136,30 @@ pub fn approach(moves: &Moves) -> String {
     text
 }
 
-/// A small model passes over an `example` in the request, unless it is pointed out again here.
-pub fn write(path: &str, fence: &str, exists: bool, example: Option<&str>) -> String {
+/// A small model passes over an example, and above all over what plain printing of a number would lose.
+fn format_like(example: &str) -> String {
+    let decimals = regex!(r"(?:^|[^\d.])\d+\.(\d+0)(?:$|[^\d.])").captures(example);
+    let marks = [
+        decimals.map(|found| format!("{} decimal places", found[1].len())),
+        regex!(r"(^|[^\w.,])0\d").is_match(example).then(|| "leading zeros".into()),
+        regex!(r"(^|[^\d,])\d{1,3}(,\d{3})+($|[^\d,])").is_match(example).then(|| "commas between thousands".into()),
+    ];
+    let marks: String = marks.into_iter().flatten().map(|mark| format!(", with {mark}")).collect();
+    format!("Match the format of `{example}` exactly{marks}. ")
+}
+
+fn change(path: &str, aim: Option<&str>) -> String {
+    aim.map_or_else(|| format!("Make the change in {path}. "), |aim| format!("Change {path} to do this: {aim}\n"))
+}
+
+pub fn write(path: &str, fence: &str, exists: bool, aim: Option<&str>, example: Option<&str>) -> String {
     let block =
         if fence.len() > 3 { format!("one code block between lines of {fence}") } else { "one code block".into() };
-    let format = example.map(|example| format!("Match the format of `{example}` exactly. ")).unwrap_or_default();
+    let format = example.map(format_like).unwrap_or_default();
     match exists {
         true => format!(
-            "Make the change in {path}. Everything else must work as before. \
-             {format}Reply with the whole new {path} in {block}."
+            "{}Everything else must work as before. {format}Reply with the whole new {path} in {block}.",
+            change(path, aim)
         ),
         // Otherwise a small model's first draft is a one-liner that skips half of what was asked.
         false if regex!(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|rb|php|c|cc|cpp|cs|swift)$").is_match(path) => format!(
@@ -155,13 +170,14 @@ pub fn write(path: &str, fence: &str, exists: bool, example: Option<&str>) -> St
     }
 }
 
-pub fn replace(path: &str, pressed: bool) -> String {
+pub fn replace(path: &str, pressed: bool, aim: Option<&str>) -> String {
     let (lead, plan) = match pressed {
-        true => ("That changed nothing. ", "PLAN: which line is wrong, and the code that takes its place\n"),
+        true => ("That changed nothing. ", "PLAN: which line must change, and the code that takes its place\n"),
         false => ("", ""),
     };
+    let change = if aim.is_some() { change(path, aim) } else { format!("Change {path}. ") };
     format!(
-        "{lead}Change {path}. Reply in this form:\n{plan}REPLACE {path}\n```\n(the old lines, copied exactly)\n```\n\
+        "{lead}{change}Reply in this form:\n{plan}REPLACE {path}\n```\n(the old lines, copied exactly)\n```\n\
          {REPLACE_WITH}\n```\n(the new lines)\n```\nEND REPLACE"
     )
 }
@@ -218,4 +234,18 @@ pub fn reconciliation(task: &Task, provisional: &[String], open: bool) -> String
         checklist(task),
         provisional.join(", "),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_plainly_meant_in_an_examples_numbers_is_spelled_out() {
+        assert!(format_like("$1,204.500").ends_with(", with 3 decimal places, with commas between thousands. "));
+        assert!(format_like("9:05 am").ends_with("exactly, with leading zeros. "));
+        for plain in ["2.5 kg", "0.05", "10.0.0.10", "v 1.10.2", "1,2,300", "2.0"] {
+            assert!(format_like(plain).ends_with("exactly. "), "{plain}");
+        }
+    }
 }

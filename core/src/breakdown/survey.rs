@@ -73,17 +73,23 @@ pub struct ShownFile {
 pub fn survey(query: &Query, files: &Texts) -> Survey {
     let project = Project(files);
     let mut survey = Survey { total: files.len(), ..Survey::default() };
-    let mut spared = Vec::new();
+    let (mut spared, mut inputs) = (Vec::new(), Vec::new());
     for (path, intent) in project.named(&query.subject) {
         let list = match (files.contains_key(&path), intent) {
             (_, Intent::Spare) => &mut spared,
+            (true, Intent::Input) => &mut inputs,
             (true, _) => &mut survey.targets,
             (false, Intent::Subject | Intent::Create) => &mut survey.create,
-            (false, Intent::Refer) => &mut survey.absent,
+            (false, Intent::Input | Intent::Refer) => &mut survey.absent,
         };
         survey.subject = survey.subject.or((intent == Intent::Subject).then(|| path.clone()));
         push_new(list, path);
     }
+    // A program is to be fitted to its input, and not the input to the program.
+    if survey.targets.is_empty() && survey.create.is_empty() {
+        survey.targets = std::mem::take(&mut inputs);
+    }
+    inputs.retain(|path| !survey.targets.contains(path));
     survey.absent.retain(|path| !survey.create.contains(path));
     let named = survey.targets.clone();
     let keeps_tests = regex!(r"(?i)\b(not|don't|never|without) (chang|edit|modif|touch|alter)\w*( \w+){0,2} tests?\b")
@@ -107,7 +113,11 @@ pub fn survey(query: &Query, files: &Texts) -> Survey {
     let mut wanted: Vec<(String, usize)> = survey.targets.iter().map(|path| (path.clone(), BUDGET)).collect();
     wanted
         .extend(failing.into_iter().map(|path| (path.clone(), if is_test_path(&path) { BACKGROUND } else { BUDGET })));
-    let background = paths(&query.request).into_iter().filter(|path| !foreign.contains(path)).chain(spared.clone());
+    let background = paths(&query.request)
+        .into_iter()
+        .filter(|path| !foreign.contains(path))
+        .chain(spared.clone())
+        .chain(inputs.clone());
     wanted.extend(background.map(|path| (path, BACKGROUND)));
     // New code builds on what was written before it. An edit to an existing file shows its own context.
     if !survey.create.is_empty() || survey.targets.is_empty() {
@@ -127,6 +137,7 @@ pub fn survey(query: &Query, files: &Texts) -> Survey {
         let (text, whole) = excerpt(content, &terms, limit.min(room));
         room = room.saturating_sub(text.len() + path.len());
         let editable = !spared.contains(&path)
+            && !inputs.contains(&path)
             && (!is_test_path(&path)
                 || named.contains(&path)
                 || survey.targets.contains(&path)
@@ -252,6 +263,15 @@ mod tests {
     fn tests_that_must_not_change_are_no_target() {
         let files = [("m.py", "def the_sum(): pass"), ("test_m.py", "the_sum()")];
         assert_eq!(look("Fix the_sum. Do not change the tests.", &files).targets, ["m.py"]);
+    }
+
+    #[test]
+    fn a_programs_input_is_shown_and_not_offered_for_editing() {
+        let files = [("sum.rb", "code"), ("in.txt", "1")];
+        let survey = look("sum.rb hangs if in.txt has one line", &files);
+        assert_eq!((&survey.targets[..], &*survey.shown[1].path), (&["sum.rb".to_owned()][..], "in.txt"));
+        assert!(!survey.shown[1].editable);
+        assert_eq!(look("If in.txt has one line, add another", &files).targets, ["in.txt"]);
     }
 
     #[test]

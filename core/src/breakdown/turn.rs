@@ -14,6 +14,7 @@ use crate::{regex, text};
 /// Asking again at a low temperature gives the same mistake again.
 const AGAIN: f32 = 0.7;
 const SHOWN_AGAIN_BYTES: usize = 1500;
+const SAID_AGAIN_BYTES: usize = 300;
 
 #[derive(Clone, Copy)]
 pub struct Turn<'a> {
@@ -51,7 +52,7 @@ impl Turn<'_> {
                 (attempt.shown.contains(path) || attempt.written.contains(path)) && !attempt.seen.contains_key(path)
             }
         };
-        match (is_long, attempt.unchanged.contains(path)) {
+        match (is_long || attempt.lossy.contains(path), attempt.unchanged.contains(path)) {
             (false, false) if self.may_copy_from_the_last(path) => Method::Alone,
             (false, false) => Method::Whole,
             (false, true) if task.ledger.has_added(path) => Method::Afresh,
@@ -80,10 +81,18 @@ impl Turn<'_> {
         let Self { task, survey, .. } = *self;
         let view = Survey { shown: survey.shown.iter().filter(is_shown).cloned().collect(), ..survey.clone() };
         let (fence, exists) = (self.fence(path), view.shown.iter().any(|file| file.path == path));
-        let ask = prompts::write(path, &fence, exists, clues::example(&item.description));
+        let ask = prompts::write(path, &fence, exists, self.aim(), clues::example(&item.description));
         let text = prompts::context(task, item, Some(&view)) + &ask;
         let opening = Prompt::opening(self.item.role(), text, grammar::write(&fence));
         Prompt { temperature: AGAIN, focus: Some(path.into()), ..opening }
+    }
+
+    /// The item, to be said again beside the question. With a file in between, a small model just copies that file.
+    fn aim(&self) -> Option<&str> {
+        let Self { task, item, attempt, .. } = *self;
+        let was_just_said = item.description != task.spec.prompt.trim() && task.breakdown.talk.is_none();
+        let is_short = item.description.len() <= SAID_AGAIN_BYTES;
+        (is_short && !was_just_said && attempt.failure.is_none()).then_some(&item.description)
     }
 
     fn fence(&self, path: &str) -> String {
@@ -166,14 +175,16 @@ impl Turn<'_> {
             };
             let (text, pressed) =
                 (shown.filter(is_current).map(|file| file.text.as_str()), attempt.unchanged.contains(path));
-            return (prompts::replace(path, pressed), grammar::replace(path, text, pressed));
+            let may_extend = !pressed && !attempt.lossy.contains(path);
+            let aim = self.aim().filter(|_| !may_extend);
+            return (prompts::replace(path, pressed, aim), grammar::replace(path, text, pressed, may_extend));
         }
         let fence = self.fence(path);
         // Otherwise it tends to continue from the file that it has just written.
         let follows_another = attempt.edited && !attempt.written.contains(path);
         let reminder = prompts::files(shown.filter(|file| follows_another && file.text.len() <= SHOWN_AGAIN_BYTES));
-        let exists = shown.is_some() || attempt.seen.contains_key(path);
-        (reminder + &prompts::write(path, &fence, exists, clues::example(&item.description)), grammar::write(&fence))
+        let (exists, example) = (shown.is_some() || attempt.seen.contains_key(path), clues::example(&item.description));
+        (reminder + &prompts::write(path, &fence, exists, self.aim(), example), grammar::write(&fence))
     }
 
     fn approach(&self) -> (String, String) {

@@ -3,10 +3,11 @@
 use super::attempt::Attempt;
 use super::protocol::{self, Parsed};
 use super::state::Item;
+use super::survey::ShownFile;
 use super::talk::Talk;
 use super::turn::{self, Method, Turn};
-use super::{Command, Decider, Ending, LoopEvent, Observation, Prompt, Query, Reply, Survey, Verdict};
-use super::{checklist, excerpt, project, prompts};
+use super::{Command, Decider, Edit, Ending, LoopEvent, Observation, Prompt, Query, Reply, Survey, Verdict};
+use super::{checklist, excerpt, losses, project, prompts};
 use crate::config::RepoContext;
 use crate::snapshot::summarize;
 use crate::task::{Action, Program, Reason, Task};
@@ -78,6 +79,9 @@ fn carry_out(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey, comma
         Command::Edit(edit) if survey.protected.contains(&edit.path) || checklist::is_ours(task, &edit.path) => {
             return Err(format!("{} must not be changed.", edit.path));
         }
+        Command::Edit(edit) if let Some(text) = loss(task, item, attempt, survey, &edit) => {
+            LoopEvent::Observed(Observation::Lossy { text }).into()
+        }
         Command::Edit(edit) => {
             let seen = attempt.seen.get(&edit.path).copied();
             let part = survey.shown.iter().find(|file| file.path == edit.path && file.whole.is_none());
@@ -101,6 +105,18 @@ fn carry_out(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey, comma
         Command::Search { query } => Action::Search { query, item: item.id, number: item.searches + 1 },
         Command::Done => return Err("Done must come last.".into()),
     })
+}
+
+/// A Worker that has been told once, and writes the whole file that way again, means it.
+fn loss(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey, edit: &Edit) -> Option<String> {
+    let path = &edit.path;
+    let is_current =
+        |file: &&ShownFile| file.path == *path && file.whole.is_some() && file.whole.as_ref() == attempt.seen.get(path);
+    let before =
+        survey.shown.iter().find(is_current).filter(|_| edit.old.is_none() && !attempt.lossy.contains(path))?;
+    let lost = losses::unasked(&format!("{}\n{}", task.spec.prompt, item.description), path, &before.text, &edit.new);
+    (!lost.is_empty() && !task.ledger.has_added(path))
+        .then(|| format!("{path} was not written, because that would lose {}.", text::one_line(&lost.join(", "), 200)))
 }
 
 /// An agent needs no steering: it gets the item and works in the folder itself.

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use bid_adapters::syntax;
-use bid_core::breakdown::{Edit, LoopEvent, Observation, edit};
+use bid_core::breakdown::{Edit, LoopEvent, Observation, edit, imports};
 use bid_core::snapshot::{self, Change, OnLaterEdit, ProjectCopy, RelPath, Workspace};
 use bid_core::task::{Event, Patch, Purpose};
 use bid_core::{Digest, IoContext, Result, remove_tree, text};
@@ -65,7 +65,7 @@ impl Driver {
             Ok(content) => content,
             Err(observation) => return observed(observation),
         };
-        if must_parse && let Some(fault) = self.fault(command, current.as_deref(), &content).await {
+        if must_parse && let Some(fault) = self.fault(command, current.as_deref(), &content).await? {
             return observed(Observation::Malformed { text: format!("{name} was not changed, because {fault}") });
         }
         let old = current.as_ref().map(String::as_bytes);
@@ -76,16 +76,18 @@ impl Driver {
         Ok(vec![Event::PatchClaimed(Patch { purpose: Purpose::Edit, changes: plan.changes })])
     }
 
-    async fn fault(&self, command: &Edit, before: Option<&str>, after: &str) -> Option<String> {
+    async fn fault(&self, command: &Edit, before: Option<&str>, after: &str) -> Result<Option<String>> {
         if let Some(fault) = syntax::fault(&command.path, before, after, &self.spec.env).await {
-            return Some(format!("it would have a syntax error:\n{}", text::fenced(&fault)));
+            return Ok(Some(format!("it would have a syntax error:\n{}", text::fenced(&fault))));
         }
         let before = before.unwrap_or_default();
         let mut names = syntax::undefined_names(&command.path, before, after, &self.spec.env).await;
         // A rename by replacements leaves the old name undefined until the last of them.
-        names.retain(|name| command.old.is_none() || !text::has_word(before, name));
-        (!names.is_empty())
-            .then(|| format!("it would use names that it neither imports nor defines: {}.", names.join(", ")))
+        names.retain(|name, _| command.old.is_none() || !text::has_word(before, name));
+        if names.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(imports::lacking(&command.path, &names, &self.texts(None)?)))
     }
 
     pub(super) fn propose(&self, changes: &[Change]) -> Step {

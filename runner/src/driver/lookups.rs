@@ -19,7 +19,7 @@ const SEARCHES_KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 
 impl Driver {
     /// From a snapshot, so that ignored, linked and unreadable files are left out.
-    fn texts(&self, taken: Option<Digest>) -> Result<Texts> {
+    pub(super) fn texts(&self, taken: Option<Digest>) -> Result<Texts> {
         self.in_workdir(|workspace| {
             let files = snapshot::files(workspace.objects, taken.map_or_else(|| workspace.capture(), Ok)?)?;
             let mut files =

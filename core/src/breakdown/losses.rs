@@ -1,0 +1,43 @@
+//! What a rewritten file has lost, of the things that the request never spoke of.
+
+use crate::{regex, text};
+
+/// The names of the settings, or else of the functions and types, that are in `before` and went missing.
+pub fn unasked<'a>(request: &str, path: &str, before: &'a str, after: &str) -> Vec<&'a str> {
+    let may_remove = regex!(
+        r"(?i)\b(remov|delet|drop|rid\b|strip|prun|unused|no longer|replac|rewrit|refactor|simplif|merg|inlin|mov|split|renam|migrat|convert|translat)"
+    );
+    if may_remove.is_match(request) {
+        return Vec::new();
+    }
+    let pattern = match regex!(r"\.(toml|ini|cfg|conf|ya?ml|json|env|properties)$").is_match(path) {
+        true => regex!(r#"(?m)^[ \t]*"?([\w.@/-]+)"?[ \t]*[=:]"#),
+        false => regex!(r"(?m)^(?:(?:pub|export|async) )*(?:def|fn|func|function|class|struct) (\w+) ?[(:{<]"),
+    };
+    let mut lost = Vec::from_iter(pattern.captures_iter(before).map(|found| found.extract::<1>().1[0]));
+    for kept in pattern.captures_iter(after) {
+        lost.iter().position(|name| *name == &kept[1]).map(|at| lost.remove(at));
+    }
+    // One that has only moved, or is now written in another way, is still there.
+    let is_gone = |name: &str| after.matches(name).count() < before.matches(name).count();
+    let request = request.to_lowercase();
+    lost.retain(|name| is_gone(name) && !text::has_word(&request, &name.to_lowercase()));
+    lost
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_loss_that_nobody_asked_for_counts() {
+        let (before, after) = ("[a]\nsize = 1\n[b]\nsize = 1\nport = 2\n", "[a]\nsize = 1\n[b]\nport = 3\n");
+        assert_eq!(unasked("Raise the port", "x.ini", before, after), ["size"]);
+        for request in ["Raise the port, and remove the rest", "b needs no size"] {
+            assert!(unasked(request, "x.ini", before, after).is_empty(), "{request}");
+        }
+        assert!(unasked("Tidy it", "x.json", "{\n\"a\": 1\n}", "{\"a\": 1}").is_empty());
+        let code = "function one() {}\nfunction two() {}\n";
+        assert_eq!(unasked("Make it faster", "x.js", code, "const one = () => {};\n"), ["two"]);
+    }
+}
