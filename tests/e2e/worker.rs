@@ -287,15 +287,61 @@ fn a_fault_in_no_named_file_is_not_to_be_mended_in_its_test() {
 }
 
 #[test]
-fn a_rewrite_that_loses_a_setting_is_asked_for_line_by_line_and_stands_if_it_is_repeated() {
+fn a_rewrite_that_loses_a_setting_is_asked_for_afresh_and_stands_if_it_is_repeated() {
     let (user, model) = start();
-    user.write("a.ini", "size = 1\nport = 2\n");
-    model.script(Worker, ["```\nport = 3\n```", "REPLACE a.ini\nport = 2\n---REPLACE_WITH---\nport = 3\nEND REPLACE"]);
+    user.write("a.ini", "; bytes\nsize = 1\nport = 2\n");
+    model.script(Worker, ["```\nport = 3\n```", "```\nsize = 1\nport = 3\n```"]);
     user.runs(&["Use port 3 in a.ini"], "completed");
-    assert_has(model.asked(Worker)[0].last(), &["Change a.ini to do this: Use port 3"]);
-    assert_has(model.asked(Worker)[1].last(), &["would lose size", "REPLACE a.ini"]);
+    let asked = model.asked(Worker);
+    assert_has(asked[0].last(), &["Change a.ini to do this: Use port 3"]);
+    assert_has(asked[1].last(), &["gone:\n```\n; bytes\nsize = 1\n```"]);
+    assert!(!asked[1].conversation().contains("port = 3"));
     assert_eq!(user.read("a.ini"), "size = 1\nport = 3\n");
     model.script(Worker, [write("a.ini", "port = 3\n"), write("a.ini", "port = 3\n")]);
     user.runs(&["Keep only the port in a.ini"], "completed");
     assert_eq!(user.read("a.ini"), "port = 3\n");
+}
+
+#[test]
+fn a_file_is_deleted_by_rule_after_the_other_work_and_can_be_had_back() {
+    let (user, model) = start();
+    user.sh("echo 1 >a.txt; echo 2 >b.txt");
+    model.script(Worker, ["PLAN: it\nFILES: b.txt", "```\n2\n1\n```"]);
+    user.runs(&["Append a.txt to b.txt, and delete a.txt"], "completed");
+    assert_has(model.asked(Worker)[0].last(), &["a.txt:\n```\n1"]);
+    assert_eq!(user.sh("ls; cat *"), "b.txt\n2\n1\n");
+    let task = user.runs(&["Delete b.txt."], "completed");
+    assert_eq!((user.sh("ls").as_str(), model.asked(Worker).len()), ("", 2));
+    user.ok(&["task", "undo", &task.id()]);
+    assert_eq!(user.read("b.txt"), "2\n1\n");
+}
+
+#[test]
+fn a_file_is_renamed_by_rule_and_those_that_refer_to_it_are_owed() {
+    let (user, model) = start();
+    user.sh("echo 1 >a.txt; chmod +x a.txt; echo see a.txt | tee index.md >list.md");
+    model.script(Worker, ["PLAN: it\nFILES: list.md", "```\nsee old/b.txt\n```", "```\nsee old/b.txt\n```"]);
+    user.runs(&["Move a.txt to old/b.txt"], "completed");
+    assert_has(model.asked(Worker)[0].last(), &["old/b.txt:\n```\n1"]);
+    assert_eq!(user.sh("test -x old/b.txt && ! test -e a.txt && cat *.md"), "see old/b.txt\n".repeat(2));
+}
+
+#[test]
+fn a_fault_that_the_request_does_not_place_is_first_shown_by_the_checks() {
+    let (user, model) = start();
+    user.sh("echo bad >deep.txt; for n in 1 2 3 4 5; do echo other >$n.txt; done");
+    model.script(Worker, ["PLAN: it\nFILES: deep.txt", "```\ngood\n```"]);
+    user.runs(&["It is broken", "--check", "! grep -r bad ."], "completed");
+    assert_has(model.asked(Worker)[0].last(), &["deep.txt:bad", "deep.txt:\n```\nbad"]);
+}
+
+#[test]
+fn a_stray_list_of_files_gives_way_to_the_file_that_the_plan_speaks_of() {
+    for stray in ["Add", "other.txt"] {
+        let (user, model) = start();
+        user.sh("echo welcome >greeting.txt; echo x >other.txt");
+        model.script(Worker, [format!("PLAN: Edit the greeting.\nFILES: {stray}"), "```\nwelcome!\n```".into()]);
+        user.runs(&["Make our welcome louder"], "completed");
+        assert_eq!(user.sh("cat *"), "welcome!\nx\n");
+    }
 }

@@ -74,12 +74,13 @@ pub fn mentions(text: &str, is_file: impl Fn(&str) -> bool) -> Vec<Mention<'_>> 
     found
 }
 
-/// Quoted text, and words that are spelled like identifiers.
+/// Quoted text, version numbers, and words that are spelled like identifiers.
 pub fn literals(text: &str) -> Vec<&str> {
     let quoted = regex!(r#"`([^`\n]{3,120})`|"([^"\n]{3,120})"|“([^”\n]{3,120})”|\B'([^'\n]{3,120})'\B"#);
     let quoted = quoted.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
     let identifiers = regex!(r"\b\w*[A-Za-z0-9]_\w+\b|\b\w*[a-z][A-Z]\w*\b").find_iter(text);
-    quoted.chain(identifiers).map(|found| found.as_str()).collect()
+    let versions = regex!(r"\b\d+(\.\d+){2,}\b").find_iter(text);
+    quoted.chain(identifiers).chain(versions).map(|found| found.as_str()).collect()
 }
 
 /// A quoted sample of what some text should look like. A plain name is a pointer to other code, and no sample.
@@ -92,7 +93,8 @@ pub fn example(text: &str) -> Option<&str> {
 
 /// Whether the text reports something that is broken, rather than asking for something new.
 pub fn reports_fault(text: &str) -> bool {
-    regex!(r"(?i)\b(fix\w*|bugs?|wrong\w*|broken|fail\w*|crash\w*|dies|incorrect\w*)\b").is_match(text)
+    regex!(r"(?i)\b(fix\w*|bugs?|wrong\w*|broken|fail\w*|crash\w*|dies|errors?|tests? pass|incorrect\w*)\b")
+        .is_match(text)
 }
 
 /// The names that a source file defines, in most languages' spelling.

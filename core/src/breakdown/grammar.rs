@@ -68,7 +68,7 @@ pub fn write(fence: &str) -> String {
 }
 
 /// Given the file's `text`, the old text can only be a run of its lines that occurs once.
-pub fn replace(path: &str, text: Option<&str>, planned: bool, may_extend: bool) -> String {
+pub fn replace(path: &str, text: Option<&str>, planned: bool) -> String {
     let (opening, middle) =
         (literal(&format!("REPLACE {path}\n```\n")), literal(&format!("```\n{REPLACE_WITH}\n```\n")));
     format!(
@@ -76,7 +76,7 @@ pub fn replace(path: &str, text: Option<&str>, planned: bool, may_extend: bool) 
          line ::= ([^`\\n] [^\\n]* | \"`\" [^`\\n] [^\\n]*)? \"\\n\"\nold ::= {}\n{SHARED}",
         if planned { "plan " } else { "" },
         if planned { 1 } else { 7 },
-        text.and_then(|text| unique_runs(text, may_extend)).unwrap_or_else(|| "line+".into()),
+        text.and_then(|text| unique_runs(text, !planned)).unwrap_or_else(|| "line+".into()),
     )
 }
 

@@ -25,6 +25,14 @@ pub fn unasked<'a>(request: &str, path: &str, before: &'a str, after: &str) -> V
     lost
 }
 
+/// The lines that held the `lost` names, and the comments that went with them.
+pub fn lines(lost: &[&str], before: &str, after: &str) -> String {
+    let is_lost_comment = |line: &str| regex!(r"^\s*(#|;|//)").is_match(line) && !after.contains(line);
+    let lines =
+        before.lines().filter(|line| lost.iter().any(|name| text::has_word(line, name)) || is_lost_comment(line));
+    Vec::from_iter(lines).join("\n")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,11 +5,13 @@
 
 mod attempt;
 pub mod checklist;
+mod choice;
 mod clues;
 pub mod edit;
 mod escalate;
 mod event;
 mod excerpt;
+mod filing;
 mod grammar;
 pub mod imports;
 mod losses;

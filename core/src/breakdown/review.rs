@@ -103,7 +103,7 @@ fn repaired_in_vain(task: &Task, attempt: &Attempt, failure: &str) -> Vec<String
 /// The part of a failure that this item must answer for. While later items are open the checks are expected
 /// to fail, so only failures that name this item's files, and none of theirs, count. Once the checks have
 /// passed, any failure does.
-fn blame(task: &Task, item: &Item, files: &[String], check: &CheckResult) -> Option<String> {
+pub(super) fn blame(task: &Task, item: &Item, files: &[String], check: &CheckResult) -> Option<String> {
     let later: Vec<_> = task.breakdown.with(state::Standing::Open).filter(|other| other.id != item.id).collect();
     let theirs =
         later.iter().filter_map(|other| clues::mentions(&other.description, clues::looks_like_file).into_iter().next());

@@ -167,7 +167,7 @@ impl Breakdown {
             LoopEvent::SentForRepair { failure, again } => {
                 attempt.votes.clear();
                 attempt.next_round();
-                attempt.repairs += 1;
+                attempt.repairs += u32::from(attempt.candidate.is_some());
                 // The part that it edited is shown again as it now is.
                 attempt.shown.retain(|path| attempt.seen.contains_key(path) || !attempt.written.contains(path));
                 if !again.is_empty() {
@@ -307,6 +307,10 @@ impl Breakdown {
         attempt.done &= result.exited_cleanly();
         attempt.evidence.push(report.clone());
         attempt.news.push(report);
+        // The Worker is to be shown the files as the loop's own commands have left them.
+        if self.talk.is_none() {
+            self.survey = None;
+        }
     }
 
     pub fn note_agent_reply(&mut self, result: RunResult) {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::clues::{self, Intent};
 use super::excerpt::excerpt;
+use super::filing::Filing;
 use super::project::Texts;
 use super::protocol;
 use crate::task::checks::is_test_path;
@@ -58,6 +59,8 @@ pub struct Survey {
     pub map: Option<String>,
     /// The files in which each of its terms occurs.
     pub terms: BTreeMap<String, Vec<String>>,
+    #[serde(default)]
+    pub filing: Filing,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -72,37 +75,26 @@ pub struct ShownFile {
 
 pub fn survey(query: &Query, files: &Texts) -> Survey {
     let project = Project(files);
-    let mut survey = Survey { total: files.len(), ..Survey::default() };
-    let (mut spared, mut inputs) = (Vec::new(), Vec::new());
-    for (path, intent) in project.named(&query.subject) {
-        let list = match (files.contains_key(&path), intent) {
-            (_, Intent::Spare) => &mut spared,
-            (true, Intent::Input) => &mut inputs,
-            (true, _) => &mut survey.targets,
-            (false, Intent::Subject | Intent::Create) => &mut survey.create,
-            (false, Intent::Input | Intent::Refer) => &mut survey.absent,
-        };
-        survey.subject = survey.subject.or((intent == Intent::Subject).then(|| path.clone()));
-        push_new(list, path);
-    }
-    // A program is to be fitted to its input, and not the input to the program.
-    if survey.targets.is_empty() && survey.create.is_empty() {
-        survey.targets = std::mem::take(&mut inputs);
-    }
-    inputs.retain(|path| !survey.targets.contains(path));
-    survey.absent.retain(|path| !survey.create.contains(path));
+    let mut survey = Survey { total: files.len(), filing: Filing::read(&query.subject, files), ..Survey::default() };
+    let Bystanders { spared, inputs } = project.sort_named(query, &mut survey);
     let named = survey.targets.clone();
     let keeps_tests = regex!(r"(?i)\b(not|don't|never|without) (chang|edit|modif|touch|alter)\w*( \w+){0,2} tests?\b")
         .is_match(&query.request);
     let tests = files.keys().filter(|path| keeps_tests && is_test_path(path) && !query.written.contains(path)).cloned();
     survey.protected = spared.iter().cloned().chain(tests).filter(|path| !named.contains(path)).take(1000).collect();
+    survey.filing.referrers.retain(|path| !survey.protected.contains(path));
+    survey.filing.referrers.iter().for_each(|path| push_new(&mut survey.targets, path.clone()));
     if survey.subject.is_none() {
         survey.terms = project.terms(&query.subject);
-        survey.terms.values_mut().for_each(|hits| hits.retain(|path| !survey.protected.contains(path)));
+        survey.terms.values_mut().for_each(|hits| {
+            hits.retain(|path| !survey.protected.contains(path) && !inputs.contains(path) && !is_lock_file(path))
+        });
         // Where the request names the file, a term elsewhere is a coincidence unless the term itself is to change.
-        if !named.is_empty() && !regex!(r"(?i)\b(renam\w+|everywhere|callers?|uses|usages?)\b").is_match(&query.subject)
-        {
-            survey.terms.values_mut().for_each(|hits| hits.retain(|path| named.contains(path) || !is_test_path(path)));
+        let everywhere = regex!(r"(?i)\b(renam\w+|everywhere|wherever|callers?|uses|usages?)\b");
+        if !named.is_empty() && !everywhere.is_match(&query.subject) {
+            for (term, hits) in &mut survey.terms {
+                hits.retain(|path| named.contains(path) || !is_test_path(path) && !term.starts_with(char::is_numeric));
+            }
         }
         survey.terms.values().flatten().for_each(|path| push_new(&mut survey.targets, path.clone()));
     }
@@ -124,7 +116,8 @@ pub fn survey(query: &Query, files: &Texts) -> Survey {
         wanted.extend(project.earlier_work(query).map(|path| (path.clone(), BACKGROUND)));
     }
     if survey.targets.is_empty() && survey.create.is_empty() {
-        wanted.extend(project.most_related(&query.subject).into_iter().map(|path| (path, BUDGET / 3)));
+        let about = format!("{} {}", query.subject, query.failure.as_deref().unwrap_or_default());
+        wanted.extend(project.most_related(&about).into_iter().map(|path| (path, BUDGET / 3)));
     }
 
     let terms: Vec<&str> = survey.terms.keys().map(String::as_str).chain(clues::literals(&query.subject)).collect();
@@ -156,9 +149,50 @@ fn push_new(list: &mut Vec<String>, path: String) {
     }
 }
 
+fn is_lock_file(path: &str) -> bool {
+    regex!(r"(\.lock|-lock\.(json|yaml)|go\.sum)$").is_match(path)
+}
+
+/// Files that an item names, and that are only to be read.
+#[derive(Default)]
+struct Bystanders {
+    spared: Vec<String>,
+    inputs: Vec<String>,
+}
+
 struct Project<'a>(&'a Texts);
 
 impl Project<'_> {
+    /// Sorts the files that the item names by what it wants of them.
+    fn sort_named(&self, query: &Query, survey: &mut Survey) -> Bystanders {
+        let mut others = Bystanders::default();
+        let named = self.named(&query.subject);
+        let is_prose = |path: &str| regex!(r"\.(md|rst|adoc)$|^README$").is_match(path);
+        let documents = regex!(r"(?i)^(please )?(document|describe|explain|summari[sz]e) ").is_match(&query.subject)
+            && named.iter().any(|(path, _)| is_prose(path));
+        for (path, intent) in named {
+            let list = match (self.0.contains_key(&path), intent) {
+                (_, Intent::Spare) => &mut others.spared,
+                (true, Intent::Input) => &mut others.inputs,
+                (true, _) if documents && !is_prose(&path) => &mut others.inputs,
+                (true, _) => &mut survey.targets,
+                (false, Intent::Subject | Intent::Create) => &mut survey.create,
+                (false, Intent::Input | Intent::Refer) => &mut survey.absent,
+            };
+            survey.subject = survey.subject.take().or((intent == Intent::Subject).then(|| path.clone()));
+            push_new(list, path);
+        }
+        // A program is to be fitted to its input, and not the input to the program.
+        if survey.targets.is_empty() && survey.create.is_empty() && !documents {
+            survey.targets = std::mem::take(&mut others.inputs);
+        }
+        others.inputs.retain(|path| !survey.targets.contains(path));
+        survey.targets.retain(|path| !survey.filing.deletions.contains(path));
+        others.inputs.extend(survey.filing.deletions.clone());
+        survey.absent.retain(|path| !survey.create.contains(path));
+        others
+    }
+
     fn texts(&self) -> impl Iterator<Item = (&String, &str)> {
         self.0.iter().filter_map(|(path, content)| Some((path, content.as_deref()?)))
     }
@@ -172,14 +206,21 @@ impl Project<'_> {
             let mut tails = word.match_indices('/').map(|(at, _)| &word[at + 1..]);
             return tails.find(|tail| self.0.contains_key(*tail)).map(str::to_owned);
         }
+        if regex!(r"(?i)^(readme|changelog)$").is_match(word) {
+            let is_it = |path: &&String| path.split('.').next().is_some_and(|stem| stem.eq_ignore_ascii_case(word));
+            return self.0.keys().filter(is_it).min_by_key(|path| path.len()).cloned();
+        }
         let ending = format!("/{word}");
         let mut matches = self.0.keys().filter(|path| path.ends_with(&ending));
         matches.next().filter(|_| matches.next().is_none()).cloned()
     }
 
     fn named(&self, text: &str) -> Vec<(String, Intent)> {
-        let is_file =
-            |word: &str| clues::looks_like_file(word) || word.contains(['.', '/']) && self.0.contains_key(word);
+        let is_file = |word: &str| {
+            clues::looks_like_file(word)
+                || word.contains(['.', '/']) && self.0.contains_key(word)
+                || regex!(r"(?i)^(readme|changelog)$").is_match(word) && self.find(word).is_some()
+        };
         let resolve = |mention: clues::Mention| {
             let found = self.find(mention.word).filter(|_| mention.intent != Intent::Create);
             Some((found.or_else(|| protocol::clean_path(mention.word).ok())?, mention.intent))
@@ -196,6 +237,7 @@ impl Project<'_> {
                 && ["function", "method", "class", "type", "struct", "variable", "constant", "ename", "helper"]
                     .iter()
                     .any(|kind| text.contains(&format!("{kind} {name}")) || text.contains(&format!("{name} {kind}")))
+                || words.contains(name) && name.starts_with(char::is_uppercase)
                 || text.contains(&format!("{name}("))
         };
         let terms: BTreeSet<_> = clues::literals(text).into_iter().take(40).chain(defined.filter(as_name)).collect();
@@ -272,6 +314,17 @@ mod tests {
         assert_eq!((&survey.targets[..], &*survey.shown[1].path), (&["sum.rb".to_owned()][..], "in.txt"));
         assert!(!survey.shown[1].editable);
         assert_eq!(look("If in.txt has one line, add another", &files).targets, ["in.txt"]);
+    }
+
+    #[test]
+    fn files_are_found_by_type_name_version_and_everyday_name() {
+        let files =
+            [("q.py", "class Queue: pass"), ("Readme.rst", "v 2.0.1"), ("v.c", "2.0.1"), ("Cargo.lock", "2.0.1")];
+        assert_eq!(look("Queue needs a length", &files).targets, ["q.py"]);
+        assert_eq!(look("Go from 2.0.1 to 2.1.0", &files).targets, ["Readme.rst", "v.c"]);
+        assert_eq!(look("In v.c go from 2.0.1 to 2.1.0", &files).targets, ["v.c"]);
+        let documenting = look("Describe q.py in the readme", &files);
+        assert_eq!((documenting.targets, documenting.shown.len()), (vec!["Readme.rst".into()], 2));
     }
 
     #[test]

@@ -27,6 +27,7 @@ pub struct Turn<'a> {
 /// The files that the item plainly asks for, and that have not been written.
 pub fn required(attempt: &Attempt, survey: &Survey) -> Vec<String> {
     let asked = survey.subject.iter().chain(survey.create.iter().filter(|_| survey.subject.is_none()));
+    let asked = asked.chain(&survey.filing.referrers);
     asked.filter(|path| !attempt.written.contains(*path) && attempt.failure.is_none()).cloned().collect()
 }
 
@@ -52,12 +53,17 @@ impl Turn<'_> {
                 (attempt.shown.contains(path) || attempt.written.contains(path)) && !attempt.seen.contains_key(path)
             }
         };
-        match (is_long || attempt.lossy.contains(path), attempt.unchanged.contains(path)) {
-            (false, false) if self.may_copy_from_the_last(path) => Method::Alone,
+        match (is_long, attempt.unchanged.contains(path)) {
+            (false, false) if self.has_just_lost(path) || self.may_copy_from_the_last(path) => Method::Alone,
             (false, false) => Method::Whole,
             (false, true) if task.ledger.has_added(path) => Method::Afresh,
             _ => Method::Replace,
         }
+    }
+
+    /// With that rewrite in view, it would lose the same lines again.
+    fn has_just_lost(&self, path: &str) -> bool {
+        self.attempt.lossy.contains(path) && !self.attempt.news.is_empty()
     }
 
     /// The last attempt may have gone wrong by copying into this file from the one that it had just written.
@@ -82,7 +88,8 @@ impl Turn<'_> {
         let view = Survey { shown: survey.shown.iter().filter(is_shown).cloned().collect(), ..survey.clone() };
         let (fence, exists) = (self.fence(path), view.shown.iter().any(|file| file.path == path));
         let ask = prompts::write(path, &fence, exists, self.aim(), clues::example(&item.description));
-        let text = prompts::context(task, item, Some(&view)) + &ask;
+        let news: String = self.attempt.news.iter().filter(|_| exists).map(|news| format!("{news}\n\n")).collect();
+        let text = prompts::context(task, item, Some(&view)) + &news + &ask;
         let opening = Prompt::opening(self.item.role(), text, grammar::write(&fence));
         Prompt { temperature: AGAIN, focus: Some(path.into()), ..opening }
     }
@@ -175,9 +182,8 @@ impl Turn<'_> {
             };
             let (text, pressed) =
                 (shown.filter(is_current).map(|file| file.text.as_str()), attempt.unchanged.contains(path));
-            let may_extend = !pressed && !attempt.lossy.contains(path);
-            let aim = self.aim().filter(|_| !may_extend);
-            return (prompts::replace(path, pressed, aim), grammar::replace(path, text, pressed, may_extend));
+            let aim = self.aim().filter(|_| pressed);
+            return (prompts::replace(path, pressed, aim), grammar::replace(path, text, pressed));
         }
         let fence = self.fence(path);
         // Otherwise it tends to continue from the file that it has just written.

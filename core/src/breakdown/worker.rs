@@ -7,9 +7,10 @@ use super::survey::ShownFile;
 use super::talk::Talk;
 use super::turn::{self, Method, Turn};
 use super::{Command, Decider, Edit, Ending, LoopEvent, Observation, Prompt, Query, Reply, Survey, Verdict};
-use super::{checklist, excerpt, losses, project, prompts};
+use super::{checklist, choice, clues, excerpt, filing, losses, project, prompts, review};
 use crate::config::RepoContext;
 use crate::snapshot::summarize;
+use crate::task::checks::Standing;
 use crate::task::{Action, Program, Reason, Task};
 use crate::text;
 
@@ -30,8 +31,18 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
         let refused = |text| LoopEvent::Observed(Observation::Refused { text, whole: None }).into();
         return carry_out(task, item, attempt, survey, command).unwrap_or_else(refused);
     }
+    if let Some(action) = preparation(task, item, attempt, survey) {
+        return action;
+    }
     if attempt.owed.is_empty() && (attempt.done || attempt.edited && attempt.news.is_empty()) {
         let changes = task.ledger.since(attempt.mark);
+        // Last, because the rest of the work may need to read them.
+        let is_left = |path: &&String| !attempt.evidence.iter().any(|ran| ran.starts_with(&format!("`rm -- {path}`")));
+        let deletions =
+            Vec::from_iter(survey.filing.deletions.iter().filter(is_left).map(|path| filing::deleting(path)));
+        if !deletions.is_empty() {
+            return on_our_own(deletions, true);
+        }
         // A repair that changed anything may have worked, and the checks are quicker to ask than the model.
         let is_idle_repair = attempt.is_idle_repair(&task.ledger);
         let is_worth_pressing =
@@ -58,6 +69,31 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt) -> Action {
         return stalled(attempt);
     }
     LoopEvent::Asked(Turn { task, item, attempt, survey }.prompt()).into()
+}
+
+/// What needs no model, before the first question: renaming files, and seeing a reported fault happen.
+fn preparation(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey) -> Option<Action> {
+    if attempt.turns > 0 || attempt.failure.is_some() || attempt.was_reset {
+        return None;
+    }
+    if survey.filing.is_all || !survey.filing.renames.is_empty() {
+        return Some(on_our_own(survey.filing.renaming(), survey.filing.is_all));
+    }
+    let is_unplaced = survey.targets.is_empty() && survey.create.is_empty() && task.breakdown.items.len() == 1;
+    match task.standing() {
+        _ if !is_unplaced || !clues::reports_fault(&item.description) => None,
+        Standing::Next(command) => Some(Action::Launch(Program::Check { command: command.into() })),
+        Standing::Failed(check) => {
+            let failure = review::blame(task, item, &[], check)?;
+            Some(LoopEvent::SentForRepair { failure, again: Vec::new() }.into())
+        }
+        Standing::Passed | Standing::NoChecks => None,
+    }
+}
+
+fn on_our_own(mut commands: Vec<Command>, is_last: bool) -> Action {
+    commands.extend(is_last.then_some(Command::Done));
+    LoopEvent::Instructed { commands, owed: Vec::new(), complaint: None }.into()
 }
 
 /// Where it cannot mend its own edit of an existing file, a fresh attempt does better.
@@ -115,8 +151,10 @@ fn loss(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey, edit: &Edi
     let before =
         survey.shown.iter().find(is_current).filter(|_| edit.old.is_none() && !attempt.lossy.contains(path))?;
     let lost = losses::unasked(&format!("{}\n{}", task.spec.prompt, item.description), path, &before.text, &edit.new);
-    (!lost.is_empty() && !task.ledger.has_added(path))
-        .then(|| format!("{path} was not written, because that would lose {}.", text::one_line(&lost.join(", "), 200)))
+    let advice = format!("Keep these lines of {path}, unless the request needs them gone:");
+    (!lost.is_empty() && !task.ledger.has_added(path)).then(|| {
+        format!("{advice}\n{}", text::fenced(&text::clip(&losses::lines(&lost, &before.text, &edit.new), 1000)))
+    })
 }
 
 /// An agent needs no steering: it gets the item and works in the folder itself.
@@ -161,13 +199,17 @@ fn query(task: &Task, item: &Item, attempt: &Attempt) -> Query {
         others: subjects.join("\n"),
         written: others.flat_map(|other| other.files.clone()).chain(own).collect(),
         sparing: attempt.was_reset,
-        snapshot: task.snapshots.last().copied().filter(|_| attempt.repairs == 0 && !attempt.was_reset),
+        snapshot: task
+            .snapshots
+            .last()
+            .copied()
+            .filter(|_| attempt.turns == 0 && attempt.failure.is_none() && !attempt.was_reset),
         failure: attempt.failure.as_ref().map(|(failure, _)| failure.clone()),
     }
 }
 
 fn interpret(turn: Turn, talk: &Talk, reply: &Reply) -> Action {
-    let Turn { attempt, survey, .. } = turn;
+    let Turn { item, attempt, survey, .. } = turn;
     let focus = talk.last.focus.as_deref();
     // A bare code block is a whole file only if a whole file is what we asked for.
     let whole_file = focus.filter(|path| turn.method(path) != Method::Replace);
@@ -185,7 +227,7 @@ fn interpret(turn: Turn, talk: &Talk, reply: &Reply) -> Action {
     };
     let committed = !files.is_empty() || commands.iter().any(|command| matches!(command, Command::Edit(_)));
     let mut owed = if committed || focus.is_some() { turn::required(attempt, survey) } else { Vec::new() };
-    owed.extend(files);
+    owed.extend(choice::meant(files, &reply.text, &item.description, attempt, survey));
     owed.extend(dangling(&commands, attempt, survey));
     owed.retain(|path| !survey.protected.contains(path));
     LoopEvent::Instructed { commands, owed, complaint }.into()
