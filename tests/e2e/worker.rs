@@ -333,6 +333,7 @@ fn a_fault_that_the_request_does_not_place_is_first_shown_by_the_checks() {
     model.script(Worker, ["PLAN: it\nFILES: deep.txt", "```\ngood\n```"]);
     user.runs(&["It is broken", "--check", "! grep -r bad ."], "completed");
     assert_has(model.asked(Worker)[0].last(), &["deep.txt:bad", "deep.txt:\n```\nbad"]);
+    assert!(model.asked(Reviewer).is_empty());
 }
 
 #[test]

@@ -34,6 +34,8 @@ pub struct Attempt {
     pub repairs: u32,
     /// The failure being repaired, and the ledger's position when it happened.
     pub failure: Option<(String, usize)>,
+    /// Whether the checks showed the item's fault before any work was done.
+    pub saw_the_fault: bool,
     /// Files that it wrote back as they were, and whether it has been told so.
     pub unchanged: BTreeSet<String>,
     pub was_pressed: bool,

@@ -1,9 +1,21 @@
 //! What a rewritten file has lost, of the things that the request never spoke of.
 
+use super::Edit;
+use super::turn::Turn;
 use crate::{regex, text};
 
+/// A Worker that has been warned once, and writes the whole file that way again, means it.
+pub fn warning(turn: Turn, edit: &Edit) -> Option<String> {
+    let (Turn { task, item, attempt, .. }, path) = (turn, &edit.path);
+    let is_first_rewrite = edit.old.is_none() && !attempt.lossy.contains(path) && !task.ledger.has_added(path);
+    let before = turn.as_shown(path).filter(|_| is_first_rewrite)?;
+    let lost = unasked(&format!("{}\n{}", task.spec.prompt, item.description), path, before, &edit.new);
+    let kept = text::fenced(&text::clip(&lines(&lost, before, &edit.new), 1000));
+    (!lost.is_empty()).then(|| format!("Keep these lines of {path}, unless the request needs them gone:\n{kept}"))
+}
+
 /// The names of the settings, or else of the functions and types, that are in `before` and went missing.
-pub fn unasked<'a>(request: &str, path: &str, before: &'a str, after: &str) -> Vec<&'a str> {
+fn unasked<'a>(request: &str, path: &str, before: &'a str, after: &str) -> Vec<&'a str> {
     let may_remove = regex!(
         r"(?i)\b(remov|delet|drop|rid\b|strip|prun|unused|no longer|replac|rewrit|refactor|simplif|merg|inlin|mov|split|renam|migrat|convert|translat)"
     );
@@ -26,7 +38,7 @@ pub fn unasked<'a>(request: &str, path: &str, before: &'a str, after: &str) -> V
 }
 
 /// The lines that held the `lost` names, and the comments that went with them.
-pub fn lines(lost: &[&str], before: &str, after: &str) -> String {
+fn lines(lost: &[&str], before: &str, after: &str) -> String {
     let is_lost_comment = |line: &str| regex!(r"^\s*(#|;|//)").is_match(line) && !after.contains(line);
     let lines =
         before.lines().filter(|line| lost.iter().any(|name| text::has_word(line, name)) || is_lost_comment(line));

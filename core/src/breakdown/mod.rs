@@ -12,6 +12,7 @@ mod escalate;
 mod event;
 mod excerpt;
 mod filing;
+mod finder;
 mod grammar;
 pub mod imports;
 mod losses;

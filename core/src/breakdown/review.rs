@@ -5,7 +5,7 @@ use super::state::{self, Item};
 use super::talk::{Talk, consult};
 use super::{Decider, LoopEvent, Prompt, Verdict, checklist, clues, grammar, panel, prompts, worker};
 use crate::snapshot::summarize;
-use crate::task::checks::Standing;
+use crate::task::checks::{Standing, is_test_path};
 use crate::task::{Action, CheckResult, Program, Reason, Role, Task};
 use crate::{regex, text};
 
@@ -32,8 +32,13 @@ pub fn decide(task: &Task, item: &Item, attempt: &Attempt, diff: &str) -> Action
     if attempt.last_run_had_no_tests {
         return worker::reject("The last test run executed no test.");
     }
-    // A model that reviews its own work invents faults. Where checks have the last word, it may object once.
-    if !task.spec.checks.is_empty() && item.reviewer_rejections > 0 && task.spec.team.is_worker_model(Role::Reviewer) {
+    // A model that reviews its own work invents faults. Where checks have the last word, it may object once,
+    // and not at all to a change that cured the very failure that the item is about.
+    let is_cured = attempt.saw_the_fault && !files.iter().any(|path| is_test_path(path));
+    if !task.spec.checks.is_empty()
+        && (is_cured || item.reviewer_rejections > 0)
+        && task.spec.team.is_worker_model(Role::Reviewer)
+    {
         return LoopEvent::Reviewed { verdict: accept, by: Decider::Checks }.into();
     }
     let ratified = task.breakdown.with(state::Standing::Ratified).flat_map(|item| &item.files);

@@ -168,6 +168,7 @@ impl Breakdown {
                 attempt.votes.clear();
                 attempt.next_round();
                 attempt.repairs += u32::from(attempt.candidate.is_some());
+                attempt.saw_the_fault |= attempt.candidate.is_none();
                 // The part that it edited is shown again as it now is.
                 attempt.shown.retain(|path| attempt.seen.contains_key(path) || !attempt.written.contains(path));
                 if !again.is_empty() {

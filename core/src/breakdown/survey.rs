@@ -1,14 +1,14 @@
 //! Choosing which files to show. A small model that has to look for them spends its turns guessing paths.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::clues::{self, Intent};
 use super::excerpt::excerpt;
 use super::filing::Filing;
+use super::finder::Finder;
 use super::project::Texts;
-use super::protocol;
 use crate::task::checks::is_test_path;
 use crate::{Digest, regex, text};
 
@@ -20,8 +20,6 @@ const EARLIER_WORK: usize = 3600;
 /// What a file costs to show beyond its text and path.
 const FRAME: usize = 40;
 const LISTED: usize = 60;
-/// A term found in more files than this says nothing about where to work.
-const MAX_HITS: usize = 12;
 
 #[derive(Debug, Default)]
 pub struct Query {
@@ -74,9 +72,9 @@ pub struct ShownFile {
 }
 
 pub fn survey(query: &Query, files: &Texts) -> Survey {
-    let project = Project(files);
+    let finder = Finder(files);
     let mut survey = Survey { total: files.len(), filing: Filing::read(&query.subject, files), ..Survey::default() };
-    let Bystanders { spared, inputs } = project.sort_named(query, &mut survey);
+    let Bystanders { spared, inputs } = sort_named(query, files, &mut survey);
     let named = survey.targets.clone();
     let keeps_tests = regex!(r"(?i)\b(not|don't|never|without) (chang|edit|modif|touch|alter)\w*( \w+){0,2} tests?\b")
         .is_match(&query.request);
@@ -85,7 +83,7 @@ pub fn survey(query: &Query, files: &Texts) -> Survey {
     survey.filing.referrers.retain(|path| !survey.protected.contains(path));
     survey.filing.referrers.iter().for_each(|path| push_new(&mut survey.targets, path.clone()));
     if survey.subject.is_none() {
-        survey.terms = project.terms(&query.subject);
+        survey.terms = finder.terms(&query.subject);
         survey.terms.values_mut().for_each(|hits| {
             hits.retain(|path| !survey.protected.contains(path) && !inputs.contains(path) && !is_lock_file(path))
         });
@@ -99,7 +97,7 @@ pub fn survey(query: &Query, files: &Texts) -> Survey {
         survey.terms.values().flatten().for_each(|path| push_new(&mut survey.targets, path.clone()));
     }
 
-    let paths = |text: &str| project.named(text).into_iter().map(|(path, _)| path).collect::<Vec<_>>();
+    let paths = |text: &str| finder.named(text).into_iter().map(|(path, _)| path).collect::<Vec<_>>();
     let foreign = paths(&query.others);
     let failing = paths(query.failure.as_deref().unwrap_or_default());
     let mut wanted: Vec<(String, usize)> = survey.targets.iter().map(|path| (path.clone(), BUDGET)).collect();
@@ -113,11 +111,11 @@ pub fn survey(query: &Query, files: &Texts) -> Survey {
     wanted.extend(background.map(|path| (path, BACKGROUND)));
     // New code builds on what was written before it. An edit to an existing file shows its own context.
     if !survey.create.is_empty() || survey.targets.is_empty() {
-        wanted.extend(project.earlier_work(query).map(|path| (path.clone(), BACKGROUND)));
+        wanted.extend(earlier_work(query, files).map(|path| (path.clone(), BACKGROUND)));
     }
     if survey.targets.is_empty() && survey.create.is_empty() {
         let about = format!("{} {}", query.subject, query.failure.as_deref().unwrap_or_default());
-        wanted.extend(project.most_related(&about).into_iter().map(|path| (path, BUDGET / 3)));
+        wanted.extend(finder.most_related(&about).into_iter().map(|path| (path, BUDGET / 3)));
     }
 
     let terms: Vec<&str> = survey.terms.keys().map(String::as_str).chain(clues::literals(&query.subject)).collect();
@@ -160,128 +158,47 @@ struct Bystanders {
     inputs: Vec<String>,
 }
 
-struct Project<'a>(&'a Texts);
-
-impl Project<'_> {
-    /// Sorts the files that the item names by what it wants of them.
-    fn sort_named(&self, query: &Query, survey: &mut Survey) -> Bystanders {
-        let mut others = Bystanders::default();
-        let named = self.named(&query.subject);
-        let is_prose = |path: &str| regex!(r"\.(md|rst|adoc)$|^README$").is_match(path);
-        let documents = regex!(r"(?i)^(please )?(document|describe|explain|summari[sz]e) ").is_match(&query.subject)
-            && named.iter().any(|(path, _)| is_prose(path));
-        for (path, intent) in named {
-            let list = match (self.0.contains_key(&path), intent) {
-                (_, Intent::Spare) => &mut others.spared,
-                (true, Intent::Input) => &mut others.inputs,
-                (true, _) if documents && !is_prose(&path) => &mut others.inputs,
-                (true, _) => &mut survey.targets,
-                (false, Intent::Subject | Intent::Create) => &mut survey.create,
-                (false, Intent::Input | Intent::Refer) => &mut survey.absent,
-            };
-            survey.subject = survey.subject.take().or((intent == Intent::Subject).then(|| path.clone()));
-            push_new(list, path);
-        }
-        // A program is to be fitted to its input, and not the input to the program.
-        if survey.targets.is_empty() && survey.create.is_empty() && !documents {
-            survey.targets = std::mem::take(&mut others.inputs);
-        }
-        others.inputs.retain(|path| !survey.targets.contains(path));
-        survey.targets.retain(|path| !survey.filing.deletions.contains(path));
-        others.inputs.extend(survey.filing.deletions.clone());
-        survey.absent.retain(|path| !survey.create.contains(path));
-        others
-    }
-
-    fn texts(&self) -> impl Iterator<Item = (&String, &str)> {
-        self.0.iter().filter_map(|(path, content)| Some((path, content.as_deref()?)))
-    }
-
-    /// The project's path for a name that may be just its end, or an absolute path from a traceback.
-    fn find(&self, word: &str) -> Option<String> {
-        if self.0.contains_key(word) {
-            return Some(word.to_owned());
-        }
-        if word.starts_with('/') {
-            let mut tails = word.match_indices('/').map(|(at, _)| &word[at + 1..]);
-            return tails.find(|tail| self.0.contains_key(*tail)).map(str::to_owned);
-        }
-        if regex!(r"(?i)^(readme|changelog)$").is_match(word) {
-            let is_it = |path: &&String| path.split('.').next().is_some_and(|stem| stem.eq_ignore_ascii_case(word));
-            return self.0.keys().filter(is_it).min_by_key(|path| path.len()).cloned();
-        }
-        let ending = format!("/{word}");
-        let mut matches = self.0.keys().filter(|path| path.ends_with(&ending));
-        matches.next().filter(|_| matches.next().is_none()).cloned()
-    }
-
-    fn named(&self, text: &str) -> Vec<(String, Intent)> {
-        let is_file = |word: &str| {
-            clues::looks_like_file(word)
-                || word.contains(['.', '/']) && self.0.contains_key(word)
-                || regex!(r"(?i)^(readme|changelog)$").is_match(word) && self.find(word).is_some()
+/// Sorts the files that the item names by what it wants of them.
+fn sort_named(query: &Query, files: &Texts, survey: &mut Survey) -> Bystanders {
+    let mut others = Bystanders::default();
+    let named = Finder(files).named(&query.subject);
+    let is_prose = |path: &str| regex!(r"\.(md|rst|adoc)$|^README$").is_match(path);
+    let documents = regex!(r"(?i)^(please )?(document|describe|explain|summari[sz]e) ").is_match(&query.subject)
+        && named.iter().any(|(path, _)| is_prose(path));
+    for (path, intent) in named {
+        let list = match (files.contains_key(&path), intent) {
+            (_, Intent::Spare) => &mut others.spared,
+            (true, Intent::Input) => &mut others.inputs,
+            (true, _) if documents && !is_prose(&path) => &mut others.inputs,
+            (true, _) => &mut survey.targets,
+            (false, Intent::Subject | Intent::Create) => &mut survey.create,
+            (false, Intent::Input | Intent::Refer) => &mut survey.absent,
         };
-        let resolve = |mention: clues::Mention| {
-            let found = self.find(mention.word).filter(|_| mention.intent != Intent::Create);
-            Some((found.or_else(|| protocol::clean_path(mention.word).ok())?, mention.intent))
-        };
-        clues::mentions(text, is_file).into_iter().filter_map(resolve).collect()
+        survey.subject = survey.subject.take().or((intent == Intent::Subject).then(|| path.clone()));
+        push_new(list, path);
     }
+    // A program is to be fitted to its input, and not the input to the program.
+    if survey.targets.is_empty() && survey.create.is_empty() && !documents {
+        survey.targets = std::mem::take(&mut others.inputs);
+    }
+    others.inputs.retain(|path| !survey.targets.contains(path));
+    survey.targets.retain(|path| !survey.filing.deletions.contains(path));
+    others.inputs.extend(survey.filing.deletions.clone());
+    survey.absent.retain(|path| !survey.create.contains(path));
+    others
+}
 
-    fn terms(&self, text: &str) -> BTreeMap<String, Vec<String>> {
-        let words: BTreeSet<_> = regex!(r"\w{3,}").find_iter(text).map(|word| word.as_str()).collect();
-        let defined = self.texts().flat_map(|(_, content)| clues::definitions(content));
-        // A plain word counts only where the text treats it as a name in the code.
-        let as_name = |name: &&str| {
-            words.contains(name)
-                && ["function", "method", "class", "type", "struct", "variable", "constant", "ename", "helper"]
-                    .iter()
-                    .any(|kind| text.contains(&format!("{kind} {name}")) || text.contains(&format!("{name} {kind}")))
-                || words.contains(name) && name.starts_with(char::is_uppercase)
-                || text.contains(&format!("{name}("))
-        };
-        let terms: BTreeSet<_> = clues::literals(text).into_iter().take(40).chain(defined.filter(as_name)).collect();
-        let hits = |term: &str| {
-            let files = self.texts().filter(|(_, content)| text::has_word(content, term));
-            let files: Vec<_> = files.map(|(path, _)| path.clone()).take(MAX_HITS + 1).collect();
-            (1..=MAX_HITS).contains(&files.len()).then(|| (term.to_owned(), files))
-        };
-        terms.into_iter().filter_map(hits).collect()
-    }
-
-    /// The first files written, and any later one that the item or its failure speaks of.
-    fn earlier_work<'q>(&self, query: &'q Query) -> impl Iterator<Item = &'q String> {
-        let said = format!("{} {}", query.subject, query.failure.as_deref().unwrap_or_default());
-        let mut size = 0;
-        query.written.iter().filter(move |path| {
-            let Some(Some(content)) = self.0.get(*path) else { return false };
-            let stem = path.rsplit('/').next().and_then(|name| name.split('.').next()).filter(|stem| !stem.is_empty());
-            size += content.len().min(BACKGROUND) + path.len() + FRAME;
-            size <= EARLIER_WORK
-                || stem.into_iter().chain(clues::definitions(content)).any(|name| text::has_word(&said, name))
-        })
-    }
-
-    /// When nothing is named: the files that share the rarest words with the text.
-    fn most_related(&self, text: &str) -> Vec<String> {
-        let lowered = text.to_lowercase();
-        let words: BTreeSet<_> = regex!(r"\p{L}{4,}").find_iter(&lowered).map(|word| word.as_str()).take(60).collect();
-        let texts: Vec<_> =
-            self.texts().map(|(path, content)| (path, format!("{path}\n{content}").to_lowercase())).collect();
-        let mut scores = vec![0.0; texts.len()];
-        for word in words {
-            let hits: Vec<_> = (0..texts.len()).filter(|&index| texts[index].1.contains(word)).collect();
-            for &index in &hits {
-                let in_name = texts[index].0.to_lowercase().contains(word);
-                scores[index] += if in_name { 3.0 } else { 1.0 } / hits.len() as f64;
-            }
-        }
-        let mut ranked: Vec<_> = texts.iter().map(|(path, _)| *path).zip(scores).collect();
-        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        // Each file shown costs time and invites a needless edit, so those far behind the best are left out.
-        let floor = ranked.first().map_or(0.0, |(_, best)| best / 3.0);
-        ranked.into_iter().filter(|(_, score)| *score >= floor).take(4).map(|(path, _)| path.clone()).collect()
-    }
+/// The first files written, and any later one that the item or its failure speaks of.
+fn earlier_work<'q>(query: &'q Query, files: &Texts) -> impl Iterator<Item = &'q String> {
+    let said = format!("{} {}", query.subject, query.failure.as_deref().unwrap_or_default());
+    let mut size = 0;
+    query.written.iter().filter(move |path| {
+        let Some(Some(content)) = files.get(*path) else { return false };
+        let stem = path.rsplit('/').next().and_then(|name| name.split('.').next()).filter(|stem| !stem.is_empty());
+        size += content.len().min(BACKGROUND) + path.len() + FRAME;
+        size <= EARLIER_WORK
+            || stem.into_iter().chain(clues::definitions(content)).any(|name| text::has_word(&said, name))
+    })
 }
 
 #[cfg(test)]

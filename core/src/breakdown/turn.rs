@@ -68,12 +68,15 @@ impl Turn<'_> {
 
     /// The last attempt may have gone wrong by copying into this file from the one that it had just written.
     fn may_copy_from_the_last(&self, path: &str) -> bool {
-        let Self { item, attempt, survey, .. } = *self;
-        let is_as_shown = |file: &ShownFile| {
-            file.path == path && file.whole.is_some() && file.whole.as_ref() == attempt.seen.get(path)
-        };
+        let Self { item, attempt, .. } = *self;
         let follows_an_edit = attempt.edited && attempt.failure.is_none() && attempt.news.is_empty();
-        item.rejections % 2 == 1 && follows_an_edit && survey.shown.iter().any(is_as_shown)
+        item.rejections % 2 == 1 && follows_an_edit && self.as_shown(path).is_some()
+    }
+
+    /// The file's text, if it was shown whole and has not been changed since.
+    pub fn as_shown(&self, path: &str) -> Option<&str> {
+        let file = self.survey.shown.iter().find(|file| file.path == path)?;
+        (file.whole? == *self.attempt.seen.get(path)?).then_some(&file.text)
     }
 
     fn afresh(&self, path: &str) -> Prompt {

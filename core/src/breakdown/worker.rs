@@ -3,16 +3,14 @@
 use super::attempt::Attempt;
 use super::protocol::{self, Parsed};
 use super::state::Item;
-use super::survey::ShownFile;
 use super::talk::Talk;
 use super::turn::{self, Method, Turn};
-use super::{Command, Decider, Edit, Ending, LoopEvent, Observation, Prompt, Query, Reply, Survey, Verdict};
+use super::{Command, Decider, Ending, LoopEvent, Observation, Prompt, Query, Reply, Survey, Verdict};
 use super::{checklist, choice, clues, excerpt, filing, losses, project, prompts, review};
 use crate::config::RepoContext;
 use crate::snapshot::summarize;
 use crate::task::checks::Standing;
 use crate::task::{Action, Program, Reason, Task};
-use crate::text;
 
 /// A parser can be wrong about a dialect, so after this many refusals in a later attempt the edit is let through.
 const SYNTAX_REFUSALS: u32 = 2;
@@ -115,7 +113,7 @@ fn carry_out(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey, comma
         Command::Edit(edit) if survey.protected.contains(&edit.path) || checklist::is_ours(task, &edit.path) => {
             return Err(format!("{} must not be changed.", edit.path));
         }
-        Command::Edit(edit) if let Some(text) = loss(task, item, attempt, survey, &edit) => {
+        Command::Edit(edit) if let Some(text) = losses::warning(Turn { task, item, attempt, survey }, &edit) => {
             LoopEvent::Observed(Observation::Lossy { text }).into()
         }
         Command::Edit(edit) => {
@@ -140,20 +138,6 @@ fn carry_out(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey, comma
         }
         Command::Search { query } => Action::Search { query, item: item.id, number: item.searches + 1 },
         Command::Done => return Err("Done must come last.".into()),
-    })
-}
-
-/// A Worker that has been told once, and writes the whole file that way again, means it.
-fn loss(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey, edit: &Edit) -> Option<String> {
-    let path = &edit.path;
-    let is_current =
-        |file: &&ShownFile| file.path == *path && file.whole.is_some() && file.whole.as_ref() == attempt.seen.get(path);
-    let before =
-        survey.shown.iter().find(is_current).filter(|_| edit.old.is_none() && !attempt.lossy.contains(path))?;
-    let lost = losses::unasked(&format!("{}\n{}", task.spec.prompt, item.description), path, &before.text, &edit.new);
-    let advice = format!("Keep these lines of {path}, unless the request needs them gone:");
-    (!lost.is_empty() && !task.ledger.has_added(path)).then(|| {
-        format!("{advice}\n{}", text::fenced(&text::clip(&losses::lines(&lost, &before.text, &edit.new), 1000)))
     })
 }
 
@@ -228,19 +212,7 @@ fn interpret(turn: Turn, talk: &Talk, reply: &Reply) -> Action {
     let committed = !files.is_empty() || commands.iter().any(|command| matches!(command, Command::Edit(_)));
     let mut owed = if committed || focus.is_some() { turn::required(attempt, survey) } else { Vec::new() };
     owed.extend(choice::meant(files, &reply.text, &item.description, attempt, survey));
-    owed.extend(dangling(&commands, attempt, survey));
+    owed.extend(choice::dangling(&commands, attempt, survey));
     owed.retain(|path| !survey.protected.contains(path));
     LoopEvent::Instructed { commands, owed, complaint }.into()
-}
-
-/// When an edit takes one of the request's terms out of a file, the other files that have it need the
-/// same edit. Left to itself, a small model renames the definition and none of the uses.
-fn dangling(commands: &[Command], attempt: &Attempt, survey: &Survey) -> Vec<String> {
-    let removes = |command: &Command, term: &str, hits: &[String]| {
-        let Command::Edit(edit) = command else { return false };
-        let had = edit.old.as_ref().map_or(hits.contains(&edit.path), |old| text::has_word(old, term));
-        had && !text::has_word(&edit.new, term)
-    };
-    let gone = survey.terms.iter().filter(|(term, hits)| commands.iter().any(|command| removes(command, term, hits)));
-    gone.flat_map(|(_, hits)| hits).filter(|path| !attempt.written.contains(*path)).cloned().collect()
 }
