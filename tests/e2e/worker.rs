@@ -287,7 +287,7 @@ fn a_fault_in_no_named_file_is_not_to_be_mended_in_its_test() {
 }
 
 #[test]
-fn a_rewrite_that_loses_a_setting_is_asked_for_afresh_and_stands_if_it_is_repeated() {
+fn a_rewrite_that_loses_a_setting_is_asked_for_afresh_and_then_made_good() {
     let (user, model) = start();
     user.write("a.ini", "; bytes\nsize = 1\nport = 2\n");
     model.script(Worker, ["```\nport = 3\n```", "```\nsize = 1\nport = 3\n```"]);
@@ -297,7 +297,10 @@ fn a_rewrite_that_loses_a_setting_is_asked_for_afresh_and_stands_if_it_is_repeat
     assert_has(asked[1].last(), &["gone:\n```\n; bytes\nsize = 1\n```"]);
     assert!(!asked[1].conversation().contains("port = 3"));
     assert_eq!(user.read("a.ini"), "size = 1\nport = 3\n");
-    model.script(Worker, [write("a.ini", "port = 3\n"), write("a.ini", "port = 3\n")]);
+    model.script(Worker, ["```\nport = 4\n```", "```\nport = 4\n```"]);
+    user.runs(&["Use port 4 in a.ini"], "completed");
+    assert_eq!(user.read("a.ini"), "size = 1\nport = 4\n");
+    model.script(Worker, [write("a.ini", "port = 3\n")]);
     user.runs(&["Keep only the port in a.ini"], "completed");
     assert_eq!(user.read("a.ini"), "port = 3\n");
 }
@@ -345,4 +348,44 @@ fn a_stray_list_of_files_gives_way_to_the_file_that_the_plan_speaks_of() {
         user.runs(&["Make our welcome louder"], "completed");
         assert_eq!(user.sh("cat *"), "welcome!\nx\n");
     }
+}
+
+#[test]
+fn the_request_is_not_taken_as_a_files_new_text() {
+    let (user, model) = start();
+    user.write("a.md", "Get 1.0\n");
+    model.script(Worker, ["```\nGo to version 2.0 in a.md\n```", "```\nGet 2.0\n```"]);
+    user.runs(&["Go to version 2.0 in a.md"], "completed");
+    assert_eq!(user.read("a.md"), "Get 2.0\n");
+    assert!(!model.asked(Worker)[1].conversation().contains("to do this"));
+}
+
+#[test]
+fn a_failed_assertion_shows_the_code_that_it_calls() {
+    let (user, model) = start();
+    user.write("maths.c", "static int twice(int n) {\n  return n;\n}\n");
+    user.write("maths_test.c", "assert(twice(1) == 2);\n");
+    user.write("check.sh", "grep -q 2 maths.c || { cat maths_test.c; exit 1; }\n");
+    model.script(Worker, ["PLAN: it\nFILES: maths.c", "```\nint twice(int n) { return 2 * n; }\n```"]);
+    user.runs(&["A test fails", "--check", "sh check.sh"], "completed");
+    assert_has(model.asked(Worker)[0].last(), &["maths.c:\n```\nstatic int twice"]);
+}
+
+#[test]
+fn a_file_that_only_an_afterthought_names_is_written_after_the_main_work() {
+    let (user, model) = start();
+    user.sh("echo 'timeout 1' >net.txt; echo Notes >README.md; echo x >other.txt");
+    model.script(Worker, ["PLAN: it\nFILES: net.txt", "```\ntimeout 2\n```", "```\nNotes: 2\n```"]);
+    user.runs(&["Double the timeout, and mention it in the README"], "completed");
+    assert_has(model.asked(Worker)[0].last(), &["net.txt:\n```\ntimeout 1"]);
+    assert_eq!(user.sh("cat net.txt README.md"), "timeout 2\nNotes: 2\n");
+}
+
+#[test]
+fn an_existing_file_is_shown_before_it_is_asked_for() {
+    let (user, model) = start();
+    user.sh("echo welcome >a.txt; echo quiet >volume.txt");
+    model.script(Worker, ["PLAN: Raise the volume.\nFILES: volume.txt", "```\nloud\n```"]);
+    user.runs(&["Make our welcome louder"], "completed");
+    assert_has(model.asked(Worker)[1].last(), &["volume.txt:\n```\nquiet", "the whole new volume.txt"]);
 }

@@ -60,7 +60,9 @@ def token_counts(endpoint: str) -> tuple[int, int]:
 
 def environment(home: Path, endpoint: str) -> dict[str, str]:
     own = {"HOME": str(home), "BID_HOME": str(home / "bid"), "BID_MODEL_ENDPOINT": f"{endpoint}/v1/chat/completions"}
-    return {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", **own}
+    # rustup would look for its toolchain in the throwaway home.
+    toolchain = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
+    return {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "RUSTUP_HOME": toolchain, **own}
 
 
 def stop_runner(bidctl: str, env: dict[str, str]) -> float:

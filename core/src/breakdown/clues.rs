@@ -91,10 +91,25 @@ pub fn example(text: &str) -> Option<&str> {
     quoted.find(|sample| !regex!(r"^[A-Za-z_][\w./]*(\(.*\))?$").is_match(sample))
 }
 
+/// The main order of a text that ends by asking for it to be noted somewhere.
+pub fn before_afterthought(text: &str) -> Option<&str> {
+    let afterthought =
+        regex!(r"(?i)(,? and|,? then|[.;] also,?) (also )?(list|document|mention|note|describe|record|explain) ");
+    let main = &text[..afterthought.find(text)?.start()];
+    (!regex!(r"(?i)^(please )?(list|document|mention|note|describe|record|explain|find|look|count) ").is_match(main))
+        .then_some(main)
+}
+
 /// Whether the text reports something that is broken, rather than asking for something new.
 pub fn reports_fault(text: &str) -> bool {
     regex!(r"(?i)\b(fix\w*|bugs?|wrong\w*|broken|fail\w*|crash\w*|dies|errors?|tests? pass|incorrect\w*)\b")
         .is_match(text)
+}
+
+/// As `definitions`, and also functions that begin with their type, as in C and Java.
+pub fn functions(source: &str) -> impl Iterator<Item = &str> {
+    let typed = regex!(r"(?m)^[ \t]*(?:[\w<>\[\],*&:]+ +)+[*&]*(\w{3,})\([^;()]*\)[\w ,]*\s*\{").captures_iter(source);
+    definitions(source).chain(typed.map(|found| found.extract::<1>().1[0]))
 }
 
 /// The names that a source file defines, in most languages' spelling.

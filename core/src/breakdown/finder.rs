@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::clues::{self, Intent};
 use super::project::Texts;
 use super::protocol;
+use crate::task::checks::is_test_path;
 use crate::{regex, text};
 
 /// A term found in more files than this says nothing about where to work.
@@ -67,6 +68,17 @@ impl Finder<'_> {
             (1..=MAX_HITS).contains(&files.len()).then(|| (term.to_owned(), files))
         };
         terms.into_iter().filter_map(hits).collect()
+    }
+
+    /// The files, other than tests, that alone define a function that `text` calls.
+    pub fn definers(&self, text: &str) -> Vec<String> {
+        let calls = regex!(r"(\w{3,})\(").captures_iter(text).map(|call| call.extract::<1>().1[0]);
+        let definer = |name: &str| {
+            let defines = |content: &str| content.contains(name) && clues::functions(content).any(|own| own == name);
+            let mut files = self.texts().filter(|(path, content)| !is_test_path(path) && defines(content));
+            files.next().filter(|_| files.next().is_none()).map(|(path, _)| path.clone())
+        };
+        BTreeSet::from_iter(calls).into_iter().filter_map(definer).take(3).collect()
     }
 
     /// When nothing is named: the files that share the rarest words with the text.

@@ -14,6 +14,7 @@ mod excerpt;
 mod filing;
 mod finder;
 mod grammar;
+mod hints;
 pub mod imports;
 mod losses;
 mod panel;

@@ -51,7 +51,7 @@ fn plans_only_work(reply: &str) -> bool {
 }
 
 fn writing(request: &str, shown: &str, path: &str, exists: bool) -> Prompt {
-    let text = prompts::request_of(request) + shown + &prompts::write(path, "```", exists, Some(request), None);
+    let text = prompts::request_of(request) + shown + &prompts::write(path, "```", exists, Some(request), "");
     Prompt::opening(Role::Worker, text, grammar::write("```"))
 }
 

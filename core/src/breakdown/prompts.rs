@@ -136,37 +136,24 @@ pub fn approach(moves: &Moves) -> String {
     text
 }
 
-/// A small model passes over an example, and above all over what plain printing of a number would lose.
-fn format_like(example: &str) -> String {
-    let decimals = regex!(r"(?:^|[^\d.])\d+\.(\d+0)(?:$|[^\d.])").captures(example);
-    let marks = [
-        decimals.map(|found| format!("{} decimal places", found[1].len())),
-        regex!(r"(^|[^\w.,])0\d").is_match(example).then(|| "leading zeros".into()),
-        regex!(r"(^|[^\d,])\d{1,3}(,\d{3})+($|[^\d,])").is_match(example).then(|| "commas between thousands".into()),
-    ];
-    let marks: String = marks.into_iter().flatten().map(|mark| format!(", with {mark}")).collect();
-    format!("Match the format of `{example}` exactly{marks}. ")
-}
-
 fn change(path: &str, aim: Option<&str>) -> String {
     aim.map_or_else(|| format!("Make the change in {path}. "), |aim| format!("Change {path} to do this: {aim}\n"))
 }
 
-pub fn write(path: &str, fence: &str, exists: bool, aim: Option<&str>, example: Option<&str>) -> String {
+pub fn write(path: &str, fence: &str, exists: bool, aim: Option<&str>, hints: &str) -> String {
     let block =
         if fence.len() > 3 { format!("one code block between lines of {fence}") } else { "one code block".into() };
-    let format = example.map(format_like).unwrap_or_default();
     match exists {
         true => format!(
-            "{}Everything else must work as before. {format}Reply with the whole new {path} in {block}.",
+            "{}Everything else must work as before. {hints}Reply with the whole new {path} in {block}.",
             change(path, aim)
         ),
         // Otherwise a small model's first draft is a one-liner that skips half of what was asked.
         false if regex!(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|rb|php|c|cc|cpp|cs|swift)$").is_match(path) => format!(
             "Write {path}, and no other file. It must do exactly what is asked, in every detail. \
-             {format}Reply with its complete content, with any imports, in {block}."
+             {hints}Reply with its complete content, with any imports, in {block}."
         ),
-        false => format!("Write {path}, and no other file. {format}Reply with its content in {block}."),
+        false => format!("Write {path}, and no other file. {hints}Reply with its content in {block}."),
     }
 }
 
@@ -234,18 +221,4 @@ pub fn reconciliation(task: &Task, provisional: &[String], open: bool) -> String
         checklist(task),
         provisional.join(", "),
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_what_is_plainly_meant_in_an_examples_numbers_is_spelled_out() {
-        assert!(format_like("$1,204.500").ends_with(", with 3 decimal places, with commas between thousands. "));
-        assert!(format_like("9:05 am").ends_with("exactly, with leading zeros. "));
-        for plain in ["2.5 kg", "0.05", "10.0.0.10", "v 1.10.2", "1,2,300", "2.0"] {
-            assert!(format_like(plain).ends_with("exactly. "), "{plain}");
-        }
-    }
 }

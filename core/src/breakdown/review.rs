@@ -133,7 +133,7 @@ pub(super) fn blame(task: &Task, item: &Item, files: &[String], check: &CheckRes
     let answers_for_all = later.is_empty() || task.breakdown.green;
     let shown = if answers_for_all { output } else { &own };
     let shown =
-        regex!(r"(?m)^[=_^~ -]{5,}\n|^\s+at .*\bnode:.*\n|^\s*[\w.<> ]+ \(node:.*\n|^(#|ℹ| +duration_ms:) .*\n")
+        regex!(r"(?m)^[=_^~ -]{5,}\n|^\s+at .*\bnode:.*\n|^\s*[\w.<> ]+ \(node:.*\n|^(#|ℹ| +duration_ms:) .*\n|^make\S*: \*\*\* \[.*\] Error \d+$")
             .replace_all(shown, "")
             .replace(&format!("{}/", task.spec.workdir().display()), "");
     (answers_for_all || !own.is_empty())

@@ -59,6 +59,9 @@ pub struct Survey {
     pub terms: BTreeMap<String, Vec<String>>,
     #[serde(default)]
     pub filing: Filing,
+    /// Files that only an afterthought names, as in "…, and document it in the README".
+    #[serde(default)]
+    pub sequels: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -96,6 +99,15 @@ pub fn survey(query: &Query, files: &Texts) -> Survey {
         }
         survey.terms.values().flatten().for_each(|path| push_new(&mut survey.targets, path.clone()));
     }
+    if let Some(main) = clues::before_afterthought(&query.subject).filter(|main| finder.named(main).is_empty())
+        && !named.is_empty()
+        && survey.targets == named
+    {
+        let is_candidate = |path: &String| !named.contains(path) && !is_test_path(path) && !is_lock_file(path);
+        let related = finder.most_related(main).into_iter().filter(is_candidate).take(2);
+        survey.targets = related.chain(named.clone()).collect();
+        survey.sequels = named.clone();
+    }
 
     let paths = |text: &str| finder.named(text).into_iter().map(|(path, _)| path).collect::<Vec<_>>();
     let foreign = paths(&query.others);
@@ -103,6 +115,9 @@ pub fn survey(query: &Query, files: &Texts) -> Survey {
     let mut wanted: Vec<(String, usize)> = survey.targets.iter().map(|path| (path.clone(), BUDGET)).collect();
     wanted
         .extend(failing.into_iter().map(|path| (path.clone(), if is_test_path(&path) { BACKGROUND } else { BUDGET })));
+    // A failed assertion names only the test, and the fault is in what that calls.
+    let called = finder.definers(query.failure.as_deref().unwrap_or_default());
+    wanted.extend(called.into_iter().filter(|path| !foreign.contains(path)).map(|path| (path, BUDGET / 3)));
     let background = paths(&query.request)
         .into_iter()
         .filter(|path| !foreign.contains(path))

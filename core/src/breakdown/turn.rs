@@ -5,7 +5,7 @@ use super::excerpt::WHOLE_FILE_BYTES;
 use super::grammar::{self, Moves};
 use super::state::{Item, Standing};
 use super::survey::ShownFile;
-use super::{Prompt, Survey, clues, prompts};
+use super::{Prompt, Survey, clues, hints, prompts};
 use crate::config::{Continuity, RepoContext};
 use crate::snapshot::summarize;
 use crate::task::Task;
@@ -73,6 +73,13 @@ impl Turn<'_> {
         item.rejections % 2 == 1 && follows_an_edit && self.as_shown(path).is_some()
     }
 
+    pub fn knows(&self, path: &str) -> bool {
+        let Self { attempt, survey, .. } = *self;
+        attempt.shown.contains(path)
+            || attempt.written.contains(path)
+            || survey.shown.iter().any(|file| file.path == path)
+    }
+
     /// The file's text, if it was shown whole and has not been changed since.
     pub fn as_shown(&self, path: &str) -> Option<&str> {
         let file = self.survey.shown.iter().find(|file| file.path == path)?;
@@ -90,7 +97,7 @@ impl Turn<'_> {
         let Self { task, survey, .. } = *self;
         let view = Survey { shown: survey.shown.iter().filter(is_shown).cloned().collect(), ..survey.clone() };
         let (fence, exists) = (self.fence(path), view.shown.iter().any(|file| file.path == path));
-        let ask = prompts::write(path, &fence, exists, self.aim(), clues::example(&item.description));
+        let ask = self.ask_for_whole(item, path, exists);
         let news: String = self.attempt.news.iter().filter(|_| exists).map(|news| format!("{news}\n\n")).collect();
         let text = prompts::context(task, item, Some(&view)) + &news + &ask;
         let opening = Prompt::opening(self.item.role(), text, grammar::write(&fence));
@@ -192,8 +199,15 @@ impl Turn<'_> {
         // Otherwise it tends to continue from the file that it has just written.
         let follows_another = attempt.edited && !attempt.written.contains(path);
         let reminder = prompts::files(shown.filter(|file| follows_another && file.text.len() <= SHOWN_AGAIN_BYTES));
-        let (exists, example) = (shown.is_some() || attempt.seen.contains_key(path), clues::example(&item.description));
-        (reminder + &prompts::write(path, &fence, exists, self.aim(), example), grammar::write(&fence))
+        let exists = shown.is_some() || attempt.seen.contains_key(path);
+        (reminder + &self.ask_for_whole(item, path, exists), grammar::write(&fence))
+    }
+
+    fn ask_for_whole(&self, item: &Item, path: &str, exists: bool) -> String {
+        let hints = hints::about(&item.description, path, self.as_shown(path).unwrap_or_default());
+        // Said again, the item may be what it copies into the file.
+        let aim = self.aim().filter(|_| !self.attempt.lossy.contains(path));
+        prompts::write(path, &self.fence(path), exists, aim, &hints)
     }
 
     fn approach(&self) -> (String, String) {

@@ -117,6 +117,7 @@ fn carry_out(task: &Task, item: &Item, attempt: &Attempt, survey: &Survey, comma
             LoopEvent::Observed(Observation::Lossy { text }).into()
         }
         Command::Edit(edit) => {
+            let edit = losses::made_good(Turn { task, item, attempt, survey }, edit);
             let seen = attempt.seen.get(&edit.path).copied();
             let part = survey.shown.iter().find(|file| file.path == edit.path && file.whole.is_none());
             let part = part.filter(|_| seen.is_none() && !attempt.has_just_written(&edit.path));
@@ -204,7 +205,7 @@ fn interpret(turn: Turn, talk: &Talk, reply: &Reply) -> Action {
         }
         Ending::Complete => protocol::parse(&reply.text, whole_file),
     };
-    let (Parsed { commands, files }, complaint) = match parsed {
+    let (Parsed { mut commands, files }, complaint) = match parsed {
         Ok(parsed) if parsed == Parsed::default() => (parsed, Some("That reply was not in the form asked for.".into())),
         Ok(parsed) => (parsed, None),
         Err(complaint) => (Parsed::default(), Some(complaint)),
@@ -213,6 +214,11 @@ fn interpret(turn: Turn, talk: &Talk, reply: &Reply) -> Action {
     let mut owed = if committed || focus.is_some() { turn::required(attempt, survey) } else { Vec::new() };
     owed.extend(choice::meant(files, &reply.text, &item.description, attempt, survey));
     owed.extend(choice::dangling(&commands, attempt, survey));
+    owed.extend(survey.sequels.iter().filter(|path| committed && !attempt.written.contains(*path)).cloned());
     owed.retain(|path| !survey.protected.contains(path));
+    if commands.is_empty() {
+        let is_unread = |path: &&String| survey.listing.contains(path) && !turn.knows(path);
+        commands.extend(owed.iter().filter(is_unread).map(|path| Command::Read { path: path.clone(), from_line: 1 }));
+    }
     LoopEvent::Instructed { commands, owed, complaint }.into()
 }
