@@ -389,3 +389,12 @@ fn an_existing_file_is_shown_before_it_is_asked_for() {
     user.runs(&["Make our welcome louder"], "completed");
     assert_has(model.asked(Worker)[1].last(), &["volume.txt:\n```\nquiet", "the whole new volume.txt"]);
 }
+
+#[test]
+fn the_section_that_an_item_names_is_pointed_out() {
+    let (user, model) = start();
+    user.write("a.md", "## New\n## Old\n");
+    model.script(Worker, ["```\n## New\nhi\n## Old\n```"]);
+    user.runs(&["Say hi under New in a.md"], "completed");
+    assert_has(model.asked(Worker)[0].last(), &["belongs under `## New`, before `## Old`"]);
+}

@@ -204,7 +204,8 @@ impl Turn<'_> {
     }
 
     fn ask_for_whole(&self, item: &Item, path: &str, exists: bool) -> String {
-        let hints = hints::about(&item.description, path, self.as_shown(path).unwrap_or_default());
+        let shown = self.survey.shown.iter().find(|file| file.path == path);
+        let hints = hints::about(&item.description, path, shown.map_or("", |file| &file.text));
         // Said again, the item may be what it copies into the file.
         let aim = self.aim().filter(|_| !self.attempt.lossy.contains(path));
         prompts::write(path, &self.fence(path), exists, aim, &hints)
