@@ -83,9 +83,9 @@ fn a_grant_only_narrows_and_cannot_be_edited_or_taken_elsewhere() {
         &["\"nightly\" on behalf of \"its bearer\"", "executors [local]", "50 tokens"],
     );
     assert_eq!(user.verify(user.note("child")).1["kind"], "grant");
-    let edited = user.file("edited", user.note("child").replace(":50", ":60"));
+    let edited = user.file("edited", user.note("child").replace(r#""tokens":50"#, r#""tokens":60"#));
     user.refused(&["task", "submit", "Work", "--grant", &edited], "verification_failed");
-    let edited = user.file("edited", user.note("child").replace(":100", ":900"));
+    let edited = user.file("edited", user.note("child").replace(r#""tokens":100"#, r#""tokens":900"#));
     user.refused(&["task", "submit", "Work", "--grant", &edited], "invalid_request");
     User::new().refused(&["task", "submit", "Work", "--grant", file], "verification_failed");
     user.refused(&["grant", "--executor=nobody"], "unknown_executor");
