@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds bidctl, finds or downloads a model, and runs one small task in a folder of its own.
+# Builds bidctl, finds or downloads a model, and has it mend a bug in a copy of installer/sample.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -10,6 +10,13 @@ fi
 cargo build --release --locked --target-dir target
 
 target/release/bidctl model pull --if-needed
-target/release/bidctl run --executor local --managed "${1:-Create hello.txt containing the single line: Hello from BID}"
+if [ $# -gt 0 ]; then
+  target/release/bidctl run --executor local --managed "$1"
+else
+  folder=$(mktemp -d)
+  cp installer/sample/* "$folder"
+  target/release/bidctl run --executor local --dir "$folder" --check "sh check.sh" \
+    "sh greet.sh prints 'Hello, !' when it is given no name. It should then greet World."
+fi
 echo
 echo "To put bidctl on your PATH: installer/install.sh"

@@ -10,4 +10,3 @@ pub mod request;
 pub mod sandbox;
 pub mod search;
 pub mod socket;
-pub mod syntax;

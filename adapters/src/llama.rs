@@ -8,6 +8,10 @@ use bid_core::config::{LocalServer, Variables};
 
 use crate::process::Invocation;
 
+/// The flags for n-gram speculation, which needs no second model.
+pub const SPECULATION: [&str; 6] =
+    ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "4", "--spec-ngram-simple-size-m", "15"];
+
 pub struct Launch {
     pub invocation: Invocation,
     pub address: Address,
@@ -53,4 +57,16 @@ pub async fn ready(address: &Address) -> reqwest::Result<()> {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     Ok(())
+}
+
+/// Has the model write out a function again, as it does for an edit. Gives the server's own count of tokens a second.
+pub async fn copying_speed(address: &Address) -> Option<f64> {
+    let function = "def mean(values, default=None):\n    total = 0\n    count = 0\n    for value in values:\n        \
+                    total += value\n        count += 1\n    if count == 0:\n        return default\n    return total / count\n";
+    let prompt = format!("{function}\n# The same function again:\ndef mean(");
+    let body = serde_json::json!({"prompt": prompt, "n_predict": 48, "temperature": 0, "ignore_eos": true});
+    let request = crate::http::client(&address.url).ok()?.post(format!("{}/completion", address.url));
+    let reply: serde_json::Value =
+        request.bearer_auth(&address.key).json(&body).send().await.ok()?.json().await.ok()?;
+    reply["timings"]["predicted_per_second"].as_f64()
 }

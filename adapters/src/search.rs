@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bid_core::breakdown::search::{RESULTS_SHOWN, SearchResult};
+use bid_core::team::search::{RESULTS_SHOWN, SearchResult};
 use reqwest::Url;
 use serde::Deserialize;
 

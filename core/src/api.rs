@@ -41,6 +41,10 @@ pub struct Submission {
     pub permission: Option<Permission>,
     pub checks: Vec<String>,
     pub check_network: bool,
+    /// Patterns, as in a `.gitignore`, of the paths that the task may not change.
+    pub protect: Vec<String>,
+    /// Fail unless the work is confirmed.
+    pub confirm: bool,
     pub steps: Vec<Step>,
     pub key: Option<String>,
     pub after: Option<TaskRef>,
@@ -194,10 +198,18 @@ pub struct TaskView {
     pub steps: Vec<StepView>,
     pub activity: Option<String>,
     pub completion: Option<Completion>,
+    /// Something that failed before the work passes now, and nothing regressed.
+    pub confirmed: bool,
+    /// What is known of completed work, in words.
+    pub evidence: Option<String>,
+    pub examples: Vec<ExampleView>,
+    /// The reply to a request that was a question.
+    pub answer: Option<String>,
+    pub protect: Vec<String>,
     pub checks: Vec<CheckView>,
     pub files: Vec<FileChange>,
     pub files_changed: usize,
-    /// Tests that existed before the task, and that it edited or deleted.
+    /// Tests that it edited or deleted, and other files that its checks run and that it changed.
     pub tests_changed: Vec<String>,
     /// Files whose content a rework or an undo took away. `task restore` brings it back.
     pub reverted: Vec<String>,
@@ -279,6 +291,25 @@ pub enum Completion {
 pub struct CheckView {
     pub command: String,
     pub passed: Option<bool>,
+}
+
+/// A line of code that a Worker wrote to show what was asked for, and that failed before the work.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ExampleView {
+    /// The module that it runs in.
+    pub path: String,
+    pub code: String,
+    /// What it gave before the work.
+    pub before: String,
+    /// Whether the accepted work passed it.
+    pub passed: bool,
+}
+
+impl std::fmt::Display for ExampleView {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let now = if self.passed { "It passes now" } else { "It does not pass" };
+        write!(f, "in {}, {}. Before the work it {}. {now}.", self.path, self.code, self.before)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -35,6 +35,11 @@ impl Home {
         self.data.join("snapshots.db")
     }
 
+    /// A cache of files' search terms.
+    pub fn term_index(&self) -> PathBuf {
+        self.data.join("index.db")
+    }
+
     /// Signs the journal's checkpoints.
     pub fn audit_key(&self) -> PathBuf {
         self.data.join("audit.key")

@@ -2,7 +2,6 @@
 
 pub mod api;
 pub mod audit;
-pub mod breakdown;
 pub mod config;
 mod digest;
 mod error;
@@ -17,9 +16,12 @@ mod id;
 pub mod journal;
 pub mod keys;
 pub mod limits;
+pub mod model;
 pub mod shared;
 pub mod snapshot;
+pub mod source;
 pub mod task;
+pub mod team;
 pub mod text;
 
 pub use digest::Digest;

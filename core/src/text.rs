@@ -48,6 +48,11 @@ pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
+/// The text as models see and write it: with LF line ends, and no byte-order mark.
+pub fn plain(content: &str) -> String {
+    without_bom(content).replace("\r\n", "\n")
+}
+
 /// Counted from 1.
 pub fn line_at(source: &str, offset: usize) -> usize {
     source.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1

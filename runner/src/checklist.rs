@@ -1,17 +1,16 @@
 //! Keeping `docs/task.md` and `docs/todo.md` of an `init` project in step with its task.
 
 use bid_core::Result;
-use bid_core::breakdown::LoopEvent;
-use bid_core::breakdown::checklist::{self, PLAN_FILE, REQUEST_FILE};
 use bid_core::task::Task;
+use bid_core::team::LoopEvent;
+use bid_core::team::checklist::{self, PLAN_FILE, REQUEST_FILE};
 
 use crate::Runner;
-use crate::driver::open;
 
 impl Runner {
     /// The user's edit to the plan, if there is one that has not been taken up.
     pub(crate) fn checklist_edit(&self, task: &Task) -> Result<Option<LoopEvent>> {
-        let opened = self.in_folder(&task.spec, &task.spec.dir, |project| Ok(open(project, PLAN_FILE)))?;
+        let opened = self.in_folder(&task.spec, &task.spec.dir, |project| Ok(project.open(PLAN_FILE)))?;
         let text = opened.ok().and_then(|(_, text)| text).filter(|_| checklist::is_ours(task, PLAN_FILE));
         Ok(text.and_then(|text| checklist::edit(task, &text)))
     }
@@ -21,11 +20,11 @@ impl Runner {
         if let Some(edit) = self.checklist_edit(task)? {
             return Ok(edit);
         }
-        let (text, shown, mut own) = (checklist::plan(task), &task.breakdown.shown, Vec::new());
+        let (text, shown, mut own) = (checklist::plan(task), &task.loop_state.shown, Vec::new());
         for (name, content) in [(REQUEST_FILE, checklist::request(task)), (PLAN_FILE, text.clone())] {
             let may_replace = |current: &String| checklist::is_signed(current) || shown.text.as_ref() == Some(current);
             self.in_folder(&task.spec, &task.spec.dir, |project| {
-                match open(project, name) {
+                match project.open(name) {
                     Ok((path, current)) if current.as_ref().is_none_or(may_replace) => {
                         let plan =
                             project.plan_write(&path, current.as_ref().map(String::as_bytes), content.into_bytes())?;

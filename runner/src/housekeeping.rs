@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use bid_core::Result;
 use bid_core::config::Config;
+use bid_core::journal::TermIndex;
 use bid_core::snapshot::{self, Change, Holdings, Node};
 use bid_core::task::Task;
 
@@ -30,6 +31,7 @@ impl Runner {
         self.collection_due.store(false, Ordering::Relaxed);
         let tasks = self.journal.list(None, None, u32::MAX)?.into_iter().map(|id| Ok(self.task(id)?.read(holdings)));
         snapshot::collect(&self.objects, &tasks.collect::<Result<Vec<_>>>()?, budget / 5 * 4)?;
+        TermIndex::clear(&self.home.term_index())?;
         self.collected_bytes.store(self.objects.disk_bytes()?, Ordering::Relaxed);
         Ok(())
     }
@@ -39,6 +41,7 @@ fn holdings(task: &Task) -> Holdings {
     let ledger = &task.ledger;
     let (own, pending) = (ledger.all(), ledger.pending.iter().flat_map(|patch| &patch.changes));
     let changes = own.iter().chain(&ledger.applied).chain(ledger.undone.iter().flatten()).chain(pending);
+    let changes = changes.chain(task.loop_state.candidate_changes());
     let overwritten = ledger.reverted.iter().filter_map(|change| change.before.as_ref());
     Holdings {
         spared: !task.state.is_final() || task.has_unapplied_work() || ledger.pending.is_some(),

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use bid_adapters::model::{Call, Endpoint, Pace, mock};
 use bid_core::api::{ProbeRequest, ProbeSample};
-use bid_core::breakdown::probes::PROBES;
-use bid_core::breakdown::{Ending, ModelRequest, Reply};
 use bid_core::config::{Config, Executor, Model, Source, Variables, environment};
+use bid_core::model::{Ending, ModelRequest, Reply};
 use bid_core::task::{Outcome, Reason};
+use bid_core::team::probes::PROBES;
 use bid_core::{Code, Error, Result};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;

@@ -14,7 +14,7 @@ fn a_failing_check_goes_back_to_the_agents_session() {
     assert_eq!(task["completion"], "verified");
     assert_has(&user.note("codex.2.input"), &["a.txt is not right"]);
     assert_has(&user.note("codex.2.arguments"), &["resume t1"]);
-    assert_has(&user.text(&["task", "status", &task.id()]), &["verified"]);
+    assert_has(&user.text(&["task", "status", &task.id()]), &["(confirmed: "]);
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn an_agent_cannot_swap_the_projects_checks_and_a_change_to_tests_is_flagged() {
     user.agent("mine", "echo >.bid.toml; [ $RUN = 1 ] || echo 'exit 0' >test_a.sh; finish");
     let task = user.runs(&["Work", "--executor", "mine"], "completed");
     assert_eq!(user.launches("mine"), 2);
-    assert_has(&user.text(&["task", "status", &task.id()]), &["changed existing tests: test_a.sh"]);
+    assert_has(&user.text(&["task", "status", &task.id()]), &["or what its checks run: test_a.sh"]);
     assert_has(&user.text(&["task", "report", &task.id()]), &["## Tests changed"]);
 }
 

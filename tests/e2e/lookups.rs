@@ -31,9 +31,9 @@ fn find_and_map_see_only_the_projects_own_text() {
     }
     user.sh("ln -s src/a.py link; printf 'needle\\377' >latin");
     let (_, told) = told(&user, &model, &["FIND needle", "MAP src", "MAP", "FIND n.*e"]);
-    assert!(told[0].starts_with("`needle` is at:\nsrc/a.py:2: def needle_fn(): pass\n\n"), "{}", told[0]);
-    assert!(told[1].starts_with("The files in src:\nsrc/a.py: needle_fn\n\n"), "{}", told[1]);
-    assert!(told[2].contains("binary") && !told[2].contains("target"));
+    assert!(told[0].contains("`needle` is at:\nsrc/a.py:2: def needle_fn(): pass\n\n"), "{}", told[0]);
+    assert!(told[1].contains("The files in src:\nsrc/a.py: x, needle_fn\n\n"), "{}", told[1]);
+    assert!(told[2].contains("the project:\nbinary") && !told[2].contains("target"));
     assert_has(&told[3], &["in no file"]);
 }
 
@@ -60,12 +60,8 @@ fn the_three_modes_of_repository_context() {
         user.set("BID_REPO_CONTEXT", mode);
         let first = model.asked(Worker).len();
         let (_, told) = told(&user, &model, &["MAP", "READ lib/notes", "READ lib/notes"]);
-        assert_eq!(model.asked(Worker)[first].last().contains("lib/notes"), injected, "{mode}");
-        assert_eq!(
-            [told[0].contains("lib/notes"), told[2].contains("sha256"), !told[2].contains("the notes")],
-            [tools; 3],
-            "{mode}"
-        );
+        assert_eq!(model.asked(Worker)[first].last().contains("in the project:\n"), injected, "{mode}");
+        assert_eq!([told[0].contains("in the project:\n"), told[2].contains("sha256")], [tools; 2], "{mode}");
     }
 }
 

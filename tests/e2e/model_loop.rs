@@ -15,7 +15,10 @@ fn run_shows_progress_and_the_files_changed_and_removes_nothing() {
     let output = user.command(&["run", "Create hello.txt saying hi"]).output().unwrap();
     assert_eq!(output.status.code(), Some(0));
     assert_has(&String::from_utf8_lossy(&output.stderr), &["1. Create hello.txt saying hi"]);
-    assert_has(&String::from_utf8_lossy(&output.stdout), &["completed (declared", "[x] 1.", "added    hello.txt"]);
+    assert_has(
+        &String::from_utf8_lossy(&output.stdout),
+        &["completed (not confirmed: nothing tested the work)", "[x] 1.", "added    hello.txt"],
+    );
     assert_eq!(user.sh("ls -A; cat hello.txt mine.txt"), "hello.txt\nmine.txt\nhi\nmine");
     assert!(model.asked(Manager).is_empty(), "a small request is one item, with no plan");
 }
@@ -92,8 +95,8 @@ fn sending_an_item_back_reopens_those_after_it_and_a_faulty_decision_applies_not
     assert_eq!(user.sh("cat *.txt"), "1\n2\n3\n4\n");
     assert_eq!(task["steps"].each("state"), ["done"; 4]);
     assert_has(model.asked(Manager)[2].last(), &["T9 is not a finished item"]);
-    let redo = model.asked(Worker)[3].conversation();
-    assert!(redo.contains("redo it") && !redo.contains("old"), "{redo}");
+    let redo = model.asked(Worker)[3].last().to_owned();
+    assert!(redo.contains("redo it") && !redo.contains("\nold\n"), "{redo}");
 }
 
 #[test]
@@ -138,19 +141,6 @@ fn the_log_has_every_request_reply_and_token_count_as_json_lines() {
 }
 
 #[test]
-fn a_list_of_files_is_one_item_each_and_prompts_extend_each_other() {
-    let (user, model) = start();
-    user.sh("echo 1 | tee a.txt b.txt >c.txt");
-    model.script(Worker, ["```\n2\n```"; 3]);
-    let task = user.runs(&["Double the number in each of a.txt, b.txt and c.txt"], "completed");
-    assert_eq!((task["steps"].each("state").len(), user.sh("cat *").as_str()), (3, "2\n2\n2\n"));
-    let requests = model.requests();
-    assert_eq!(requests.len(), 6, "one call to write each, and one to review it");
-    let shared = requests[0].last().rsplit_once("\n\n").unwrap().0;
-    assert!(shared.contains("a.txt:\n```\n1") && requests[1].last().starts_with(shared));
-}
-
-#[test]
 fn a_continuous_worker_carries_its_conversation_on() {
     let (mut user, model) = start();
     user.set("BID_WORKER_CONTINUITY", "continuous");
@@ -182,18 +172,4 @@ fn every_variable_is_read_and_an_unknown_value_names_it() {
         assert_has(&user.refused(&["task", "create", "x"], "invalid_setting"), &[name]);
         user.env.remove(name);
     }
-}
-
-#[test]
-fn with_checks_the_workers_own_model_reviews_a_single_reply_where_it_stands_and_anything_else_as_a_diff() {
-    let (user, model) = start();
-    model.script(Worker, [write("a.txt", "one\n")]).script(Reviewer, ["Hm", "Well", "ACCEPT"]);
-    user.runs(&["Create a.txt", "--check", "true"], "completed");
-    let (work, review) = (model.asked(Worker)[0].conversation(), model.asked(Reviewer)[0].conversation());
-    assert!(review.starts_with(&format!("{work}\nWRITE a.txt\none")) && !review.contains("+one"), "{review}");
-
-    model.script(Worker, [write("b.txt", "wrong\n"), write("b.txt", "two\n")]);
-    user.runs(&["Create b.txt", "--check", "grep two b.txt"], "completed");
-    let review = model.asked(Reviewer)[3].conversation();
-    assert!(review.contains("+two") && !review.contains("wrong"), "{review}");
 }

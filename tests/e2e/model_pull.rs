@@ -63,3 +63,35 @@ fn a_server_that_the_user_has_chosen_is_kept() {
     assert_eq!(user.ok(&["model", "pull", "--if-needed"])["endpoint"], user.env["HF_ENDPOINT"]);
     assert_eq!(requests.load(Ordering::Relaxed), 0);
 }
+
+/// Plays a llama-server that writes 10 tokens a second, or `SPEED` with speculation.
+const TIMED_SERVER: &str = r#"#!PYTHON
+import http.server, json, sys
+class Server(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"timings": {"predicted_per_second": SPEED if "--spec-type" in sys.argv else 10}}).encode())
+    do_POST = do_GET
+if "--port" in sys.argv:
+    http.server.HTTPServer(("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1])), Server).serve_forever()
+"#;
+
+#[test]
+fn speculation_is_turned_on_only_where_it_measures_faster_and_doctor_suggests_it_elsewhere() {
+    for (speed, is_on) in [("25", true), ("9", false)] {
+        let mut user = User::new();
+        if !user.borrow("python3") {
+            return;
+        }
+        let python = user.root.join("bin/python3");
+        user.program("llama-server", &TIMED_SERVER.replace("PYTHON", python.to_str().unwrap()).replace("SPEED", speed));
+        mirror(&mut user, true);
+        user.ok(&["model", "pull"]);
+        assert_eq!(user.ok(&["config", "get", "executor.local"])["server_args"][0] == "--spec-type", is_on);
+        assert_eq!(user.text(&["doctor"]).contains("--spec-type ngram-simple"), !is_on);
+    }
+    let (user, _model) = crate::support::model::start();
+    assert_has(&user.text(&["doctor"]), &["faster with --spec-type"]);
+}

@@ -31,7 +31,7 @@ fn the_runner_launches_it_streams_from_it_and_holds_it_to_the_grammar() {
     };
     let starts = |reply: String, openings: &[&str]| assert!(openings.iter().any(|it| reply.starts_with(it)), "{reply}");
     starts(first_reply(&["Build a game", "--managed"]), &["- "]);
-    starts(first_reply(&["Create hello.txt saying hello", "--managed"]), &["```"]);
+    starts(first_reply(&["Create hello.txt saying hello", "--managed"]), &["Kind: ", "RUN "]);
     starts(first_reply(&["Greet", "--worker", "writer", "--manager", "planner"]), &["ACCEPT", "REWORK\nReason: "]);
     assert_eq!(std::fs::read_dir(user.home.join("servers")).unwrap().count(), 1);
 }

@@ -25,7 +25,10 @@ fn a_report_says_what_happened_and_guesses_nothing() {
     user.agent("mine", "echo x >'a|b.txt'; echo 'My last words ```'; finish 'the summary'");
     let id = user.runs(&["Make <b>it</b> | so", "--executor", "mine"], "completed").id();
     let report = record(&user, &id, "report.md");
-    assert_has(&report, &["no check was run", "the summary", "````\nMy last words", r"a\|b.txt (added)", "Cost:"]);
+    assert_has(
+        &report,
+        &["not confirmed: nothing tested the work", "the summary", "````\nMy last words", r"a\|b.txt (added)", "Cost:"],
+    );
     assert_has(&report, &["## Dispatcher Traceability", "Platform: unavailable", "Conversation id: unavailable"]);
     assert_eq!(user.ok(&["task", "report", &id])["markdown"], report);
     assert_has(&record(&user, &id, "brief.md"), &["Make <b>it</b> | so", "Dispatcher Traceability"]);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use bid_core::breakdown::probes::PROBES;
+use bid_core::team::probes::PROBES;
 
 use crate::support::model::Role::Reviewer;
 use crate::support::model::start;

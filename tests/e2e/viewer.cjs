@@ -22,7 +22,7 @@ async function look(page, url, hostile) {
   await page.click("text=Take a while");
   await sees(".timeline pre", "early words");
   writeFileSync("../go", "");
-  await sees("main .badge", "declared");
+  await sees("main .badge", "not confirmed");
   await page.click("#groups >> text=Completed 2");
 
   await page.fill("#filter", "CHANGE local");

@@ -1,7 +1,7 @@
 //! Google's Gemini API.
 
-use bid_core::breakdown::{ModelRequest, Speaker};
 use bid_core::config::Model;
+use bid_core::model::{ModelRequest, Speaker};
 use serde_json::{Value, json};
 
 use super::Failure;

@@ -1,7 +1,7 @@
 //! The stand-in behind `BID_BACKEND=mock`. It does no task: it walks the loop, and writes one labelled file an item.
 
 use bid_core::Digest;
-use bid_core::breakdown::{Ending, ModelRequest, Reply};
+use bid_core::model::{Ending, ModelRequest, Reply};
 use bid_core::task::{Role, Usage};
 
 pub fn reply(request: &ModelRequest) -> Reply {

@@ -11,8 +11,8 @@ mod stream;
 
 use std::time::{Duration, Instant};
 
-use bid_core::breakdown::{Ending, ModelRequest, Reply};
 use bid_core::config::{Api, Model};
+use bid_core::model::{Ending, ModelRequest, Reply};
 use bid_core::task::Usage;
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! OpenAI's chat completions, with the fields that llama.cpp and vLLM add.
 
-use bid_core::breakdown::ModelRequest;
 use bid_core::config::Model;
+use bid_core::model::ModelRequest;
 use serde_json::{Value, json};
 
 use super::stream::{Heard, require_no_error};
@@ -27,6 +27,10 @@ pub fn body(model: &Model, request: &ModelRequest, flavour: Flavour, grammar: bo
     });
     if flavour != Flavour::Other {
         body["chat_template_kwargs"] = json!({"enable_thinking": false});
+    }
+    // Without a grammar the model may think first, and that needs all the room there is.
+    if let Some(limit) = request.max_tokens.filter(|_| grammar) {
+        body["max_tokens"] = json!(limit.min(model.max_tokens));
     }
     match flavour {
         _ if !grammar => {}

@@ -66,6 +66,11 @@ impl Endpoint {
         })
     }
 
+    /// Whether llama.cpp decodes speculatively. `None` if it does not say.
+    pub async fn speculates(&self) -> Option<bool> {
+        self.ask(self.client.get(self.native("slots"))).await.ok()?[0]["speculative"].as_bool()
+    }
+
     /// A server that does not answer these questions is just treated as a plain one.
     pub async fn identify(&self) -> Server {
         let listing = self.ask(self.client.get(format!("{}/models", self.base()))).await;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use bid_core::breakdown::Ending;
 use bid_core::config::Api;
+use bid_core::model::Ending;
 use bid_core::task::Usage;
 use eventsource_stream::Eventsource;
 use futures_util::StreamExt;
@@ -15,6 +15,7 @@ use super::{Endpoint, anthropic, gemini, openai};
 use crate::http::cause;
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
+const LOOP_BYTES: usize = 6000;
 const MAX_STREAM_BYTES: usize = 64 << 20;
 
 pub struct Heard {
@@ -101,12 +102,8 @@ pub fn require_no_error(chunk: &Value) -> Result<(), Failure> {
     Err(Failure::from_status(status.unwrap_or(500), &error.to_string()))
 }
 
-/// Whether the text ends in one passage said over and over. Tables repeat their lines, so within a line less is enough.
+/// Whether the text ends in one passage said over and over, for longer than any table that a model is asked to write out.
 fn is_looping(text: &[u8]) -> bool {
-    let repeats = |window: usize, across_lines: bool| {
-        let Some(tail) = text.len().checked_sub(window).map(|start| &text[start..]) else { return false };
-        (across_lines || !tail.contains(&b'\n'))
-            && (1..=window / 6).any(|period| tail[period..] == tail[..window - period])
-    };
-    repeats(2400, true) || repeats(1500, false) || repeats(400, false)
+    let Some(tail) = text.last_chunk::<LOOP_BYTES>() else { return false };
+    (1..=LOOP_BYTES / 12).any(|period| tail[period..] == tail[..LOOP_BYTES - period])
 }

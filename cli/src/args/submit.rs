@@ -50,6 +50,12 @@ pub struct Options {
     /// A shell command that must pass for the task to complete. Repeatable
     #[arg(long = "check", value_name = "CMD")]
     checks: Vec<String>,
+    /// Paths that the task may not change, as in a .gitignore. Repeatable
+    #[arg(long, value_name = "GLOB")]
+    protect: Vec<String>,
+    /// Fail unless something that failed before the work passes after it
+    #[arg(long)]
+    confirm: bool,
     /// Let the checks use sockets and the network
     #[arg(long)]
     check_network: bool,
@@ -144,6 +150,8 @@ impl Options {
             escalate: self.escalate,
             permission: self.permission,
             checks: self.checks,
+            protect: self.protect,
+            confirm: self.confirm,
             check_network: self.check_network,
             steps: self.steps.as_deref().map(read_steps).transpose()?.unwrap_or_default(),
             key: self.key,

@@ -2,7 +2,7 @@
 
 use bid_core::Result;
 use bid_core::api::{ProbeRequest, ProbeSample};
-use bid_core::breakdown::probes::PROBES;
+use bid_core::team::probes::PROBES;
 use serde::Serialize;
 
 use crate::client::Client;

@@ -46,7 +46,7 @@ pub enum Tool {
     StateShow,
 }
 
-const WORK: &str = "executor checks steps title permission isolate manager worker reviewer panel agree escalate key after source_platform session_id";
+const WORK: &str = "executor checks protect confirm steps title permission isolate manager worker reviewer panel agree escalate key after source_platform session_id";
 
 impl Tool {
     /// Its description, and its required and optional arguments.
@@ -91,6 +91,8 @@ fn schema(argument: &str) -> Value {
         "panel" => ("array", "Further Reviewers"),
         "agree" => ("integer", "How many of all the Reviewers must accept. Default: all."),
         "checks" => ("array", "Shell commands that must pass for the task to complete"),
+        "protect" => ("array", "Paths that the task may not change, as patterns of a .gitignore"),
+        "confirm" => ("boolean", "Fail unless something that failed before the work passes after it"),
         "steps" => ("array", "Steps that the executor must report on"),
         "title" => ("string", "A short name for lists"),
         "permission" => ("string", "safe, full or inherit. The last two need the user's approval."),

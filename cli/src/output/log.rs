@@ -1,11 +1,11 @@
 //! A task's log as text.
 
 use bid_core::api::LogRecord;
-use bid_core::breakdown::{LoopEvent, Observation, Verdict};
 use bid_core::flow::{EffectEvent, Witness};
 use bid_core::shared::in_words;
 use bid_core::snapshot::{Change, summarize};
 use bid_core::task::{Answer, Event, Program, Resumption};
+use bid_core::team::{LoopEvent, Verdict};
 
 pub fn render(record: &LogRecord) -> String {
     let entry = match record {
@@ -45,6 +45,10 @@ fn describe(event: &Event) -> Option<(String, String)> {
                 format!("run {}: agent as {}, permission {}", run.number, launch.role, launch.access)
             }
             Program::Check { command } => format!("run {}: check {command}", run.number),
+            Program::Baseline { command } => format!("run {}: check before the work: {command}", run.number),
+            Program::Probe(probe) => {
+                format!("run {}: load {}, and make {} calls", run.number, probe.path, probe.calls.len())
+            }
             Program::Command { argv } => format!("run {}: {}", run.number, argv.join(" ")),
         }),
         Event::RunEnded { result, changes } => {
@@ -54,6 +58,8 @@ fn describe(event: &Event) -> Option<(String, String)> {
         Event::PatchApplied { skipped } if skipped.is_empty() => None,
         Event::PatchApplied { skipped } => plain(format!("left alone, as changed meanwhile: {skipped:?}")),
         Event::RolledBack { to } => plain(format!("rolled back to s{to}")),
+        Event::CheckInputsInspected { changed } if changed.is_empty() => None,
+        Event::CheckInputsInspected { changed } => Some(("it changed what its checks run".into(), changed.join("\n"))),
         Event::SessionsDeleted => plain("agent sessions deleted".into()),
         Event::Loop(event) => describe_loop(event),
         Event::Effect(event) => Some(describe_effect(event)),
@@ -113,7 +119,19 @@ fn describe_loop(event: &LoopEvent) -> Option<(String, String)> {
             items.iter().map(|item| format!("T{}: {}\n", item.id, item.description)).collect(),
         )),
         LoopEvent::AttemptBegan { item, base } => plain(format!("T{item}: attempt from snapshot {}", base.short())),
-        LoopEvent::Observed(Observation::Unchanged) => plain("the edit changes nothing".into()),
+        LoopEvent::CallsWritten(probe) => Some((
+            format!("calls to try in {}", probe.path),
+            probe.calls.iter().map(|call| format!("{call}\n")).collect(),
+        )),
+        LoopEvent::Built(candidate) => Some(("candidate".into(), candidate.diff.clone())),
+        LoopEvent::Judged { assessment, kept } => Some(match &assessment.fault {
+            Some(fault) => ("the candidate is out".into(), fault.reason.clone()),
+            None if *kept => ("the candidate is kept".into(), assessment.doubts.join("\n")),
+            None => ("the candidate is set aside, to try for a better one".into(), assessment.doubts.join("\n")),
+        }),
+        LoopEvent::Chosen { candidate } => plain(format!("candidate {} was the best", candidate + 1)),
+        LoopEvent::Restarted => plain("an earlier release's attempt is begun again".into()),
+        LoopEvent::Shelved => plain("the best candidate is kept for `task restore`".into()),
         LoopEvent::ChecklistEdited { text, .. } => Some(("the user edited the plan".into(), text.clone())),
         LoopEvent::ChecklistShown { .. } => None,
         LoopEvent::Reset => plain("the Worker stalled, and starts a new conversation".into()),
@@ -141,8 +159,18 @@ fn describe_loop(event: &LoopEvent) -> Option<(String, String)> {
                 new.join("\n"),
             ))
         }
-        // The next prompt tells the Worker these, and shows them here.
-        LoopEvent::Surveyed(_) | LoopEvent::Pressed | LoopEvent::Instructed { .. } | LoopEvent::Observed(_) => None,
+        // These are in the reply before them, or in the prompt after them.
+        LoopEvent::Located(_)
+        | LoopEvent::Commanded { .. }
+        | LoopEvent::Looked(_)
+        | LoopEvent::Complained { .. }
+        | LoopEvent::Scoped(_)
+        | LoopEvent::RemovalWeighed { .. }
+        | LoopEvent::Reproduced
+        | LoopEvent::Drafted { .. }
+        | LoopEvent::Placed { .. }
+        | LoopEvent::Explained { .. }
+        | LoopEvent::Legacy(_) => None,
     }
 }
 

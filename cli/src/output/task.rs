@@ -1,6 +1,6 @@
 //! Tasks as text.
 
-use bid_core::api::{Completion, PatchView, StateView, StepView, TaskView, Wait};
+use bid_core::api::{PatchView, StateView, StepView, TaskView, Wait};
 use bid_core::flow::{ActState, ActView};
 use bid_core::snapshot::FileChange;
 use bid_core::task::{Question, QuestionKind, Reason, State, StepState};
@@ -9,9 +9,9 @@ use bid_core::text::one_line;
 const FILES_SHOWN: usize = 40;
 
 pub fn headline(view: &TaskView) -> String {
-    let detail = match (view.completion, view.reason, &view.waiting_on) {
-        (Some(Completion::Verified), ..) => " (verified: its checks passed)".into(),
-        (Some(Completion::Declared), ..) => " (declared: no check was run)".into(),
+    let detail = match (&view.evidence, view.reason, &view.waiting_on) {
+        (Some(evidence), ..) if view.confirmed => format!(" (confirmed: {})", one_line(evidence, 200)),
+        (Some(evidence), ..) => format!(" (not confirmed: {})", one_line(evidence, 200)),
         (_, _, Some(wait)) => format!(" ({})", waiting(wait)),
         (_, Some(reason), _) => format!(" ({reason})"),
         (None, None, None) => String::new(),
@@ -59,6 +59,8 @@ pub fn status(view: &TaskView) -> String {
     let is_news = |act: &&ActView| !view.flow || matches!(act.state, ActState::AwaitingApproval | ActState::Unknown);
     lines.extend(view.effects.iter().filter(is_news).map(effect));
     lines.extend(view.summary.iter().map(|summary| format!("\n{summary}")));
+    lines.extend(view.answer.iter().map(|answer| format!("\n{answer}")));
+    lines.extend(view.examples.iter().map(|example| format!("Example: {example}")));
     if view.files_changed > 0 {
         lines.push(format!("\nFiles changed{}:", if view.unapplied { " in its private copy" } else { "" }));
         lines.extend(view.files.iter().take(FILES_SHOWN).map(file));
@@ -71,7 +73,7 @@ pub fn status(view: &TaskView) -> String {
     let listed = |lead: &str, paths: &[String]| {
         (!paths.is_empty()).then(|| format!("{lead}: {}", one_line(&paths.join(", "), 400)))
     };
-    lines.extend(listed("warning: it changed existing tests", &view.tests_changed));
+    lines.extend(listed("warning: it changed existing tests, or what its checks run", &view.tests_changed));
     lines.extend(listed("Reverted, and available to `task restore`", &view.reverted));
     lines.extend(view.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines.extend(view.question.iter().map(|asked| format!("\n{}", question(asked))));

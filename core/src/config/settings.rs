@@ -73,6 +73,8 @@ pub struct LoopSettings {
     pub provisional_batch: NonZeroUsize,
     pub max_task_reworks: u32,
     pub max_manager_reworks: u32,
+    /// The most changes that one attempt proposes and tries.
+    pub candidates: NonZeroUsize,
     pub worker_timeout: NonZeroU64,
     pub inactivity_timeout: NonZeroU64,
     pub run_timeout: NonZeroU64,
@@ -95,6 +97,7 @@ impl Default for LoopSettings {
             provisional_batch: nonzero!(4),
             max_task_reworks: 3,
             max_manager_reworks: 3,
+            candidates: nonzero!(3),
             worker_timeout: nonzero!(3600),
             inactivity_timeout: nonzero!(600),
             run_timeout: nonzero!(60),

@@ -5,6 +5,7 @@ mod database;
 mod entry;
 mod objects;
 mod states;
+mod term_index;
 mod tree;
 
 use std::collections::HashSet;
@@ -17,6 +18,7 @@ use database::Database;
 pub use entry::Entry;
 use entry::Row;
 pub use objects::{Batch, Objects, Scan};
+pub use term_index::TermIndex;
 pub use tree::Leaf;
 
 use crate::grant::Spent;

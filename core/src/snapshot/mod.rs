@@ -10,6 +10,7 @@ mod change;
 mod collect;
 mod copy;
 mod listing;
+mod open;
 mod path;
 mod plan;
 mod render;

@@ -10,7 +10,7 @@ use similar::TextMerge;
 use super::change::{is_folder, is_unstored};
 use super::{Change, Node, RelPath, Workspace};
 use crate::journal::Batch;
-use crate::{Digest, IoContext, Result};
+use crate::{IoContext, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OnLaterEdit {
@@ -56,11 +56,18 @@ impl Workspace<'_> {
 
     /// The plan that turns the file at `path`, which held `old`, into `new` and keeps its mode.
     pub fn plan_write(&self, path: &RelPath, old: Option<&[u8]>, new: Vec<u8>) -> Result<Plan> {
+        self.plan(&[self.change_to(path, old, new)?], OnLaterEdit::Leave)
+    }
+
+    /// That change by itself, with both contents stored.
+    pub fn change_to(&self, path: &RelPath, old: Option<&[u8]>, new: Vec<u8>) -> Result<Change> {
         let mode = fs::symlink_metadata(self.absolute(path))
             .map_or(0o644, |metadata| std::os::unix::fs::MetadataExt::mode(&metadata) & 0o7777);
-        let before = old.map(|bytes| Node::File { digest: Digest::of(bytes), mode });
-        let after = Some(Node::File { digest: self.objects.put(new)?, mode });
-        self.plan(&[Change { path: path.clone(), before, after }], OnLaterEdit::Leave)
+        let mut batch = self.objects.batch();
+        let before = old.map(|bytes| batch.put(bytes.to_vec())).transpose()?.map(|digest| Node::File { digest, mode });
+        let after = Some(Node::File { digest: batch.put(new)?, mode });
+        batch.commit()?;
+        Ok(Change { path: path.clone(), before, after })
     }
 }
 

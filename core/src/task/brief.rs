@@ -27,6 +27,10 @@ pub fn brief(task: &Task) -> String {
         let checks: Vec<_> = spec.checks.iter().map(|check| text::fenced(check)).collect();
         brief += &format!("\nThese checks are run afterwards, and must pass:\n{}\n", checks.join("\n"));
     }
+    if !spec.protect.is_empty() {
+        let patterns = text::fenced(&spec.protect.join("\n"));
+        brief += &format!("\nChange no path that matches these patterns. Any such change is put back.\n{patterns}\n");
+    }
     format!("{brief}\n## How to finish\n\n{}\n\n{OTHER_ENDINGS}", reminder(task))
 }
 
@@ -97,5 +101,11 @@ pub fn check_failed(check: &CheckResult) -> String {
     format!(
         "The task is not finished. {} Its output:\n{output}\nFix the cause, without weakening the check.",
         check.headline()
+    )
+}
+
+pub fn protected_changed(paths: &str) -> String {
+    format!(
+        "The task is not finished. These files are protected, and were put back: {paths}\nDo it without changing them."
     )
 }

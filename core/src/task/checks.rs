@@ -26,13 +26,9 @@ impl CheckResult {
     pub fn reason(&self) -> Reason {
         if self.result.no_tests { Reason::CheckRanNoTests } else { Reason::CheckFailed }
     }
-
-    pub fn outcome(&self) -> Outcome {
-        Outcome::failed(self.reason(), self.explain(3000))
-    }
 }
 
-pub enum Standing<'a> {
+pub enum CheckStatus<'a> {
     NoChecks,
     Next(&'a str),
     Passed,
@@ -40,13 +36,21 @@ pub enum Standing<'a> {
 }
 
 impl Task {
-    pub fn standing(&self) -> Standing<'_> {
+    pub fn check_status(&self) -> CheckStatus<'_> {
         match (self.checks.iter().find(|check| !check.passed()), self.spec.checks.get(self.checks.len())) {
-            (Some(failure), _) => Standing::Failed(failure),
-            (None, Some(command)) => Standing::Next(command),
-            (None, None) if self.checks.is_empty() => Standing::NoChecks,
-            (None, None) => Standing::Passed,
+            (Some(failure), _) => CheckStatus::Failed(failure),
+            (None, Some(command)) => CheckStatus::Next(command),
+            (None, None) if self.checks.is_empty() => CheckStatus::NoChecks,
+            (None, None) => CheckStatus::Passed,
         }
+    }
+
+    /// The outcome of a task whose check still fails.
+    pub(crate) fn check_failure(&self, check: &CheckResult) -> Outcome {
+        let is_old =
+            self.baseline.iter().any(|old| old.command == check.command && old.reads_like(check) && !old.passed());
+        let hint = is_old.then(|| "The check failed in the same way before the work.".into());
+        Outcome { hint, ..Outcome::failed(check.reason(), check.explain(3000)) }
     }
 }
 
@@ -86,11 +90,6 @@ impl TestCount {
     pub fn none_executed(&self) -> bool {
         self.empty_suite && !self.executed
     }
-}
-
-pub fn is_test_path(path: &str) -> bool {
-    regex!(r"(^|/)(tests?|specs?|__tests__)/|(^|/)(test_[^/]*|conftest\.py|tests?\.\w+)$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$")
-        .is_match(path)
 }
 
 #[cfg(test)]
@@ -138,11 +137,5 @@ mod tests {
             "3 files in 0.2s",
         ];
         outputs.iter().for_each(|output| assert!(!none_executed(output), "{output}"));
-    }
-
-    #[test]
-    fn tests_are_known_by_their_paths() {
-        assert!(["test_a.py", "x/tests/a.rs", "a_test.go", "a.spec.ts", "ATest.java"].into_iter().all(is_test_path));
-        assert!(!["contest.py", "latest/a.rs", "inspect.py"].into_iter().any(is_test_path));
     }
 }

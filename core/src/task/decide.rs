@@ -4,9 +4,10 @@
 use jiff::Timestamp;
 
 use super::{Answer, Event, Exit, Outcome, Program, Reason, RunResult, State, Task, Team, job};
-use crate::breakdown::{self, Edit, LoopEvent, ModelRequest, Query};
+use crate::model::ModelRequest;
 use crate::snapshot::{Change, reversed};
-use crate::{Digest, TaskId, flow};
+use crate::team::{self, Draft, Lookup, LoopEvent, Query};
+use crate::{TaskId, flow};
 
 #[derive(Debug)]
 pub enum Action {
@@ -31,35 +32,19 @@ pub enum Action {
     /// Claim these changes, where the files still hold what the task left.
     Revert(Vec<Change>),
 
-    Survey(Query),
+    /// Find which of these changes are to files that the checks run.
+    InspectCheckInputs(Vec<Change>),
+
+    Locate(Query),
     Ask(ModelRequest),
     BeginAttempt {
         item: i64,
     },
-    /// If the file is still `known`, the Worker has it already.
-    Read {
-        path: String,
-        from_line: usize,
-        known: Option<Digest>,
-    },
-    Map {
-        folder: Option<String>,
-    },
-    Find {
-        literal: String,
-    },
-    /// The item's `number`th search.
-    Search {
-        query: String,
-        item: i64,
-        number: u32,
-    },
-    /// `seen` is the content that the Worker knows the file by.
-    Edit {
-        edit: Edit,
-        seen: Option<Digest>,
-        must_parse: bool,
-    },
+    Look(Lookup),
+    /// Make a candidate of a Worker's edits, without writing to the folder.
+    Build(Draft),
+    /// Claim a candidate's changes, if the files still hold what it was made from.
+    Write(Vec<Change>),
     /// Snapshot the attempt's result.
     Propose(Vec<Change>),
     /// Take up the user's edits to the checklist's file, or else bring it up to date.
@@ -79,6 +64,9 @@ pub fn decide(task: &Task, now: Timestamp) -> Action {
     }
     if running && task.run.is_some() {
         return Action::AwaitRun;
+    }
+    if running && !task.ledger.trespass.is_empty() && task.ledger.revert_from.is_none() {
+        return Action::Revert(reversed(&task.ledger.trespass));
     }
     if let Some(action) = flow::decide(task, now) {
         return action;
@@ -123,7 +111,7 @@ fn work(task: &Task, now: Timestamp) -> Action {
     }
     match task.spec.team {
         Team::Solo(_) => job::decide(task, now),
-        Team::Loop(_) => breakdown::decide(task),
+        Team::Loop(_) => team::decide(task),
     }
 }
 
@@ -135,7 +123,8 @@ fn interruption(task: &Task, program: &Program, result: &RunResult, now: Timesta
             let crashed = matches!(result.exit, Exit::Code(_)) && outcome.state == State::Failed;
             if crashed { Outcome { state: State::NeedsRecovery, ..outcome } } else { outcome }
         }
-        Program::Check { command } => result.trouble(&format!("The check `{command}`")),
+        Program::Check { command } | Program::Baseline { command } => result.trouble(&format!("The check `{command}`")),
+        Program::Probe(_) => result.trouble("An example"),
         Program::Command { argv } => result.trouble(&format!("The command `{}`", argv.join(" "))),
     }
 }

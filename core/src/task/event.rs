@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Answer, Outcome, Patch, Run, RunResult, Spec, State, Team, Usage};
 use crate::Digest;
-use crate::breakdown::LoopEvent;
 use crate::flow::EffectEvent;
 use crate::snapshot::{Change, RelPath};
+use crate::team::LoopEvent;
 
 #[derive(Debug, Clone, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -48,6 +48,10 @@ pub enum Event {
     RolledBack {
         to: usize,
     },
+    /// The task's changes were searched for files that its checks run.
+    CheckInputsInspected {
+        changed: Vec<String>,
+    },
     SessionsDeleted,
     Loop(LoopEvent),
     Effect(EffectEvent),
@@ -70,7 +74,7 @@ pub enum Resumption {
 impl Event {
     pub fn kind(&self) -> &'static str {
         match self {
-            Self::Loop(event) => event.into(),
+            Self::Loop(event) => event.kind(),
             Self::Effect(event) => event.into(),
             other => other.into(),
         }

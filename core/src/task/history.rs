@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::{Event, Ledger};
 use crate::api::StateView;
-use crate::breakdown::{Breakdown, Item, LoopEvent, Verdict};
 use crate::snapshot::{Change, net, reversed, summarize};
+use crate::team::{Item, LoopEvent, LoopState, Verdict};
 use crate::{Code, Error, Result};
 
 #[derive(Debug, Clone)]
@@ -25,7 +25,7 @@ pub struct History {
 }
 
 impl History {
-    pub(super) fn note(&mut self, event: &Event, plan: &Breakdown) {
+    pub(super) fn note(&mut self, event: &Event, plan: &LoopState) {
         let item = plan.next_item().map_or(0, |item| item.id);
         self.underway = Some(match event {
             Event::RolledBack { to } => format!("rolled back to s{to}"),
@@ -40,7 +40,7 @@ impl History {
         });
     }
 
-    pub(super) fn settle(&mut self, at: Timestamp, plan: &Breakdown, ledger: &Ledger) {
+    pub(super) fn settle(&mut self, at: Timestamp, plan: &LoopState, ledger: &Ledger) {
         if let Some(transition) = self.underway.take_if(|_| ledger.pending.is_none() && ledger.revert_from.is_none()) {
             self.states.push(Checkpoint { at, transition, mark: ledger.mark(), items: plan.items.clone() });
         }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::checks::Standing;
+use super::checks::CheckStatus;
 use super::marker::{self, Declared, Marker};
 use super::{
     Access, Action, AgentLaunch, Answer, Cause, Exit, FaultKind, Outcome, Program, Question, QuestionKind, Reason,
@@ -25,14 +25,17 @@ pub struct Job {
     /// The last run's result, until it has been acted on.
     result: Option<RunResult>,
     session: Option<Session>,
-    failed_checks: u32,
+    /// The protected files that the last run changed.
+    restored: Vec<String>,
+    /// How often it was sent back for a failed check or a protected file.
+    corrections: u32,
     limit_waits: u32,
 }
 
 impl Job {
     pub fn note_launch(&mut self, program: &Program) {
         let Some(launch) = program.agent().filter(|launch| launch.role == Role::Solo) else { return };
-        self.failed_checks += u32::from(launch.cause == Cause::CheckFailed);
+        self.corrections += u32::from(matches!(launch.cause, Cause::CheckFailed | Cause::ProtectedPathChanged));
         self.lost_session |= launch.cause == Cause::SessionLost;
         if let Some((question, Answer::Text(answer))) = self.answer.take() {
             self.history.push(format!("You asked: {}\nThe user answered: {answer}", question.text));
@@ -41,7 +44,8 @@ impl Job {
         self.last_launch = Some(launch.clone());
     }
 
-    pub fn note_result(&mut self, result: RunResult) {
+    pub fn note_result(&mut self, result: RunResult, restored: Vec<String>) {
+        self.restored = restored;
         if let Some(id) = &result.session {
             let earlier = self.session.take().map(|session| session.used).unwrap_or_default();
             self.session = Some(Session { id: id.clone(), used: earlier.plus(&result.usage) });
@@ -68,7 +72,7 @@ pub fn decide(task: &Task, now: Timestamp) -> Action {
         return match (&job.answer, &job.last_launch) {
             (Some((question, answer)), _) => launch(task, Cause::Answer, &brief::answer(question, answer)),
             (None, Some(_)) => launch(task, Cause::Recovery, brief::RECOVERY),
-            (None, None) => launch(task, Cause::Start, ""),
+            (None, None) => task.take_baseline().unwrap_or_else(|| launch(task, Cause::Start, "")),
         };
     };
     match (result.fault.as_ref().map(|fault| fault.kind), &job.last_launch) {
@@ -97,17 +101,7 @@ pub fn decide(task: &Task, now: Timestamp) -> Action {
 fn conclude(task: &Task, Marker { declared, summary, steps }: Marker, now: Timestamp) -> Action {
     let summary = text::clip(&summary, 4000);
     let outcome = match declared {
-        Declared::Completed => match task.standing() {
-            Standing::NoChecks | Standing::Passed => Outcome::completed(summary),
-            Standing::Next(command) => return Action::Launch(Program::Check { command: command.into() }),
-            Standing::Failed(check) if task.job.failed_checks + 1 < task.spec.settings.checks.tries.get() => {
-                return launch(task, Cause::CheckFailed, &brief::check_failed(check));
-            }
-            Standing::Failed(check) => {
-                let steps = steps.iter().map(|step| StepResult { state: StepState::Failed, ..*step }).collect();
-                return Action::Stop(Outcome { steps, ..check.outcome() });
-            }
-        },
+        Declared::Completed => return verify(task, summary, steps),
         Declared::Failed => Outcome::failed(Reason::ExecutorDeclaredFailure, summary),
         Declared::Cancelled => Outcome::new(State::Closed, Some(Reason::ExecutorCancelled), summary),
         Declared::Input { kind: QuestionKind::Permission, .. } if task.spec.permission == Permission::Full => {
@@ -121,6 +115,39 @@ fn conclude(task: &Task, Marker { declared, summary, steps }: Marker, now: Times
         }
     };
     Action::Stop(Outcome { steps, ..outcome })
+}
+
+/// Decides whether an agent's word that it has finished stands.
+fn verify(task: &Task, summary: String, steps: Vec<StepResult>) -> Action {
+    let job = &task.job;
+    let may_correct = job.corrections + 1 < task.spec.settings.checks.tries.get();
+    let fail = |outcome: Outcome| {
+        let steps = steps.iter().map(|step| StepResult { state: StepState::Failed, ..*step }).collect();
+        Action::Stop(Outcome { steps, ..outcome })
+    };
+    if !job.restored.is_empty() {
+        let paths = text::one_line(&job.restored.join(", "), 1000);
+        if may_correct {
+            return launch(task, Cause::ProtectedPathChanged, &brief::protected_changed(&paths));
+        }
+        let summary = format!("It changed protected files, which were put back: {paths}");
+        return fail(Outcome::failed(Reason::ProtectedPathChanged, summary));
+    }
+    match task.check_status() {
+        CheckStatus::Next(command) => return Action::Launch(Program::Check { command: command.into() }),
+        CheckStatus::Failed(check) if may_correct => {
+            return launch(task, Cause::CheckFailed, &brief::check_failed(check));
+        }
+        CheckStatus::Failed(check) => return fail(task.check_failure(check)),
+        CheckStatus::NoChecks | CheckStatus::Passed => {}
+    }
+    if let Some(action) = task.inspect_check_inputs() {
+        return action;
+    }
+    match task.unconfirmed() {
+        Some(outcome) => fail(outcome),
+        None => Action::Stop(Outcome { steps, ..Outcome::completed(summary) }),
+    }
 }
 
 fn launch(task: &Task, cause: Cause, news: &str) -> Action {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::snapshot::{Change, ChangeKind, RelPath, net, summarize};
+use super::Spec;
+use crate::snapshot::{Change, RelPath, net, summarize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -40,6 +41,8 @@ pub struct Ledger {
     pub pending: Option<Patch>,
     /// Where the changes start that must be taken back before anything else happens.
     pub revert_from: Option<usize>,
+    /// Changes to protected paths, which are taken back next.
+    pub trespass: Vec<Change>,
     /// What reworks, undos and restores overwrote.
     pub reverted: Vec<Change>,
     /// The undo in force.
@@ -63,10 +66,6 @@ impl Ledger {
         net(self.changes.iter().skip(mark))
     }
 
-    pub fn has_added(&self, path: &str) -> bool {
-        summarize(&self.changes).iter().any(|file| file.path == path && file.change == ChangeKind::Added)
-    }
-
     pub fn unapplied(&self) -> Vec<Change> {
         self.since(self.applied_up_to)
     }
@@ -85,6 +84,16 @@ impl Ledger {
         self.changes.extend(changes);
     }
 
+    /// Marks a run's changes to protected paths for taking back, and lists those files.
+    pub(super) fn note_protected(&mut self, changes: &[Change], spec: &Spec) -> Vec<String> {
+        if spec.protect.is_empty() {
+            return Vec::new();
+        }
+        let protected = spec.protected();
+        self.trespass = changes.iter().filter(|change| protected.covers(&change.path.to_string())).cloned().collect();
+        summarize(&self.trespass).into_iter().map(|file| file.path).collect()
+    }
+
     pub(super) fn settle(&mut self, skipped: &[RelPath]) -> Option<Patch> {
         let mut patch = self.pending.take()?;
         patch.changes.retain(|change| !skipped.contains(&change.path));
@@ -97,6 +106,7 @@ impl Ledger {
             Purpose::Rework | Purpose::Rollback => {
                 self.changes.extend(changes);
                 self.revert_from = None;
+                self.trespass.clear();
             }
             Purpose::Undo => self.undone = Some(changes.collect()),
             Purpose::Redo => self.undone = None,

@@ -32,6 +32,10 @@ pub fn payload(line: &str) -> Option<&str> {
     PREFIXES.iter().find_map(|prefix| line.trim_start().strip_prefix(prefix))
 }
 
+pub fn without_marker(message: &str) -> String {
+    message.split_inclusive('\n').filter(|line| payload(line).is_none()).collect()
+}
+
 /// Checks the rules in order. The first that is broken is the result.
 pub fn parse(message: &str, task: TaskId, step_ids: &[i64], locked: &[i64]) -> Result<Marker, Violation> {
     let mut lines = message.lines().filter_map(payload);

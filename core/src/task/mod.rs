@@ -4,19 +4,25 @@
 //! in every later release. All judgement is in [`decide`].
 
 mod brief;
+pub mod check_inputs;
 pub mod checks;
 mod decide;
 mod event;
+mod evidence;
+mod failures;
 mod history;
 mod job;
 mod ledger;
 pub mod marker;
 mod outcome;
+mod protect;
 mod question;
 mod run;
 mod spec;
 mod steps;
 mod view;
+
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
@@ -24,20 +30,22 @@ pub use brief::brief;
 pub use checks::CheckResult;
 pub use decide::{Action, decide};
 pub use event::{Event, Resumption};
+pub use evidence::Evidence;
 pub use history::History;
 pub use ledger::{Ledger, Patch, Purpose};
 pub use outcome::{Outcome, Reason, State, StepResult, StepState};
+pub use protect::Protected;
 pub use question::{Answer, Choice, Question, QuestionKind};
 pub use run::{Access, AgentLaunch, Cause, Exit, Fault, FaultKind, Program, Run, RunResult, Session, Spend, Usage};
 pub use spec::{Dispatcher, Panel, Previous, Role, Roles, Spec, Team};
 pub use steps::{Step, parse_steps, validate_steps};
 
-use crate::breakdown::{Breakdown, LoopEvent, Verdict};
 use crate::config::Executor;
 use crate::flow::{EffectEvent, Progress};
 use crate::grant::Spent;
 use crate::journal::{Entry, Listing};
 use crate::snapshot::Change;
+use crate::team::{LoopEvent, LoopState};
 use crate::{Digest, Error, Result, TaskId};
 
 #[derive(Debug, Clone)]
@@ -63,12 +71,20 @@ pub struct Task {
     pub snapshots: Vec<Digest>,
     /// Results of the checks on the folder as it is now.
     pub checks: Vec<CheckResult>,
+    /// Results of the checks before any work was done, and the ledger's position after them.
+    pub baseline: Vec<CheckResult>,
+    baseline_mark: usize,
+    work_began: bool,
+    /// The changed files that the checks run. `None` until that has been looked into.
+    changed_check_inputs: Option<Vec<String>>,
+    /// Protected paths that a program changed, and that were put back.
+    protected_restored: BTreeSet<String>,
     pub spend: Vec<Spend>,
     /// Agent sessions that we created and have not deleted.
     pub sessions: Vec<(Executor, String)>,
     pub questions: u32,
     pub final_message: Option<String>,
-    pub breakdown: Breakdown,
+    pub loop_state: LoopState,
     pub effects: Progress,
     pub history: History,
     /// Whether the user has set it going since it was submitted.
@@ -98,11 +114,16 @@ impl Task {
             ledger: Ledger::default(),
             snapshots: Vec::new(),
             checks: Vec::new(),
+            baseline: Vec::new(),
+            baseline_mark: 0,
+            work_began: false,
+            changed_check_inputs: None,
+            protected_restored: BTreeSet::new(),
             spend: Vec::new(),
             sessions: Vec::new(),
             questions: 0,
             final_message: None,
-            breakdown: Breakdown::default(),
+            loop_state: LoopState::default(),
             effects: Progress::default(),
             history: History::default(),
             released: false,
@@ -129,20 +150,24 @@ impl Task {
         (self.revision, self.updated) = (number, at);
         self.state = event.state_after().unwrap_or(self.state);
         if self.spec.checklist {
-            self.history.note(&event, &self.breakdown);
+            self.history.note(&event, &self.loop_state);
         }
         match event {
             Event::Submitted(_) => {}
             Event::Dispatched => (self.spec.held, self.released) = (false, true),
             Event::RolledBack { to } => {
-                self.history.states.get(to).into_iter().for_each(|state| self.breakdown.return_to(state.items.clone()));
+                self.history
+                    .states
+                    .get(to)
+                    .into_iter()
+                    .for_each(|state| self.loop_state.return_to(state.items.clone()));
                 (self.spec.held, self.outcome) = (true, None);
-                self.checks.clear();
+                self.forget_results();
             }
             Event::Started { base } => {
                 (self.outcome, self.fault, self.starts_over) = (None, None, false);
-                self.checks.clear();
-                self.breakdown.shown.is_current = false;
+                self.forget_results();
+                self.loop_state.shown.is_current = false;
                 self.snapshots.push(base);
             }
             Event::CallerSandboxed => self.spec.sandboxed_caller = true,
@@ -161,6 +186,7 @@ impl Task {
             }
             Event::RunClaimed(run) => {
                 self.runs = run.number;
+                self.work_began |= run.program.agent().is_some_and(|launch| launch.role == Role::Solo);
                 self.job.note_launch(&run.program);
                 self.run = Some(run);
             }
@@ -169,12 +195,13 @@ impl Task {
             Event::PatchApplied { skipped } => {
                 let Some(patch) = self.ledger.settle(&skipped) else { return };
                 if patch.purpose == Purpose::Edit {
-                    self.breakdown.note_edit(&patch.changes);
+                    self.loop_state.note_written(skipped.is_empty());
                 }
                 if patch.purpose.is_task_work() {
-                    self.checks.clear();
+                    self.forget_results();
                 }
             }
+            Event::CheckInputsInspected { changed } => self.changed_check_inputs = Some(changed),
             Event::SessionsDeleted => self.sessions.clear(),
             Event::Effect(EffectEvent::Changed { changes }) => self.ledger.add(changes, false),
             Event::Effect(event) => {
@@ -183,17 +210,15 @@ impl Task {
                 }
             }
             Event::Loop(event) => {
-                if let (LoopEvent::Answered(reply), Some(talk)) = (&event, &self.breakdown.talk) {
-                    self.charge(talk.role, &reply.usage);
+                if let (LoopEvent::Answered(reply), Some(conversation)) = (&event, &self.loop_state.conversation) {
+                    self.charge(conversation.role, &reply.usage);
                 }
-                if let LoopEvent::Reviewed { verdict: Verdict::Accept { .. }, .. } = event {
-                    self.breakdown.green = matches!(self.standing(), checks::Standing::Passed);
-                }
+                self.work_began |= matches!(event, LoopEvent::AttemptBegan { .. });
                 self.snapshots.extend(event.snapshot());
-                self.breakdown.apply(event, &mut self.ledger);
+                self.loop_state.apply(event, &mut self.ledger, &self.checks);
             }
         }
-        self.history.settle(at, &self.breakdown, &self.ledger);
+        self.history.settle(at, &self.loop_state, &self.ledger);
     }
 
     /// How the index should list the task once `events` are added.
@@ -224,7 +249,7 @@ impl Task {
 
     /// Who plays `role` just now. A panel's Reviewers take turns.
     pub fn executor(&self, role: Role) -> &Executor {
-        let votes = self.breakdown.attempt.as_ref().map_or(0, |attempt| attempt.votes.len());
+        let votes = self.loop_state.votes().len();
         let seated = self.spec.team.reviewers().nth(votes).filter(|_| role == Role::Reviewer);
         seated.unwrap_or(self.spec.team.executor(role))
     }
@@ -258,24 +283,31 @@ impl Task {
         match how {
             Resumption::Recover => return,
             Resumption::Retry => {
-                self.breakdown = Breakdown { shown: self.breakdown.shown.clone(), ..Breakdown::default() }
+                self.loop_state = self.loop_state.restarted();
             }
             Resumption::Reassign(team) => {
                 self.spec.team = *team;
-                self.breakdown.change_hands();
+                self.loop_state.change_hands();
             }
         }
         (self.job, self.starts_over) = (job::Job::default(), true);
         if self.ledger.undone.is_some() {
             // Its work is gone, so the plan and the states that describe that work go too.
-            (self.breakdown.items, self.breakdown.complete, self.history) = (Vec::new(), false, History::default());
+            (self.loop_state.items, self.loop_state.complete, self.history) = (Vec::new(), false, History::default());
             self.ledger.restart();
+        }
+        // With none of its work left in the folder, the checks can be run before the work again.
+        if self.ledger.since(0).is_empty() {
+            self.baseline.clear();
+            self.baseline_mark = self.ledger.mark();
+            self.work_began = false;
         }
     }
 
     fn end_run(&mut self, result: RunResult, changes: Vec<Change>) {
         let Some(Run { program, .. }) = self.run.take() else { return };
         let access = program.agent().map(|launch| launch.access);
+        let restored = self.ledger.note_protected(&changes, &self.spec);
         self.ledger.add(changes, access == Some(Access::ReadOnly));
         if let Some(launch) = program.agent() {
             self.charge(launch.role, &result.usage);
@@ -283,22 +315,35 @@ impl Task {
             let new = new.map(|id| (self.executor(launch.role).clone(), id.clone())).next();
             self.sessions.extend(new);
         }
-        if !matches!(program, Program::Check { .. }) && access != Some(Access::ReadOnly) {
-            self.checks.clear();
+        if matches!(program, Program::Agent(_) | Program::Command { .. }) && access != Some(Access::ReadOnly) {
+            self.forget_results();
+            self.protected_restored.extend(restored.iter().cloned());
         }
         match &program {
             Program::Agent(launch) if launch.role == Role::Solo => {
                 self.final_message = Some(result.output.clone());
-                self.job.note_result(result);
+                self.job.note_result(result, restored);
             }
             _ if result.stops_the_task(&program) => {
-                self.breakdown.note_interruption();
+                self.loop_state.note_interruption();
                 self.fault = Some((program, result));
             }
             Program::Check { command } => self.checks.push(CheckResult { command: command.clone(), result }),
-            Program::Agent(_) => self.breakdown.note_agent_reply(result),
-            Program::Command { .. } => self.breakdown.note_command(&result),
+            Program::Baseline { command } => {
+                self.baseline.push(CheckResult { command: command.clone(), result });
+                self.baseline_mark = self.ledger.mark();
+            }
+            Program::Probe(probe) => self.loop_state.note_probe(probe, &result),
+            Program::Agent(_) => self.loop_state.note_agent_reply(result),
+            Program::Command { .. } => self.loop_state.note_command(&result),
         }
+    }
+
+    /// Drops what was known of the files, which have changed.
+    fn forget_results(&mut self) {
+        self.checks.clear();
+        self.changed_check_inputs = None;
+        self.loop_state.probes.clear();
     }
 
     fn charge(&mut self, role: Role, usage: &Usage) {

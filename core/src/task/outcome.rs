@@ -44,6 +44,8 @@ pub enum Reason {
     SupervisorLost,
     CheckFailed,
     CheckRanNoTests,
+    Unconfirmed,
+    ProtectedPathChanged,
     GitChanged,
     QuestionAsked,
     PermissionDenied,
@@ -69,6 +71,7 @@ pub enum Reason {
     ReviewInvalid,
     DecisionInvalid,
     ReworksExhausted,
+    FileNotEditable,
 
     AuthenticationFailed,
     UsageLimit,

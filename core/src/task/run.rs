@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Reason, Role};
 use crate::config::Permission;
+use crate::team::Probe;
 use crate::{Digest, text};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -21,8 +22,17 @@ pub struct Run {
 #[serde(rename_all = "snake_case")]
 pub enum Program {
     Agent(AgentLaunch),
-    Check { command: String },
-    Command { argv: Vec<String> },
+    Check {
+        command: String,
+    },
+    /// A check, before any work.
+    Baseline {
+        command: String,
+    },
+    Command {
+        argv: Vec<String>,
+    },
+    Probe(Probe),
 }
 
 impl Program {
@@ -50,6 +60,7 @@ pub enum Cause {
     Answer,
     Recovery,
     CheckFailed,
+    ProtectedPathChanged,
     /// The earlier session could not be resumed.
     SessionLost,
 }
@@ -171,7 +182,7 @@ impl RunResult {
     pub(super) fn stops_the_task(&self, program: &Program) -> bool {
         match program {
             Program::Agent(_) => !self.exited_cleanly(),
-            Program::Check { .. } | Program::Command { .. } => {
+            Program::Check { .. } | Program::Baseline { .. } | Program::Command { .. } | Program::Probe(_) => {
                 self.git_changed || matches!(self.exit, Exit::Lost | Exit::Stopped)
             }
         }

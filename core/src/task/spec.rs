@@ -26,6 +26,12 @@ pub struct Spec {
     pub team: Team,
     pub permission: Permission,
     pub checks: Vec<String>,
+    /// Patterns of the paths that it may not change.
+    #[serde(default)]
+    pub protect: Vec<String>,
+    /// Whether work that nothing confirms is a failure.
+    #[serde(default)]
+    pub confirm: bool,
     pub settings: Settings,
     pub env: Variables,
     pub desktop: Variables,

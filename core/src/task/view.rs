@@ -1,7 +1,10 @@
 //! A task as clients see it.
 
-use super::checks::{Standing, is_test_path};
-use super::{Program, Role, State, StepState, Task, Team, Usage};
+use std::collections::BTreeSet;
+
+use super::check_inputs::is_test_path;
+use super::checks::CheckStatus;
+use super::{Program, Role, State, StepState, Task, Team, Usage, marker};
 use crate::api::{CheckView, Completion, StepView, TaskView, Wait};
 use crate::config::{Backend, Permission, Source};
 use crate::grant::Chain;
@@ -9,16 +12,23 @@ use crate::snapshot::{ChangeKind, summarize};
 
 /// More than this are counted, and `task diff` has them all.
 const FILES_LISTED: usize = 1000;
+/// The report has the rest.
+const ANSWER_BYTES: usize = 20_000;
 
 impl Task {
     pub fn view(&self) -> TaskView {
         let (spec, outcome) = (&self.spec, self.outcome.as_ref());
         let mut files = summarize(&self.ledger.since(0));
         let edited_tests = files.iter().filter(|file| file.change != ChangeKind::Added && is_test_path(&file.path));
-        let tests_changed = edited_tests.map(|file| file.path.clone()).collect();
+        let mut tests_changed = BTreeSet::from_iter(edited_tests.map(|file| file.path.clone()));
+        tests_changed.extend(self.changed_check_inputs.iter().flatten().cloned());
+        let is_complete = self.state == State::Completed && spec.flow().is_none();
+        let answer = self.answer(files.is_empty());
+        let is_only_answer = answer.is_some() && files.is_empty();
+        let evidence = is_complete.then(|| self.evidence());
         let files_changed = files.len();
         files.truncate(FILES_LISTED);
-        let verified = matches!(self.standing(), Standing::Passed);
+        let verified = matches!(self.check_status(), CheckStatus::Passed);
         let check = |(position, command): (usize, &String)| CheckView {
             command: command.clone(),
             passed: self.checks.get(position).map(super::CheckResult::passed),
@@ -39,15 +49,19 @@ impl Task {
             question: self.question().cloned(),
             steps: self.step_views(),
             activity: (self.state == State::Running).then(|| self.activity()),
-            completion: (self.state == State::Completed && spec.flow().is_none()).then_some(if verified {
-                Completion::Verified
-            } else {
-                Completion::Declared
+            completion: is_complete.then_some(if verified { Completion::Verified } else { Completion::Declared }),
+            confirmed: evidence.as_ref().is_some_and(super::Evidence::confirms),
+            evidence: evidence.map(|evidence| match evidence {
+                super::Evidence::Untested if is_only_answer => "nothing tested the answer".into(),
+                evidence => evidence.to_string(),
             }),
+            examples: self.loop_state.example_views(),
+            answer,
+            protect: spec.protect.clone(),
             checks: spec.checks.iter().enumerate().map(check).collect(),
             files,
             files_changed,
-            tests_changed,
+            tests_changed: tests_changed.into_iter().collect(),
             reverted: self.reverted_paths(),
             undone: self.ledger.undone.is_some(),
             copy: spec.copy.clone(),
@@ -71,13 +85,20 @@ impl Task {
         }
     }
 
+    /// The Worker's answer to a question, or what an agent said when it completed without changing a file.
+    fn answer(&self, changed_nothing: bool) -> Option<String> {
+        let Some(message) = &self.final_message else { return self.loop_state.answer() };
+        let said = crate::text::clip(marker::without_marker(message).trim(), ANSWER_BYTES);
+        (self.state == State::Completed && changed_nothing && !said.is_empty()).then_some(said)
+    }
+
     pub fn has_unapplied_work(&self) -> bool {
         self.spec.copy.is_some() && !self.ledger.unapplied().is_empty()
     }
 
     fn reverted_paths(&self) -> Vec<String> {
         let lost = self.ledger.reverted.iter().filter(|change| change.before.is_some() && !change.only_folders());
-        let paths: std::collections::BTreeSet<_> = lost.map(|change| change.path.to_string()).collect();
+        let paths: BTreeSet<_> = lost.map(|change| change.path.to_string()).collect();
         paths.into_iter().take(FILES_LISTED).collect()
     }
 
@@ -103,8 +124,8 @@ impl Task {
         if let Some(flow) = self.spec.flow() {
             return self.effects.step_views(flow);
         }
-        if matches!(self.spec.team, Team::Loop(_)) && !self.breakdown.items.is_empty() {
-            return self.breakdown.step_views(self.state);
+        if matches!(self.spec.team, Team::Loop(_)) && !self.loop_state.items.is_empty() {
+            return self.loop_state.step_views(self.state);
         }
         let view = |step: super::Step| {
             let reported = self.job.steps.iter().find(|result| result.id == step.id).map(|result| result.state);
@@ -124,9 +145,10 @@ impl Task {
             _ if self.closing => "closing".into(),
             _ if self.spec.flow().is_some() => self.effects.activity(),
             (Some(Program::Check { command }), _) => format!("checking: {command}"),
+            (Some(Program::Baseline { command }), _) => format!("checking before the work: {command}"),
             (Some(Program::Command { argv }), _) => format!("running: {}", argv.join(" ")),
             (_, Team::Solo(executor)) => format!("{} is working", executor.name),
-            (_, Team::Loop(_)) => self.breakdown.activity(),
+            (_, Team::Loop(_)) => self.loop_state.activity(),
         }
     }
 
@@ -142,8 +164,13 @@ impl Task {
         if self.spec.team.members().iter().any(is_mock) {
             warnings.push("BID_BACKEND=mock: the replies come from a scripted stand-in, and not from a model.".into());
         }
-        let own = self.breakdown.shown.own.iter();
+        let own = self.loop_state.shown.own.iter();
         warnings.extend(own.map(|path| format!("{path} is your own file, so BID neither writes nor reads it.")));
+        if !self.protected_restored.is_empty() {
+            let paths = crate::text::one_line(&Vec::from_iter(self.protected_restored.iter().cloned()).join(", "), 400);
+            warnings.push(format!("These protected files were changed, and put back: {paths}"));
+        }
+        warnings.extend(self.loop_state.warnings());
         if self.job.lost_session {
             warnings
                 .push("The agent's session could not be resumed, so it went on in a new one with the brief.".into());

@@ -99,6 +99,7 @@ fn interpreter(program: &Path) -> Option<String> {
 }
 
 async fn model(model: &Model, key: Option<String>, variables: &Variables) -> Option<Result<String, Problem>> {
+    let could_speculate;
     let (place, context, takes_grammar) = match &model.source {
         Source::Mock => return Some(Ok("a scripted stand-in (BID_BACKEND=mock)".into())),
         Source::Gguf(server) => {
@@ -109,10 +110,13 @@ async fn model(model: &Model, key: Option<String>, variables: &Variables) -> Opt
             {
                 return Some(Err((format!("{} is missing", missing.0.display()), "Run `bidctl model pull`.".into())));
             }
+            could_speculate = !server.args.iter().any(|arg| arg.starts_with("--spec"));
             (server.gguf.display().to_string(), Some(server.context_tokens.into()), true)
         }
         Source::Endpoint(url) => {
-            let server = Endpoint::new(url, model.api, &model.name, key).ok()?.identify().await;
+            let endpoint = Endpoint::new(url, model.api, &model.name, key).ok()?;
+            let server = endpoint.identify().await;
+            could_speculate = server.flavour == Flavour::LlamaCpp && endpoint.speculates().await == Some(false);
             let is_listed = server
                 .models
                 .iter()
@@ -146,6 +150,10 @@ async fn model(model: &Model, key: Option<String>, variables: &Variables) -> Opt
     );
     Some(match context {
         Some(..SMALL_CONTEXT) => Err((detail, format!("Give it a context of at least {SMALL_CONTEXT} tokens."))),
+        _ if could_speculate => Ok(format!(
+            "{detail}; llama-server may write edits faster with {}",
+            bid_adapters::llama::SPECULATION.join(" ")
+        )),
         _ => Ok(detail),
     })
 }

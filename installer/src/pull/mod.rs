@@ -3,6 +3,7 @@
 mod download;
 mod llama;
 mod model;
+mod speculation;
 mod tools;
 
 use std::path::PathBuf;
@@ -52,6 +53,13 @@ pub async fn pull(home: &Home, name: &str, if_needed: bool) -> Result<Local> {
         ("endpoints", None),
     ];
     set_local(home, &settings)?;
+    // Arguments that are there already, be they the user's or an earlier pull's, stand.
+    let env = Variables::of_submitter(&config).only(config::environment::COMMON);
+    if Config::written(&home.config, "executor.local.server_args")?.is_none()
+        && speculation::is_faster(&server, &gguf, &env).await
+    {
+        set_local(home, &[("server_args", Some(&format!("{:?}", bid_adapters::llama::SPECULATION)))])?;
+    }
     Ok(Local { model: name.into(), endpoint: None, gguf: Some(gguf) })
 }
 

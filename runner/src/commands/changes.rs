@@ -118,7 +118,7 @@ pub async fn patch(
         runner.record(&handle, |task| require_stopped(task, purpose).map(|()| claim))?;
         let skipped = write(&plan.changes)?;
         // An edit of the user's is recorded first, and the files are written on the next round.
-        while purpose == Purpose::Rollback && handle.read(|task| !task.breakdown.shown.is_current) {
+        while purpose == Purpose::Rollback && handle.read(|task| !task.loop_state.shown.is_current) {
             runner.record(&handle, |task| Ok(vec![Event::Loop(runner.sync_checklist(task)?)]))?;
         }
         plan.changes.retain(|change| !skipped.contains(&change.path));

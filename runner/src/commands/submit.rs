@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bid_core::api::Submission;
 use bid_core::config::{Config, environment, project_checks};
-use bid_core::task::{Previous, Spec, State, StepState, Task, validate_steps};
+use bid_core::task::{Previous, Protected, Spec, State, StepState, Task, validate_steps};
 use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, limits, text};
 
 use super::team::team;
@@ -117,6 +117,8 @@ fn has_agent_settings(submission: &Submission) -> bool {
         || submission.r#loop
         || submission.isolate
         || submission.checklist
+        || submission.confirm
+        || !submission.protect.is_empty()
         || checks.len() + steps.len() + submission.panel.len() > 0
 }
 
@@ -201,6 +203,13 @@ fn freeze(
             .map(|step| step.id)
             .collect::<Vec<_>>()
     };
+    let mut protect = earlier.map(|spec| spec.protect.clone()).unwrap_or_default();
+    // A shell completes a path as an absolute one, and a pattern's leading slash means the project's top.
+    protect.extend(submission.protect.iter().map(|glob| match Path::new(glob).strip_prefix(&dir) {
+        Ok(below) => format!("./{}", below.display()),
+        Err(_) => glob.clone(),
+    }));
+    Protected::new(&protect)?;
     let isolate = submission.isolate || earlier.is_some_and(|spec| spec.copy.is_some());
     let team = team(config, submission, earlier.map(|spec| &spec.team))?;
     let effects = effects::declare(config, submission, &team, id, &dir)?;
@@ -220,6 +229,8 @@ fn freeze(
         effects,
         permission: submission.permission.or(earlier.map(|spec| spec.permission)).unwrap_or(config.permission),
         checks,
+        protect,
+        confirm: submission.confirm || earlier.is_some_and(|spec| spec.confirm),
         settings,
         env: submission.env.only(environment::COMMON),
         desktop: submission.env.only(environment::DESKTOP),

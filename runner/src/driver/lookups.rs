@@ -4,61 +4,74 @@ use std::fs;
 use std::time::Duration;
 
 use bid_adapters::search;
-use bid_core::breakdown::project::{self, Texts};
-use bid_core::breakdown::search::{SearchResult, report};
-use bid_core::breakdown::{self, LoopEvent, Observation, Query, checklist, edit};
-use bid_core::config::RepoContext;
+use bid_core::journal::TermIndex;
 use bid_core::task::Event;
-use bid_core::{Digest, Result, create_private_dir, snapshot, write_atomically};
+use bid_core::team::checklist::{self, PLAN_FILE, REQUEST_FILE};
+use bid_core::team::search::{SearchResult, report};
+use bid_core::team::{self, Lookup, LoopEvent, Observation, Project, Query, lookups};
+use bid_core::{Digest, Result, create_private_dir, write_atomically};
 
-use super::files::open;
-use super::{Driver, Step, observed, refused};
-use crate::{blocking, lock};
+use super::{Driver, Step, observed, told};
+use crate::blocking;
 
 const SEARCHES_KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 
 impl Driver {
-    /// From a snapshot, so that ignored, linked and unreadable files are left out.
-    pub(super) fn texts(&self, taken: Option<Digest>) -> Result<Texts> {
+    /// Searches the folder as it is now, or as in a snapshot that has only just been `taken`.
+    fn in_project<T>(&self, taken: Option<Digest>, work: impl FnOnce(&Project) -> Result<T>) -> Result<T> {
+        let mut own_files = vec![PLAN_FILE, REQUEST_FILE];
+        self.handle.read(|task| own_files.retain(|path| checklist::is_ours(task, path)));
         self.in_workdir(|workspace| {
-            let files = snapshot::files(workspace.objects, taken.map_or_else(|| workspace.capture(), Ok)?)?;
-            let mut files =
-                project::without_caches(files.into_iter().map(|(path, digest)| (path.to_string(), digest)).collect());
-            self.handle.read(|task| files.retain(|(path, _)| !checklist::is_ours(task, path)));
-            lock(&self.texts).read(workspace.objects, files, self.spec.settings.repo_context.max_file_bytes.get())
+            let index = TermIndex::open(&self.runner.home.term_index())?;
+            let snapshot = taken.map_or_else(|| workspace.capture(), Ok)?;
+            let largest = self.spec.settings.repo_context.max_file_bytes.get();
+            let mut project = Project::new(workspace.objects, &index, snapshot, largest)?;
+            project.leave_out(&own_files);
+            work(&project)
         })
     }
 
-    pub(super) fn survey(&self, query: &Query) -> Step {
-        let (texts, limits) = (self.texts(query.snapshot)?, &self.spec.settings.repo_context);
-        let mut survey = blocking(|| breakdown::survey(query, &texts));
-        survey.map = (limits.mode == RepoContext::Inject && !query.sparing).then(|| project::map(&texts, None, limits));
-        Ok(vec![Event::Loop(LoopEvent::Surveyed(survey))])
+    pub(super) fn locate(&self, query: &Query) -> Step {
+        let limits = &self.spec.settings.repo_context;
+        let mut context = self.in_project(query.snapshot, |project| {
+            let map = query.with_map.then(|| lookups::map(project, None, limits)).transpose()?;
+            Ok(team::Context { map, ..team::locate(query, project)? })
+        })?;
+        // A file of the scope that the search passes over may be ignored, linked or large, and can still be read.
+        for path in &query.files {
+            if query.shown.iter().chain(&context.excerpts).any(|excerpt| excerpt.path == *path) {
+                continue;
+            }
+            match self.in_workdir(|workspace| Ok(workspace.open(path)))? {
+                Ok((_, Some(content))) => context.excerpts.extend(lookups::read(path, &content, 1, None).excerpt),
+                Ok((_, None)) => {}
+                Err(problem) => context.unreadable.push((path.clone(), problem)),
+            }
+        }
+        Ok(vec![Event::Loop(LoopEvent::Located(context))])
     }
 
-    pub(super) fn read(&self, path: &str, from_line: usize, known: Option<Digest>) -> Step {
-        match self.in_workdir(|workspace| Ok(open(workspace, path)))? {
-            Ok((_, Some(content))) if from_line <= 1 && known == Some(Digest::of(&content)) => {
-                refused(format!("{path} is as you last saw it (sha256 {}).", Digest::of(&content).short()))
+    pub(super) async fn look(&self, lookup: Lookup) -> Step {
+        let limits = &self.spec.settings.repo_context;
+        match lookup {
+            Lookup::Read { path, from_line, known } => {
+                observed(match self.in_workdir(|folder| Ok(folder.open(&path)))? {
+                    Ok((_, Some(content))) => lookups::read(&path, &content, from_line, known),
+                    Ok((_, None)) => Observation::said(format!("{path} does not exist.")),
+                    Err(problem) => Observation::said(problem),
+                })
             }
-            Ok((_, Some(content))) => {
-                let (text, whole) = edit::view(path, &content, from_line);
-                observed(Observation::Shown { text, whole })
+            Lookup::Map { folder } => {
+                told(self.in_project(None, |project| lookups::map(project, folder.as_deref(), limits))?)
             }
-            Ok((_, None)) => refused(format!("{path} does not exist.")),
-            Err(problem) => refused(problem),
+            Lookup::Find { literal } => {
+                told(self.in_project(None, |project| lookups::find(project, &literal, limits))?)
+            }
+            Lookup::Search { query, item, number } => self.search(&query, item, number).await,
         }
     }
 
-    pub(super) fn map(&self, folder: Option<&str>) -> Step {
-        shown(project::map(&self.texts(None)?, folder, &self.spec.settings.repo_context))
-    }
-
-    pub(super) fn find(&self, literal: &str) -> Step {
-        shown(project::find(&self.texts(None)?, literal, &self.spec.settings.repo_context))
-    }
-
-    pub(super) async fn search(&self, query: &str, item: i64, number: u32) -> Step {
+    async fn search(&self, query: &str, item: i64, number: u32) -> Step {
         let settings = &self.spec.settings.search;
         let results = match settings.endpoint.as_ref().filter(|_| !settings.mock) {
             Some(endpoint) => self.cached_search(endpoint, query).await,
@@ -67,9 +80,9 @@ impl Driver {
         match results.map(|results| report(query, &results)) {
             Ok(text) => {
                 blocking(|| self.runner.write_search(self.handle.id, item, number, &text));
-                shown(text)
+                told(text)
             }
-            Err(cause) => refused(format!("The search failed: {cause}.")),
+            Err(cause) => told(format!("The search failed: {cause}.")),
         }
     }
 
@@ -91,8 +104,4 @@ impl Driver {
         }
         Ok(results)
     }
-}
-
-fn shown(text: String) -> Step {
-    observed(Observation::Shown { text, whole: None })
 }

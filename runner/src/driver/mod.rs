@@ -7,20 +7,18 @@ mod files;
 mod lookups;
 mod runs;
 mod stop;
-mod texts;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bid_core::api::Wait;
-use bid_core::breakdown::{LoopEvent, ModelRequest, Observation};
 use bid_core::config::{Executor, Variables};
+use bid_core::model::ModelRequest;
 use bid_core::task::{Action, Event, Outcome, Reason, Role, Spec, State, Task, decide};
+use bid_core::team::{LoopEvent, Observation};
 use bid_core::{Code, Error, TaskId, TaskRef};
 use jiff::Timestamp;
-
-pub(crate) use files::open;
 
 use crate::models::Caller;
 use crate::queue::{Need, Ticket};
@@ -32,12 +30,12 @@ use crate::{Runner, grants, lock};
 type Step = Result<Vec<Event>, Halt>;
 
 fn observed(observation: Observation) -> Step {
-    Ok(vec![Event::Loop(LoopEvent::Observed(observation))])
+    Ok(vec![Event::Loop(LoopEvent::Looked(observation))])
 }
 
-/// Tells the Worker why its command was not carried out.
-fn refused(text: String) -> Step {
-    observed(Observation::Refused { text, whole: None })
+/// Tells the Worker what its command gave, or why it was not carried out.
+fn told(text: String) -> Step {
+    observed(Observation::said(text))
 }
 
 struct Halt(Box<Outcome>);
@@ -63,7 +61,6 @@ struct Driver {
     ticket: Option<Ticket>,
     /// A running task keeps its model loaded between calls.
     servers: Mutex<Vec<InUse>>,
-    texts: Mutex<texts::TextCache>,
 }
 
 /// Sets the task moving. If it already has a driver, this one waits its turn and finds nothing to do.
@@ -94,8 +91,8 @@ fn spawn(runner: &Arc<Runner>, handle: Arc<Handle>, ticket: Option<Ticket>) {
     tokio::spawn(async move {
         let _turn = handle.turn.lock().await;
         let spec = handle.read(|task| task.spec.clone());
-        let (servers, texts) = Default::default();
-        let mut driver = Driver { runner: runner.clone(), handle: handle.clone(), spec, ticket, servers, texts };
+        let servers = Mutex::default();
+        let mut driver = Driver { runner: runner.clone(), handle: handle.clone(), spec, ticket, servers };
         tokio::select! {
             biased;
             // The ticket is kept, so that nothing else starts in this folder on the way out.
@@ -164,16 +161,15 @@ impl Driver {
             Action::Attend => self.attend().await,
             Action::ApplyPatch => self.apply_patch(),
             Action::Revert(changes) => self.revert(&changes),
-            Action::Survey(query) => self.survey(&query),
+            Action::InspectCheckInputs(changes) => self.inspect_check_inputs(&changes),
+            Action::Locate(query) => self.locate(&query),
             Action::Ask(request) => self.ask(&request).await,
             Action::BeginAttempt { item } => {
                 Ok(vec![Event::Loop(LoopEvent::AttemptBegan { item, base: self.snapshot()? })])
             }
-            Action::Read { path, from_line, known } => self.read(&path, from_line, known),
-            Action::Map { folder } => self.map(folder.as_deref()),
-            Action::Find { literal } => self.find(&literal),
-            Action::Search { query, item, number } => self.search(&query, item, number).await,
-            Action::Edit { edit, seen, must_parse } => self.edit(&edit, seen, must_parse).await,
+            Action::Look(lookup) => self.look(lookup).await,
+            Action::Build(draft) => self.build(&draft),
+            Action::Write(changes) => self.write(&changes),
             Action::SyncChecklist => Ok(vec![Event::Loop(self.runner.sync_checklist(&self.handle.read(Task::clone))?)]),
             Action::Propose(changes) => self.propose(&changes),
         }
@@ -279,7 +275,7 @@ impl Driver {
     }
 
     fn release(&mut self) {
-        (self.ticket, self.texts) = Default::default();
+        self.ticket = None;
         lock(&self.servers).clear();
     }
 

@@ -8,7 +8,7 @@ use bid_core::snapshot::compare;
 use bid_core::task::{AgentLaunch, Event, Exit, Program, Run, RunResult};
 use bid_core::{Code, Error, Result};
 
-use super::{Driver, Halt, Step, refused};
+use super::{Driver, Halt, Step, told};
 use crate::supervisor::{Lease, Order, Reader};
 use crate::{Runner, blocking};
 
@@ -30,16 +30,23 @@ impl Runner {
 
 impl Driver {
     pub(super) fn claim_run(&self, program: Program) -> Step {
+        let number = self.handle.read(|task| task.runs + 1);
         let mut git = None;
         if let Program::Agent(launch) = &program {
             self.require_budget()?;
             self.secrets(&self.executor(launch.role))?;
         } else {
             match (self.runner.confinement(self.spec.settings.sandbox.allow_host_run), &program) {
-                (Err(error), Program::Command { .. }) => return refused(format!("RUN is refused: {error}.")),
+                (Err(error), Program::Command { .. }) => return told(format!("RUN is refused: {error}.")),
+                (Err(_), Program::Probe(_)) => {
+                    // With no sandbox it is not run, which to the loop is a module that does not load.
+                    let result = RunResult::new(Exit::NotStarted("there is no sandbox".into()));
+                    let run = Run { number, program, before: self.snapshot()?, git };
+                    return Ok(vec![Event::RunClaimed(run), Event::RunEnded { result, changes: Vec::new() }]);
+                }
                 (Err(error), _) => return Err(error.into()),
                 (Ok(None), Program::Command { argv }) if deletes_outside(argv) => {
-                    return refused("RUN is refused: it deletes something outside the project.".into());
+                    return told("RUN is refused: it deletes something outside the project.".into());
                 }
                 (Ok(Some(Strength::GitWritable)), _) => {
                     git = Some(blocking(|| sandbox::git_fingerprint(self.spec.workdir())))
@@ -47,7 +54,6 @@ impl Driver {
                 (Ok(_), _) => {}
             }
         }
-        let number = self.handle.read(|task| task.runs + 1);
         Ok(vec![Event::RunClaimed(Run { number, program, before: self.snapshot()?, git })])
     }
 
@@ -104,21 +110,29 @@ impl Driver {
 
     fn order(&self, run: &Run, lease: &Lease) -> Result<Order, Halt> {
         let settings = &self.spec.settings;
+        let mut stdin = String::new();
         let (argv, timeout, network) = match &run.program {
             Program::Agent(launch) => return self.agent_order(launch, lease),
-            Program::Check { command } => (
+            Program::Check { command } | Program::Baseline { command } => (
                 vec!["/bin/sh".into(), "-c".into(), command.clone()],
                 settings.checks.timeout,
                 settings.sandbox.check_network,
             ),
             Program::Command { argv } => (argv.clone(), settings.r#loop.run_timeout, false),
+            Program::Probe(probe) => {
+                let (argv, input) = probe.command();
+                stdin = input;
+                (argv, settings.r#loop.run_timeout, false)
+            }
         };
         let workdir = self.spec.workdir();
         let scratch = std::env::temp_dir().join(format!("bid-{}", &uuid::Uuid::new_v4().simple().to_string()[..16]));
-        let mut invocation = Invocation { argv, cwd: workdir.into(), env: self.environment(), stdin: String::new() };
+        let mut invocation = Invocation { argv, cwd: workdir.into(), env: self.environment(), stdin };
         invocation.env.set("TMPDIR", scratch.to_string_lossy());
         // Python trusts bytecode by whole seconds and size, so it would test a file's previous content.
         invocation.env.set("PYTHONDONTWRITEBYTECODE", "1");
+        // The checks run before the work too, and their cache is no part of it.
+        invocation.env.set("PYTEST_ADDOPTS", format!("-o 'cache_dir={}'", scratch.join("pytest").display()));
         if let Some(strength) = self.runner.confinement(settings.sandbox.allow_host_run)? {
             let caches: Vec<_> = settings.sandbox.writable.iter().map(|path| self.spec.env.expand(path)).collect();
             if caches.is_empty() {
@@ -128,13 +142,18 @@ impl Driver {
             if !network {
                 invocation.env.set("CARGO_NET_OFFLINE", "true");
             }
-            let policy = Policy {
-                writable: [workdir.into(), scratch.clone()].into_iter().chain(caches).collect(),
-                read_only: blocking(|| sandbox::repositories(workdir)),
+            let mut policy = Policy {
+                writable: vec![scratch.clone()],
+                read_only: Vec::new(),
                 strict: *strength == Strength::Full,
                 hidden: self.runner.private_paths(&self.spec),
                 network,
             };
+            // A probe loads the project's code and makes a model's calls, and has no business writing there.
+            if !matches!(run.program, Program::Probe(_)) {
+                policy.writable.extend([workdir.into()].into_iter().chain(caches));
+                policy.read_only = blocking(|| sandbox::repositories(workdir));
+            }
             policy.wrap(&self.runner.bidctl, &mut invocation)?;
         }
         Ok(Order { scratch: Some(scratch), ..self.basic_order(invocation, timeout.get()) })

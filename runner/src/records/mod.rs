@@ -93,6 +93,7 @@ fn compact(task: &Task) -> String {
         let files: Vec<_> = view.files.iter().take(room).map(|file| cut(&file.path)).collect();
         json!({
             "id": view.id, "state": view.state, "reason": view.reason, "completion": view.completion,
+            "confirmed": view.confirmed,
             "title": view.title, "executor": cut(&view.executor), "dir": cut(&view.dir.to_string_lossy()),
             "summary": view.summary.as_deref().map(cut), "previous": view.previous, "steps": view.steps.len(),
             "files_changed": view.files_changed, "files": files, "usage": view.usage, "seconds": view.seconds,

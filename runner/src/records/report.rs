@@ -1,6 +1,6 @@
 //! An iteration's report, in Markdown. Text from users and agents is fenced or escaped, so it stays text.
 
-use bid_core::api::{Completion, TaskView};
+use bid_core::api::{ExampleView, TaskView};
 use bid_core::flow::ActView;
 use bid_core::task::{Task, Usage};
 use bid_core::text::{clip, fenced, one_line};
@@ -12,10 +12,12 @@ pub fn report(task: &Task) -> String {
         ("Request", fenced(&task.spec.prompt) + "\n"),
         ("Lineage", lineage(task)),
         ("Summary", quoted(view.summary.as_ref())),
+        ("Answer", quoted(view.answer.as_ref().filter(|_| task.final_message.is_none()))),
         ("Question", quoted(view.question.as_ref().map(|question| &question.text))),
         ("Steps", steps(&view)),
         ("Effects", effects(&view)),
         ("Checks", checks(task, &view)),
+        ("Examples", bullets(&Vec::from_iter(view.examples.iter().map(ExampleView::to_string)))),
         ("Files changed", files(&view)),
         ("Tests changed", bullets(&view.tests_changed)),
         ("Reverted, and restorable", bullets(&view.reverted)),
@@ -36,9 +38,9 @@ pub fn report(task: &Task) -> String {
 }
 
 fn facts(view: &TaskView) -> String {
-    let state = match (view.completion, view.reason) {
-        (Some(Completion::Verified), _) => "completed, and verified by its checks".into(),
-        (Some(Completion::Declared), _) => "completed, as declared by the executor; no check was run".into(),
+    let state = match (&view.evidence, view.reason) {
+        (Some(evidence), _) if view.confirmed => format!("completed and confirmed: {}", inline(evidence)),
+        (Some(evidence), _) => format!("completed, and not confirmed: {}", inline(evidence)),
         (None, Some(reason)) => format!("{} (`{reason}`)", view.state),
         (None, None) => view.state.to_string(),
     };

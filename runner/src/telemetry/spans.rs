@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use bid_core::breakdown::LoopEvent;
 use bid_core::flow::{EffectEvent, Phase};
 use bid_core::journal::Entry;
 use bid_core::task::{Event, Program, Role, State, Task, Usage};
+use bid_core::team::LoopEvent;
 use bid_core::{Digest, TaskId};
 use jiff::Timestamp;
 use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId, TraceState};
@@ -96,7 +96,7 @@ impl Walk {
             Event::RunEnded { result, .. } => {
                 let (name, parent) = match self.task.run.as_ref().map(|run| &run.program) {
                     Some(Program::Agent(launch)) => (format!("agent {}", self.task.executor(launch.role).name), parent),
-                    Some(Program::Check { .. }) => ("check".into(), self.life.id),
+                    Some(Program::Check { .. } | Program::Baseline { .. }) => ("check".into(), self.life.id),
                     _ => ("command".into(), parent),
                 };
                 let fault = (!result.exited_cleanly()).then(|| result.exit.to_string());

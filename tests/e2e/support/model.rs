@@ -51,6 +51,15 @@ pub fn write(path: &str, content: &str) -> String {
     format!("WRITE {path}\n{content}END WRITE\n")
 }
 
+pub fn block(content: &str) -> String {
+    format!("```\n{content}```")
+}
+
+/// A reply that replaces some lines.
+pub fn lines(old: &str, new: &str) -> String {
+    format!("Replace this:\n```\n{old}\n```\nWith this:\n```\n{new}\n```")
+}
+
 #[derive(Clone)]
 pub struct Request {
     pub role: Role,
@@ -134,6 +143,7 @@ fn answer(state: &Mutex<State>, mut exchange: Exchange) {
     let owner = if state.lock().unwrap().plain { "library" } else { "llamacpp" };
     match exchange.path.as_str() {
         "/v1/models" => return exchange.json(200, &json!({"data": [{"id": "scripted", "owned_by": owner}]})),
+        "/slots" => return exchange.json(200, &json!([{"speculative": false}])),
         "/tokenize" => {
             let tokens = vec![0; exchange.body["content"].text().len() / 4];
             return exchange.json(200, &json!({"tokens": tokens}));

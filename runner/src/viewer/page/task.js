@@ -40,8 +40,10 @@ function heading(task) {
   const doing =
     task.activity ??
     (wait && `waiting on ${wait.kind} ${wait.behind ?? wait.id ?? wait.step ?? wait.name ?? wait.until ?? ""}`) ??
+    task.evidence ??
     task.reason;
-  const notes = [task.completion, task.undone && "undone", task.unapplied && "not_applied"];
+  const known = task.completion && (task.confirmed ? "confirmed" : "not_confirmed");
+  const notes = [known, task.undone && "undone", task.unapplied && "not_applied"];
   return element(
     "header",
     "",
@@ -71,7 +73,9 @@ function heading(task) {
 /** @param {Task} task */
 function messages(task) {
   const { question } = task;
-  const tests = task.tests_changed.length ? [`It changed existing tests: ${task.tests_changed.join(", ")}`] : [];
+  const tests = task.tests_changed.length
+    ? [`It changed existing tests, or what its checks run: ${task.tests_changed.join(", ")}`]
+    : [];
   const asked =
     question &&
     element(
@@ -87,7 +91,12 @@ function messages(task) {
     );
   const summary = task.summary === null ? null : element("div", `callout ${task.state}`, task.summary);
   const warnings = [...tests, ...task.warnings, ...(task.hint ? [task.hint] : [])];
-  return [asked ?? summary, ...warnings.map((warning) => element("div", "callout needs_recovery", warning))];
+  const examples = task.examples.map(
+    ({ code, before, passed }) =>
+      `${code}. Before the work it ${before}. ${passed ? "It passes now" : "It does not pass"}.`,
+  );
+  const facts = [...(task.answer ? [task.answer] : []), ...examples].map((fact) => element("div", "callout", fact));
+  return [asked ?? summary, ...facts, ...warnings.map((warning) => element("div", "callout needs_recovery", warning))];
 }
 
 /** @param {Task} task */

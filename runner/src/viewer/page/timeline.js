@@ -73,9 +73,11 @@ export class Timeline {
       case "patch_claimed":
         return event.purpose === "edit" || this.row("bid", `${event.purpose}: ${event.changes.length} paths`);
       case "run_claimed": {
-        const { agent, check, command } = event.program;
-        const who = agent ? agent.role.replace("solo", "agent") : check ? "check" : "run";
-        this.#open = this.row(who, check?.command ?? command?.argv.join(" ") ?? `ran with ${agent?.access} access`);
+        const { agent, check, baseline, command, probe } = event.program;
+        const who = agent ? agent.role.replace("solo", "agent") : check || baseline ? "check" : "run";
+        const before = baseline && `before the work: ${baseline.command}`;
+        const title = check?.command ?? before ?? command?.argv.join(" ") ?? (probe && `tried ${probe.path}`);
+        this.#open = this.row(who, title ?? `ran with ${agent?.access} access`);
         return;
       }
       case "run_ended": {
@@ -152,6 +154,10 @@ export class Timeline {
           reason,
           reason === undefined ? "completed" : "failed",
         );
+      }
+      case "judged": {
+        const { fault } = event.assessment;
+        return fault && this.row("bid", "ruled out a candidate", fault.reason, "failed");
       }
       case "voted":
         return this.row(

@@ -44,6 +44,10 @@ interface Task {
   hint: string | null;
   activity: string | null;
   completion: string | null;
+  confirmed: boolean;
+  evidence: string | null;
+  answer: string | null;
+  examples: { path: string; code: string; before: string; passed: boolean }[];
   question: Question | null;
   waiting_on: {
     kind: string;
@@ -70,6 +74,8 @@ interface Task {
 interface Program {
   agent?: { role: string; access: string };
   check?: { command: string };
+  baseline?: { command: string };
+  probe?: { path: string };
   command?: { argv: string[] };
 }
 
@@ -79,6 +85,7 @@ type LoopEvent =
   | { step: "planned"; by: string; items: { id: number; description: string }[] }
   | { step: "attempt_began"; item: number }
   | { step: "reviewed"; by: string; verdict: { rework?: { reason: string } } }
+  | { step: "judged"; assessment: { fault: { reason: string } | null } }
   | { step: "voted"; reviewer: string; objection: string | null }
   | { step: "replanned"; item: number; with: string[] }
   | { step: "reconciled"; by: string; decision: { ratify: number[]; send_back: [number, string] | null } }

@@ -1,0 +1,63 @@
+//! The Manager/Worker/Reviewer loop, as pure decisions.
+//!
+//! Evidence decides, and guesses only rank. What a request's wording suggests may order what a model is shown, but
+//! only a model's own answer, or the result of running something, may write, delete, forbid or accept.
+
+pub mod checklist;
+mod conversation;
+mod event;
+mod finish;
+mod grammar;
+mod legacy;
+mod manager;
+pub mod probes;
+mod prompts;
+mod review;
+mod state;
+#[cfg(test)]
+mod tests;
+mod view;
+mod worker;
+
+pub use conversation::Prompt;
+pub use event::{Decider, Decision, LoopEvent, NewItem, Verdict};
+pub use state::{Item, LoopState};
+pub use worker::locate::{Context, Project, Query, locate};
+pub use worker::lookups::{self, Lookup, Observation};
+pub use worker::propose::{Candidate, Draft, build, reviewed_diff};
+pub use worker::reproduce::Probe;
+pub use worker::search;
+
+use crate::task::{Action, Task};
+
+pub fn decide(task: &Task) -> Action {
+    let state = &task.loop_state;
+    let limits = &task.spec.settings.r#loop;
+    if state.attempt.as_ref().is_some_and(|attempt| attempt.is_legacy()) && !legacy::can_continue(task) {
+        return LoopEvent::Restarted.into();
+    }
+    if let Some(action) = state.conversation.as_ref().and_then(|conversation| conversation.unanswered(task)) {
+        return action;
+    }
+    if state.items.is_empty() {
+        return manager::plan::decide(task);
+    }
+    if let Some((attempt, item)) = state.attempt.as_ref().zip(state.next_item()) {
+        return worker::decide(worker::Turn { task, item, attempt });
+    }
+    if let Some(action) = checklist::decide(task) {
+        return action;
+    }
+    if state.complete {
+        return finish::decide(task);
+    }
+    match state.next_item() {
+        Some(item) if item.rejections > limits.max_task_reworks || item.is_beyond_its_worker() => {
+            manager::escalate::decide(task, item)
+        }
+        Some(item) if state.unreconciled < limits.provisional_batch.get() => {
+            task.take_baseline().unwrap_or(Action::BeginAttempt { item: item.id })
+        }
+        _ => manager::reconcile::decide(task),
+    }
+}

@@ -1,0 +1,111 @@
+//! The loop's decisions, from a task that is folded from its events.
+
+use serde_json::{Value, json};
+
+use crate::config::{Config, Variables};
+use crate::grant::{Chain, Limits, Party};
+use crate::journal::Entry;
+use crate::task::{Action, Event, Spec, Task, decide};
+use crate::team::LoopEvent;
+use crate::{Digest, TaskId};
+
+/// A running task whose roles all go to the local model.
+fn task(prompt: &str, checks: &[&str]) -> Task {
+    let local = Config::default().executor("local", &Variables::default()).unwrap();
+    let spec = json!({
+        "prompt": prompt, "checks": checks, "steps": [], "locked_steps": [], "dir": "/project", "managed": false,
+        "team": {"loop": {"manager": local, "worker": local, "reviewer": local}}, "permission": "safe", "settings": {},
+        "env": {}, "desktop": {}, "sandboxed_caller": false, "fingerprint": Digest::of(""), "grant": Chain::root("user", Party::Name("user".into()), Limits::default()),
+        "held": false, "checklist": false, "dispatcher": {}, "images": [], "input_files": [],
+    });
+    let id: TaskId = serde_json::from_value(json!("4XMC-001")).unwrap();
+    let mut task = Task::new(id, serde_json::from_value::<Spec>(spec).unwrap(), jiff::Timestamp::UNIX_EPOCH);
+    record(&mut task, json!({"type": "started", "base": Digest::of("")}));
+    task
+}
+
+fn apply(task: &mut Task, event: Event) {
+    task.apply(Entry { number: task.revision + 1, at: task.updated, event });
+}
+
+fn record(task: &mut Task, mut event: Value) {
+    if event.get("step").is_some() {
+        event["type"] = "loop".into();
+    }
+    apply(task, serde_json::from_value(event).unwrap());
+}
+
+fn next(task: &Task) -> Action {
+    decide(task, task.updated)
+}
+
+fn planned(checks: &[&str]) -> Task {
+    let mut task = task("Work", checks);
+    record(&mut task, json!({"step": "planned", "items": [{"id": 1, "description": "Work"}], "by": "rule"}));
+    task
+}
+
+#[test]
+fn the_manager_is_asked_only_where_the_plan_is_not_evident() {
+    let long = "Do a great deal. ".repeat(40);
+    let cases: [(&str, &[&str], Option<usize>); 8] = [
+        ("Fix the paging", &["a.py"], Some(1)),
+        ("Create a.txt", &[], Some(1)),
+        ("Build the thing", &[], None),
+        (&long, &["a.py"], None),
+        ("- one\n- two\n- three", &[], Some(3)),
+        ("Fill these in:\n1. a.py: f\n2. b.py: g", &["a.py", "b.py"], Some(2)),
+        ("Fix the paging. Mind that:\n- a.py is generated\n- it must be quick", &["a.py"], Some(1)),
+        ("Tidy a.c, b.c, c.c, d.c and e.c", &["a.c", "b.c", "c.c", "d.c", "e.c"], None),
+    ];
+    for (request, files, items) in cases {
+        let mut task = task(request, &[]);
+        let found =
+            json!({"step": "located", "listing": files, "total": files.len(), "excerpts": [], "unreadable": []});
+        record(&mut task, found);
+        let Action::Record(event) = next(&task) else { panic!("{request}") };
+        match *event {
+            Event::Loop(LoopEvent::Planned { items: planned, .. }) => {
+                assert_eq!(Some(planned.len()), items, "{request}")
+            }
+            Event::Loop(LoopEvent::Asked(_)) => assert_eq!(None, items, "{request}"),
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+#[test]
+fn the_checks_run_before_the_first_attempt_and_never_once_work_has_begun() {
+    let mut task = planned(&["make test"]);
+    assert!(matches!(next(&task), Action::Launch(crate::task::Program::Baseline { .. })));
+    record(&mut task, json!({"step": "attempt_began", "item": 1, "base": Digest::of("")}));
+    record(&mut task, json!({"step": "restarted"}));
+    record(&mut task, json!({"type": "patch_claimed", "purpose": "rework", "changes": []}));
+    record(&mut task, json!({"type": "patch_applied", "skipped": []}));
+    assert!(matches!(next(&task), Action::BeginAttempt { item: 1 }));
+}
+
+#[test]
+fn an_earlier_releases_attempt_is_begun_again_unless_it_awaits_only_its_review() {
+    let mut task = planned(&[]);
+    let written = json!({"path": "a", "before": null, "after": {"file": {"digest": Digest::of("a"), "mode": 420}}});
+    for event in [
+        json!({"step": "attempt_began", "item": 1, "base": Digest::of("")}),
+        json!({"step": "surveyed", "listing": [], "filing": {}}),
+        json!({"step": "instructed", "commands": [], "owed": ["a", "b"], "complaint": null}),
+        json!({"type": "patch_claimed", "purpose": "edit", "changes": [written]}),
+        json!({"type": "patch_applied", "skipped": []}),
+        json!({"step": "asked", "role": "worker", "system": "", "text": "b", "grammar": "", "temperature": 0, "shows": []}),
+    ] {
+        record(&mut task, event);
+    }
+    let mut proposed = task.clone();
+    record(&mut proposed, json!({"step": "proposed", "snapshot": Digest::of(""), "diff": "+a"}));
+    let Action::Record(event) = next(&proposed) else { panic!() };
+    assert!(matches!(*event, Event::Loop(LoopEvent::Asked(prompt)) if prompt.text.contains("+a")));
+
+    let Action::Record(event) = next(&task) else { panic!() };
+    apply(&mut task, *event);
+    assert!(matches!(next(&task), Action::Revert(changes) if changes.len() == 1));
+    assert_eq!(task.loop_state.items[0].rejections, 0);
+}

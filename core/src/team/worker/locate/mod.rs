@@ -1,0 +1,245 @@
+//! Locate: choosing the parts of the project that a model is shown. This is where guesses belong, as they only rank.
+
+mod excerpt;
+mod mentions;
+mod project;
+mod rank;
+
+use std::collections::BTreeMap;
+
+pub use excerpt::Excerpt;
+pub use mentions::{Frame, file_names, names_path, path_strength};
+pub use project::Project;
+use serde::{Deserialize, Serialize};
+
+use super::Turn;
+use super::scope::Kind;
+use crate::config::RepoContext;
+use crate::{Digest, Result, text};
+
+/// Reading is the cost on a laptop, so beyond the best region and those of named files there is little room.
+const EXTRA_BYTES: usize = 1200;
+const EXTRA_REGIONS: usize = 4;
+/// The room for the code that an example ran, or that earlier items wrote.
+const RELATED_BYTES: usize = 2400;
+const MOST_BYTES: usize = 12_000;
+/// A region that scores less than this share of the best is not worth reading.
+const NEAR_THE_BEST: f64 = 0.6;
+/// A function that runs no more lines than this only passes the work on.
+const WRAPPER_LINES: usize = 3;
+const SMALL_PROJECT_FILES: usize = 20;
+const LISTING_BYTES: usize = 160;
+/// A Manager sees no code, and so has room for more names.
+const PLAN_LISTING_BYTES: usize = 2000;
+
+/// What is known when the project is searched.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Stage {
+    #[default]
+    Request,
+    /// The files that are to be changed or read.
+    Scope,
+    /// The lines that the example ran.
+    Trace,
+}
+
+#[derive(Debug, Default)]
+pub struct Query {
+    pub stage: Stage,
+    pub subject: String,
+    /// The output of a failure that this item is to mend.
+    pub failure: String,
+    /// The places that failures name, or that the example ran.
+    pub frames: Vec<Frame>,
+    /// Whether the example ended in an error.
+    pub crashed: bool,
+    /// From the scope. Only these are searched, and each is shown.
+    pub files: Vec<String>,
+    /// Files that earlier items wrote, which a new file is likely to build on.
+    pub earlier_work: Vec<String>,
+    pub shown: Vec<Excerpt>,
+    /// Whether long documentation is shown, as the change may be to it.
+    pub with_docs: bool,
+    /// Show less: the last prompt did not fit, or led nowhere.
+    pub sparing: bool,
+    /// Only names are wanted.
+    pub for_planning: bool,
+    pub with_map: bool,
+    /// The folder's snapshot, if it has not changed since.
+    pub snapshot: Option<Digest>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Context {
+    /// The likeliest paths, and how many there are in all.
+    pub listing: Vec<String>,
+    pub total: usize,
+    pub map: Option<String>,
+    pub excerpts: Vec<Excerpt>,
+    /// Files of the scope that exist and cannot be shown, each with the reason.
+    pub unreadable: Vec<(String, String)>,
+}
+
+impl Query {
+    pub(super) fn for_item(turn: Turn, stage: Stage) -> Self {
+        let Turn { task, item, attempt } = turn;
+        let state = &task.loop_state;
+        let failed_check = turn.checks_before().iter().find(|check| !check.passed());
+        let check_output = failed_check.map_or("", |check| &check.result.output);
+        let rejection = item.last_rejection.as_ref().map_or("", |rejection| &rejection.reason);
+        let example = attempt.reproduction_or(&state.setbacks).and_then(|it| it.example()).map(|(_, result)| result);
+        let mut frames = example.map(|result| result.ran.clone()).unwrap_or_default();
+        if stage != Stage::Trace {
+            frames.extend([check_output, rejection, &item.description].into_iter().flat_map(mentions::frames));
+        }
+        Self {
+            stage,
+            subject: item.description.clone(),
+            // While other items are open, most of a failure is theirs.
+            failure: if turn.is_last_item() { text::clip(check_output, 4000) } else { String::new() },
+            frames,
+            crashed: example.is_some_and(|result| result.error.is_some()),
+            files: attempt.scope.files_to_show(),
+            earlier_work: state.accepted().flat_map(|item| item.files.clone()).collect(),
+            shown: attempt.context.excerpts.clone(),
+            with_docs: stage == Stage::Scope && matches!(attempt.scope.kind, Kind::Text | Kind::Question),
+            sparing: attempt.effort.was_reset,
+            for_planning: false,
+            with_map: stage == Stage::Request
+                && task.spec.settings.repo_context.mode == RepoContext::Inject
+                && !attempt.effort.was_reset,
+            snapshot: if task.ledger.mark() == attempt.mark { task.snapshots.last().copied() } else { None },
+        }
+    }
+}
+
+impl Context {
+    pub fn extend(&mut self, found: Self) {
+        if self.listing.is_empty() {
+            self.listing = found.listing;
+            self.total = found.total;
+            self.map = found.map;
+        }
+        self.unreadable = found.unreadable;
+        for excerpt in found.excerpts {
+            self.add(excerpt);
+        }
+    }
+
+    /// Adds an excerpt, in place of any that it overlaps or that show the file as it no longer is.
+    pub fn add(&mut self, excerpt: Excerpt) {
+        if !self.excerpts.contains(&excerpt) {
+            self.excerpts.retain(|old| old.path != excerpt.path || old.file == excerpt.file && !old.overlaps(&excerpt));
+            self.excerpts.push(excerpt);
+        }
+    }
+
+    pub fn of<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a Excerpt> {
+        self.excerpts.iter().filter(move |excerpt| excerpt.path == path)
+    }
+
+    /// The files that are shown, at least in part, in the order that they were found.
+    pub fn paths(&self) -> Vec<String> {
+        let mut paths: Vec<String> = Vec::new();
+        for excerpt in &self.excerpts {
+            if !paths.contains(&excerpt.path) {
+                paths.push(excerpt.path.clone());
+            }
+        }
+        paths
+    }
+
+    pub fn seen_whole(&self) -> BTreeMap<String, Digest> {
+        self.excerpts.iter().filter(|it| it.is_whole).map(|excerpt| (excerpt.path.clone(), excerpt.file)).collect()
+    }
+}
+
+pub fn locate(query: &Query, project: &Project) -> Result<Context> {
+    let mut context = Context { total: project.files().len(), ..Context::default() };
+    let mut files = query.files.clone();
+    if query.stage == Stage::Request {
+        let scored = rank::files(query, project)?;
+        context.listing = listing(query, &scored);
+        files = scored.into_iter().map(|(_, path)| path).collect();
+    }
+    if query.for_planning {
+        return Ok(context);
+    }
+    let ranked = rank::regions(query, project, &files)?;
+    context.excerpts = choose(query, &ranked);
+    if query.stage == Stage::Scope && query.files.iter().any(|path| project.digest_of(path).is_none()) {
+        let mut room = if query.sparing { 0 } else { RELATED_BYTES };
+        for region in rank::regions(query, project, &query.earlier_work)? {
+            let is_new = !query.shown.iter().chain(&context.excerpts).any(|it| it.overlaps(&region.excerpt));
+            if is_new && region.excerpt.text.len() <= room {
+                room -= region.excerpt.text.len();
+                context.excerpts.push(region.excerpt);
+            }
+        }
+    }
+    Ok(context)
+}
+
+/// Every file that the subject names, and then as many of the likely ones as fit. A small project is listed whole.
+fn listing(query: &Query, scored: &[(f64, String)]) -> Vec<String> {
+    let mut room = if query.for_planning { PLAN_LISTING_BYTES } else { LISTING_BYTES };
+    let lists_all = query.for_planning || scored.len() <= SMALL_PROJECT_FILES;
+    let best = scored.first().map_or(0.0, |(score, _)| *score);
+    let mut listed = Vec::new();
+    for (score, path) in scored.iter().take(crate::limits::PLAN_ITEMS) {
+        if room > 0 && (lists_all || *score >= best * NEAR_THE_BEST) || query.subject.contains(path) {
+            room = room.saturating_sub(path.len() + 2);
+            listed.push(path.clone());
+        }
+    }
+    listed
+}
+
+/// Whether the example's fault lies beyond what is shown: it crashed there, or that is where most of its work was done.
+fn leads_elsewhere(query: &Query) -> bool {
+    let is_shown =
+        |frame: &&Frame| query.shown.iter().any(|it| frame.is_in(&it.path) && it.line_numbered(frame.line).is_some());
+    let shown = query.frames.iter().filter(is_shown).count();
+    query.crashed && query.frames.last().is_some_and(|last| !is_shown(&last))
+        || shown <= WRAPPER_LINES && shown * 2 < query.frames.len()
+}
+
+fn choose(query: &Query, ranked: &[rank::Ranked]) -> Vec<Excerpt> {
+    let best = ranked.first().map_or(0.0, |region| region.score);
+    let mut total = if query.sparing { MOST_BYTES / 3 } else { MOST_BYTES };
+    let mut extra_bytes = if query.stage == Stage::Trace { RELATED_BYTES } else { EXTRA_BYTES };
+    let mut extra_regions = if query.sparing { 0 } else { EXTRA_REGIONS };
+    let mut chosen: Vec<Excerpt> = Vec::new();
+    for (position, region) in ranked.iter().enumerate() {
+        let (excerpt, size) = (&region.excerpt, region.excerpt.text.len());
+        if let Some(shown) = query.shown.iter().find(|shown| shown.overlaps(excerpt)) {
+            if query.with_docs && shown.hidden_doc.is_some() {
+                chosen.push(excerpt.clone());
+            }
+            continue;
+        }
+        let is_files_first = !query.shown.iter().chain(&chosen).any(|shown| shown.path == excerpt.path);
+        let is_needed = match query.stage {
+            Stage::Request => position == 0 && region.score > 0.0 || is_files_first && region.is_named,
+            Stage::Scope => is_files_first,
+            Stage::Trace => false,
+        };
+        let is_worth_reading = match query.stage {
+            Stage::Request => region.score > 0.0 && region.score >= best * NEAR_THE_BEST,
+            Stage::Scope => {
+                let is_new_file = !query.shown.iter().any(|shown| shown.path == excerpt.path);
+                is_new_file && region.score > 0.0 && region.score >= best * NEAR_THE_BEST
+            }
+            Stage::Trace => region.has_frame && leads_elsewhere(query),
+        };
+        if is_needed && (size <= total || query.stage == Stage::Scope) {
+            total = total.saturating_sub(size);
+            chosen.push(excerpt.clone());
+        } else if is_worth_reading && extra_regions > 0 && size <= extra_bytes {
+            extra_regions -= 1;
+            extra_bytes -= size;
+            chosen.push(excerpt.clone());
+        }
+    }
+    chosen
+}
