@@ -12,7 +12,7 @@ fn an_agents_work_is_confirmed_only_by_a_check_that_failed_before_it() {
         ("echo right >a.txt", &[], false, "nothing tested the work"),
         ("echo 'exit 0' >check.sh", &["sh check.sh"], false, "changed what they run: check.sh"),
         ("echo 'exit 0' >new.sh", &["sh new.sh"], false, "changed what they run: new.sh"),
-        ("true", &["test -e ran || ! touch ran"], false, "not seen to fail"),
+        ("true", &["echo x >>log; test -e ran || ! touch ran"], false, "not seen to fail"),
         ("echo 1 passed in 1s >out", &["cat out || echo no tests ran in 1s"], false, "not seen to fail"),
     ];
     for (work, checks, confirmed, words) in cases {
@@ -107,4 +107,29 @@ fn an_agent_that_changes_nothing_has_given_an_answer() {
     let user = User::new();
     user.agent("mine", "echo It is 42.; finish");
     assert_eq!(user.runs(&["What is it?", "--executor", "mine"], "completed")["answer"], "It is 42.");
+}
+
+#[test]
+fn a_check_that_writes_a_protected_path_runs_once_and_a_file_that_cannot_be_put_back_fails_the_task() {
+    let user = User::new();
+    user.write("a.lock", "pinned\n");
+    user.agent("mine", "finish");
+    let task =
+        user.runs(&["Work", "--executor", "mine", "--protect", "*.lock", "--check", "echo x >>a.lock"], "completed");
+    assert_eq!((user.read("a.lock").as_str(), task["completion"].text()), ("pinned\n", "verified"));
+    user.configure("snapshots.max_file_mb", 1);
+    user.write("big.lock", vec![0; 2 << 20]);
+    user.agent("grows", "echo x >>big.lock; finish");
+    let task = user.runs(&["Work", "--executor", "grows", "--protect", "*.lock"], "failed");
+    assert_has(task["summary"].text(), &["could not be put back: big.lock"]);
+}
+
+#[test]
+fn a_check_that_only_timed_out_before_the_work_confirms_nothing() {
+    let user = User::new();
+    user.configure("checks.timeout", 1);
+    user.agent("mine", "echo x >made; finish");
+    let task = user
+        .runs(&["Work", "--executor", "mine", "--check", "test -e warm || { touch warm; sleep 600; }"], "completed");
+    assert_eq!(task["confirmed"], false);
 }

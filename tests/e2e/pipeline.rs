@@ -186,10 +186,11 @@ fn a_change_that_a_reviewer_objected_to_is_never_accepted_later() {
 fn an_escalated_agent_is_confirmed_by_the_models_example() {
     let Some((user, model)) = package() else { return };
     user.configure("loop.candidates", 1);
-    user.agent("strong", &format!("cp '{}' src/shop/words.py", user.file("right.py", &module(RIGHT))));
+    user.agent("strong", &format!("[ $RUN = 1 ] || cp '{}' src/shop/words.py", user.file("right.py", module(RIGHT))));
     model.script(Worker, [SCOPE, CALLS, &candidate("    return word[:-2]\n")]);
     let task = user.runs(&[REQUEST, "--escalate", "strong"], "completed");
     assert_eq!((task["confirmed"].as_bool(), task["steps"].each("executor")), (Some(true), vec!["strong"]));
+    assert_has(&user.note("strong.2.input"), &["singular('glass') should give 'glass', and it does not"]);
 }
 
 #[test]

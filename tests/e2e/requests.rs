@@ -127,6 +127,17 @@ fn a_question_gets_an_answer_and_changes_nothing() {
 }
 
 #[test]
+fn a_change_that_failed_does_not_become_a_question() {
+    let (user, model) = start();
+    user.write("a.txt", "old\n");
+    user.configure("loop.candidates", 1);
+    model.script(Worker, ["EDIT a.txt", &block("old\n"), "Kind: question", "EDIT a.txt", &block("new\n")]);
+    assert!(user.runs(&["Renew a.txt"], "completed")["answer"].is_null());
+    assert!(!model.asked(Worker)[2].body["grammar"].text().contains("question"));
+    assert_eq!(user.read("a.txt"), "new\n");
+}
+
+#[test]
 fn what_a_rewrite_loses_stays_lost_only_if_the_request_asks_for_that() {
     let toml = [("app.toml", "[server]\nport = 1\n\n[cache]\nttl = 5\nsize = 9\n")];
     for request in ["Take out the cache section of app.toml", "Entferne den Cache-Abschnitt aus app.toml"] {

@@ -145,7 +145,7 @@ fn preceding(node: Node, is_wanted: impl Fn(&str) -> bool) -> Option<Node> {
     let mut first = node;
     while let Some(sibling) = first.prev_named_sibling() {
         // Some grammars count the line end as part of a comment.
-        let last_row = sibling.end_position().row - usize::from(sibling.end_position().column == 0);
+        let last_row = sibling.end_position().row.saturating_sub(usize::from(sibling.end_position().column == 0));
         if !is_wanted(sibling.kind()) || last_row + 1 < first.start_position().row {
             break;
         }

@@ -116,8 +116,9 @@ fn terms_of(word: &str) -> Vec<Term> {
         let singular = part.strip_suffix(&['s']).filter(|rest| rest.len() > 2).unwrap_or(part);
         Term::of(singular.iter().copied().take(STEM_CHARS))
     };
-    let mut terms = Vec::from_iter(characters.chunk_by(continues).filter(|part| part[0] != '_').map(stem));
-    if terms.len() > 1 || characters.len() > STEM_CHARS + 1 {
+    let mut terms =
+        Vec::from_iter(characters.chunk_by(continues).filter(|part| part.len() > 1 && part[0] != '_').map(stem));
+    if characters.chunk_by(continues).count() > 1 || characters.len() > STEM_CHARS + 1 {
         terms.push(Term::of(characters.into_iter()));
     }
     terms

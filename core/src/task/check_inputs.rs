@@ -10,7 +10,10 @@ pub fn is_test_path(path: &str) -> bool {
 
 /// Whether changing a file from `before` to `after` changes what the checks run. `None` is a file that is absent.
 pub fn alters_checks(checks: &[String], path: &str, before: Option<&str>, after: Option<&str>) -> bool {
-    if checks.iter().flat_map(|check| scripts_of(check)).any(|script| script == path) {
+    // The command may have changed folder first, or may give the whole path.
+    let is_named =
+        |script: String| format!("/{path}").ends_with(&format!("/{script}")) || script.ends_with(&format!("/{path}"));
+    if checks.iter().flat_map(|check| scripts_of(check)).any(is_named) {
         return true;
     }
     match before {
@@ -69,6 +72,9 @@ mod tests {
         let cases = [
             ("sh check.sh", "check.sh", true),
             ("CI=1 ./ci/run --quick", "ci/run", true),
+            ("cd web && npm test", "web/package.json", true),
+            ("sh /project/check.sh", "check.sh", true),
+            ("sh check.sh", "spellcheck.sh", false),
             ("make -s test", "Makefile", true),
             ("true && npm test", "package.json", true),
             ("python3 -m pytest -q", "tests/test_a.py", true),

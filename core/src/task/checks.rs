@@ -1,6 +1,6 @@
 //! The user's checks: commands that we run, so that completion does not rest on an executor's word.
 
-use super::{Outcome, Reason, RunResult, Task};
+use super::{Exit, Outcome, Reason, RunResult, Task};
 use crate::{regex, text};
 
 #[derive(Debug, Clone)]
@@ -12,6 +12,11 @@ pub struct CheckResult {
 impl CheckResult {
     pub fn passed(&self) -> bool {
         self.result.exited_cleanly() && !self.result.no_tests
+    }
+
+    /// Whether it ran to its end and found a fault. One that timed out may only have been building from cold.
+    pub fn failed(&self) -> bool {
+        !self.passed() && !self.result.no_tests && matches!(self.result.exit, Exit::Code(_) | Exit::Signal(_))
     }
 
     pub fn headline(&self) -> String {

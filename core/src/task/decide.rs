@@ -7,7 +7,7 @@ use super::{Answer, Event, Exit, Outcome, Program, Reason, RunResult, State, Tas
 use crate::model::ModelRequest;
 use crate::snapshot::{Change, reversed};
 use crate::team::{self, Draft, Lookup, LoopEvent, Query};
-use crate::{TaskId, flow};
+use crate::{TaskId, flow, text};
 
 #[derive(Debug)]
 pub enum Action {
@@ -65,7 +65,7 @@ pub fn decide(task: &Task, now: Timestamp) -> Action {
     if running && task.run.is_some() {
         return Action::AwaitRun;
     }
-    if running && !task.ledger.trespass.is_empty() && task.ledger.revert_from.is_none() {
+    if running && task.ledger.is_restoring_protected() {
         return Action::Revert(reversed(&task.ledger.trespass));
     }
     if let Some(action) = flow::decide(task, now) {
@@ -105,6 +105,11 @@ fn start(task: &Task, now: Timestamp) -> Action {
 fn work(task: &Task, now: Timestamp) -> Action {
     if let Some(mark) = task.ledger.revert_from {
         return Action::Revert(reversed(&task.ledger.since(mark)));
+    }
+    if !task.ledger.unrestored.is_empty() {
+        let paths = text::one_line(&task.ledger.unrestored.join(", "), 1000);
+        let summary = format!("Protected files were changed, and could not be put back: {paths}");
+        return Action::Stop(Outcome::failed(Reason::ProtectedPathChanged, summary));
     }
     if let Some((program, result)) = &task.fault {
         return Action::Stop(interruption(task, program, result, now));

@@ -60,11 +60,11 @@ impl Task {
         if !matches!(self.check_status(), CheckStatus::Passed) {
             return Evidence::Untested;
         }
-        let failed = self.baseline.iter().find(|check| !check.passed() && !check.result.no_tests);
+        let failed = self.baseline.iter().find(|check| check.failed());
         match (failed, &self.changed_check_inputs) {
             (_, Some(paths)) if !paths.is_empty() => Evidence::CheckInputsChanged(paths.clone()),
             // A check that mends itself, or that passes by chance, confirms no work.
-            (Some(check), Some(_)) if !self.ledger.since(self.baseline_mark).is_empty() => {
+            (Some(check), Some(_)) if self.has_work() && !self.baseline_is_stale => {
                 Evidence::CheckCured(check.command.clone())
             }
             (None, _) if self.baseline.len() == self.checks.len() && self.baseline.iter().all(|it| it.passed()) => {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Spec;
-use crate::snapshot::{Change, RelPath, net, summarize};
+use crate::snapshot::{Change, Node, RelPath, net, summarize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -43,6 +43,8 @@ pub struct Ledger {
     pub revert_from: Option<usize>,
     /// Changes to protected paths, which are taken back next.
     pub trespass: Vec<Change>,
+    /// Those that could not be.
+    pub unrestored: Vec<String>,
     /// What reworks, undos and restores overwrote.
     pub reverted: Vec<Change>,
     /// The undo in force.
@@ -90,8 +92,17 @@ impl Ledger {
             return Vec::new();
         }
         let protected = spec.protected();
-        self.trespass = changes.iter().filter(|change| protected.covers(&change.path.to_string())).cloned().collect();
+        let is_covered = |change: &&Change| {
+            let is_folder =
+                [&change.before, &change.after].iter().any(|node| matches!(node, Some(Node::Folder { .. })));
+            protected.covers(&change.path.to_string()) || is_folder && protected.covers_folder(&change.path.to_string())
+        };
+        self.trespass = changes.iter().filter(is_covered).cloned().collect();
         summarize(&self.trespass).into_iter().map(|file| file.path).collect()
+    }
+
+    pub(super) fn is_restoring_protected(&self) -> bool {
+        !self.trespass.is_empty() && self.revert_from.is_none()
     }
 
     pub(super) fn settle(&mut self, skipped: &[RelPath]) -> Option<Patch> {
@@ -106,7 +117,8 @@ impl Ledger {
             Purpose::Rework | Purpose::Rollback => {
                 self.changes.extend(changes);
                 self.revert_from = None;
-                self.trespass.clear();
+                let is_left = |old: &Change| !old.only_folders() && patch.changes.iter().all(|it| it.path != old.path);
+                self.unrestored.extend(self.trespass.drain(..).filter(is_left).map(|change| change.path.to_string()));
             }
             Purpose::Undo => self.undone = Some(changes.collect()),
             Purpose::Redo => self.undone = None,

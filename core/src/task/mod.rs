@@ -44,7 +44,7 @@ use crate::config::Executor;
 use crate::flow::{EffectEvent, Progress};
 use crate::grant::Spent;
 use crate::journal::{Entry, Listing};
-use crate::snapshot::Change;
+use crate::snapshot::{Change, RelPath};
 use crate::team::{LoopEvent, LoopState};
 use crate::{Digest, Error, Result, TaskId};
 
@@ -75,6 +75,10 @@ pub struct Task {
     pub baseline: Vec<CheckResult>,
     baseline_mark: usize,
     work_began: bool,
+    /// Whether it has started over on top of earlier work, when the user may have mended what made the checks fail.
+    baseline_is_stale: bool,
+    /// The paths that its executors changed, as against its checks.
+    worked_on: BTreeSet<RelPath>,
     /// The changed files that the checks run. `None` until that has been looked into.
     changed_check_inputs: Option<Vec<String>>,
     /// Protected paths that a program changed, and that were put back.
@@ -117,6 +121,8 @@ impl Task {
             baseline: Vec::new(),
             baseline_mark: 0,
             work_began: false,
+            baseline_is_stale: false,
+            worked_on: BTreeSet::new(),
             changed_check_inputs: None,
             protected_restored: BTreeSet::new(),
             spend: Vec::new(),
@@ -193,11 +199,14 @@ impl Task {
             Event::RunEnded { result, changes } => self.end_run(result, changes),
             Event::PatchClaimed(patch) => self.ledger.pending = Some(patch),
             Event::PatchApplied { skipped } => {
+                // Putting back what a check wrote must not call for that check again.
+                let restores_protected = self.ledger.is_restoring_protected();
                 let Some(patch) = self.ledger.settle(&skipped) else { return };
                 if patch.purpose == Purpose::Edit {
+                    self.worked_on.extend(patch.changes.iter().map(|change| change.path.clone()));
                     self.loop_state.note_written(skipped.is_empty());
                 }
-                if patch.purpose.is_task_work() {
+                if patch.purpose.is_task_work() && !restores_protected {
                     self.forget_results();
                 }
             }
@@ -275,6 +284,7 @@ impl Task {
 
     fn resume(&mut self, how: Resumption) {
         (self.outcome, self.released) = (None, true);
+        self.ledger.unrestored.clear();
         // A task that was closed before its dispatch starts when it is retried.
         self.spec.held &= matches!(how, Resumption::Reassign(_)) && !self.spec.checklist;
         if let Some(declared) = &self.spec.effects {
@@ -297,7 +307,8 @@ impl Task {
             self.ledger.restart();
         }
         // With none of its work left in the folder, the checks can be run before the work again.
-        if self.ledger.since(0).is_empty() {
+        self.baseline_is_stale = self.has_work();
+        if !self.baseline_is_stale {
             self.baseline.clear();
             self.baseline_mark = self.ledger.mark();
             self.work_began = false;
@@ -308,6 +319,11 @@ impl Task {
         let Some(Run { program, .. }) = self.run.take() else { return };
         let access = program.agent().map(|launch| launch.access);
         let restored = self.ledger.note_protected(&changes, &self.spec);
+        let is_work =
+            matches!(program, Program::Agent(_) | Program::Command { .. }) && access != Some(Access::ReadOnly);
+        if is_work {
+            self.worked_on.extend(changes.iter().map(|change| change.path.clone()));
+        }
         self.ledger.add(changes, access == Some(Access::ReadOnly));
         if let Some(launch) = program.agent() {
             self.charge(launch.role, &result.usage);
@@ -315,7 +331,7 @@ impl Task {
             let new = new.map(|id| (self.executor(launch.role).clone(), id.clone())).next();
             self.sessions.extend(new);
         }
-        if matches!(program, Program::Agent(_) | Program::Command { .. }) && access != Some(Access::ReadOnly) {
+        if is_work {
             self.forget_results();
             self.protected_restored.extend(restored.iter().cloned());
         }
@@ -337,6 +353,11 @@ impl Task {
             Program::Agent(_) => self.loop_state.note_agent_reply(result),
             Program::Command { .. } => self.loop_state.note_command(&result),
         }
+    }
+
+    /// Whether the folder holds any change by its executors.
+    fn has_work(&self) -> bool {
+        self.ledger.since(0).iter().any(|change| self.worked_on.contains(&change.path))
     }
 
     /// Drops what was known of the files, which have changed.

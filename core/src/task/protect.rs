@@ -37,6 +37,10 @@ impl Protected {
     pub fn covers(&self, path: &str) -> bool {
         self.0.matched_path_or_any_parents(path.trim_start_matches('/'), false).is_ignore()
     }
+
+    pub fn covers_folder(&self, path: &str) -> bool {
+        self.0.matched_path_or_any_parents(path.trim_start_matches('/'), true).is_ignore()
+    }
 }
 
 impl super::Spec {

@@ -166,7 +166,7 @@ impl Task {
         }
         let own = self.loop_state.shown.own.iter();
         warnings.extend(own.map(|path| format!("{path} is your own file, so BID neither writes nor reads it.")));
-        if !self.protected_restored.is_empty() {
+        if !self.protected_restored.is_empty() && self.ledger.unrestored.is_empty() {
             let paths = crate::text::one_line(&Vec::from_iter(self.protected_restored.iter().cloned()).join(", "), 400);
             warnings.push(format!("These protected files were changed, and put back: {paths}"));
         }

@@ -90,6 +90,8 @@ impl Conversation {
     /// The call to make, if the last word is ours.
     pub fn unanswered(&self, task: &Task) -> Option<Action> {
         self.messages.last().filter(|message| message.role == Speaker::User)?;
+        // An earlier release went on with conversations that this one has closed, and those are asked afresh.
+        self.messages.first().filter(|message| message.role == Speaker::System)?;
         let role = self.role;
         if task.executor(role).agent().is_none() {
             let shows_files = !self.last.shows.is_empty()

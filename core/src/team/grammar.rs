@@ -33,6 +33,7 @@ pub struct ScopeOptions {
     pub evident: Vec<String>,
     /// A small model that may go on repeats its last line until it may not.
     pub most_files: usize,
+    pub may_answer: bool,
     pub may_remove: bool,
     pub map: bool,
     pub find: bool,
@@ -55,7 +56,8 @@ pub fn scope(options: &ScopeOptions) -> String {
     let rules = format!("first ::= {first}\nfurther ::= {further}\nnew ::= {NEW_PATH}\n");
     let more = options.most_files - 1;
     let change = format!(r#"("fix" | "feature" | "refactoring" | "text") "\n" first ("\n" further){{0,{more}}}"#);
-    let mut replies = vec![format!(r#""Kind: " ("question" | {change})"#), r#""RUN " [^\n]{1,200}"#.into()];
+    let question = if options.may_answer { r#""question" | "# } else { "" };
+    let mut replies = vec![format!(r#""Kind: " ({question}{change})"#), r#""RUN " [^\n]{1,200}"#.into()];
     replies.extend((!options.unshown.is_empty()).then(|| format!(r#""READ " ({})"#, one_of(&options.unshown))));
     let optional = [
         (options.map, r#""MAP" (" " new)?"#),
@@ -76,11 +78,18 @@ pub fn free_text() -> String {
     r"root ::= [^\x00]+".into()
 }
 
-pub fn calls(is_python: bool, count: usize) -> String {
-    let (language, call) = match is_python {
-        true => ("python", r#""assert" (" "? ([^ \t\n#'"] | "'" [^'\n]* "'" | "\"" [^"\n]* "\""))+"#),
-        false => ("js", r#"[a-zA-Z_$] ([^\n/] | "/" [^\n/])+ " // " ("=> " [^\n]+ | "throws " [A-Za-z]* "Error")"#),
-    };
+pub fn python_calls(count: usize) -> String {
+    calls("python", r#""assert" (" "? ([^ \t\n#'"] | "'" [^'\n]* "'" | "\"" [^"\n]* "\""))+"#, count)
+}
+
+/// Each call starts with one of `names`. Otherwise a small model writes the opening lines of a test file.
+pub fn javascript_calls(names: &[String], count: usize) -> String {
+    let name = if names.is_empty() { "[a-zA-Z_$]+".into() } else { one_of(names) };
+    let result = r#"" // " ("=> " [^\n]+ | "throws " [A-Za-z]* "Error")"#;
+    calls("js", &format!(r#""new "? ({name}) [(.] ([^\n/] | "/" [^\n/])+ {result}"#), count)
+}
+
+fn calls(language: &str, call: &str, count: usize) -> String {
     format!("root ::= \"```{language}\\n\" call{{{count}}} \"```\" gap\ncall ::= {call} \"\\n\" gap\n{SHARED}")
 }
 

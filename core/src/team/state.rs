@@ -92,6 +92,8 @@ pub struct Setbacks {
     pub best: Option<(Rank, Vec<Change>)>,
     /// Changes that a Reviewer objected to, and why.
     pub objections: Vec<(Vec<Change>, String)>,
+    /// Whether the Worker has taken the request as one for a change. Failing at that does not make it a question.
+    pub asks_for_change: bool,
     /// Whether `best` has been kept for `task restore`.
     pub is_shelved: bool,
 }
@@ -226,6 +228,8 @@ impl LoopState {
         let Some(attempt) = &mut self.attempt else { return };
         match &event {
             LoopEvent::Legacy(_) => return attempt.mark_legacy(),
+            // An earlier release kept the files when it reset a Worker.
+            LoopEvent::Reset if attempt.is_legacy() => return,
             LoopEvent::Reset => self.history.clear(),
             LoopEvent::Looked(_) if attempt.is_searching() => {
                 if let Some(item) = self.items.iter_mut().find(|item| item.status == ItemStatus::Open) {
@@ -274,6 +278,7 @@ impl LoopState {
         let earlier = self.setbacks.best.take();
         self.setbacks.best = earlier.into_iter().chain(best).min_by_key(|(rank, _)| *rank);
         self.setbacks.reproduction = attempt.reproduction_or(&self.setbacks).cloned();
+        self.setbacks.asks_for_change |= !attempt.scope.changed_paths().is_empty();
         self.setbacks.is_shelved = false;
         item.rejections += 1;
         item.last_rejection = Some(Rejection { reason, cause, diff });

@@ -95,6 +95,7 @@ fn an_earlier_releases_attempt_is_begun_again_unless_it_awaits_only_its_review()
         json!({"step": "instructed", "commands": [], "owed": ["a", "b"], "complaint": null}),
         json!({"type": "patch_claimed", "purpose": "edit", "changes": [written]}),
         json!({"type": "patch_applied", "skipped": []}),
+        json!({"step": "reset"}),
         json!({"step": "asked", "role": "worker", "system": "", "text": "b", "grammar": "", "temperature": 0, "shows": []}),
     ] {
         record(&mut task, event);

@@ -81,8 +81,13 @@ impl Driver {
         }
         result.git_changed =
             run.git.is_some_and(|before| before != blocking(|| sandbox::git_fingerprint(self.spec.workdir())));
-        let changes =
-            self.in_workdir(|workspace| compare(workspace.objects, run.before, workspace.capture_since(run.before)?))?;
+        // A confined probe cannot write, so whatever changed meanwhile is the user's doing.
+        let is_read_only = matches!(run.program, Program::Probe(_)) && !self.spec.settings.sandbox.allow_host_run;
+        let changes = match is_read_only {
+            true => Vec::new(),
+            false => self
+                .in_workdir(|workspace| compare(workspace.objects, run.before, workspace.capture_since(run.before)?))?,
+        };
         Ok(vec![Event::RunEnded { result, changes }])
     }
 

@@ -60,8 +60,6 @@ pub fn context(turn: Turn, as_worker: bool) -> String {
     let Turn { task, item, attempt } = turn;
     let nothing = Context::default();
     let found = if as_worker { &attempt.context } else { &nothing };
-    let shown = found.paths();
-    let unshown = Vec::from_iter(found.listing.iter().filter(|path| !shown.contains(path)).map(String::as_str));
     let is_agent = task.spec.team.executor(item.role()).agent().is_some();
     // A small model that is shown a check's output for code that is gone writes that code again.
     let rejection = item.last_rejection.as_ref().filter(|_| as_worker).map(|last| match last.cause {
@@ -72,7 +70,7 @@ pub fn context(turn: Turn, as_worker: bool) -> String {
         request => task.spec.request(),
         item => (item.description != task.spec.prompt.trim()).then_some(item.description.as_str()),
         map => found.map.as_deref(),
-        unshown => unshown.join(", "),
+        unshown => found.others.join(", "),
         code => found.excerpts.iter().map(excerpt).collect::<String>().trim_end(),
         notes => if as_worker { attempt.notes.join("\n\n") } else { String::new() },
         rejection,

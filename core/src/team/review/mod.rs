@@ -15,6 +15,9 @@ use crate::snapshot::summarize;
 use crate::task::checks::CheckStatus;
 use crate::task::{Action, Evidence, Program, Reason, Role};
 
+/// A longer diff needs the room for itself.
+const DIFF_BESIDE_CODE: usize = 2000;
+
 pub fn decide(turn: Turn, review: &Review) -> Action {
     let Turn { task, item, attempt } = turn;
     let files = Vec::from_iter(summarize(&task.ledger.since(attempt.mark)).into_iter().map(|file| file.path));
@@ -49,17 +52,23 @@ fn weigh_evidence(turn: Turn, review: &Review) -> Option<Action> {
         return Some(Action::Launch(Program::Probe(reproduction.probe.clone())));
     }
     let passes_example = reproduction.is_some_and(|reproduction| state.is_cured(reproduction));
-    match checks::effect(turn, passes_example) {
-        Err(check) => return Some(*check),
-        Ok(CheckEffect::Blamed { failure, cause }) => {
-            let is_agent = task.spec.team.executor(item.role()).agent().is_some();
-            if is_agent && attempt.repairs + 1 < task.spec.settings.checks.tries.get() {
-                return Some(LoopEvent::SentForRepair { failure, again: Vec::new() }.into());
-            }
-            let verdict = Verdict::Rework { reason: failure, cause };
-            return Some(LoopEvent::Reviewed { verdict, by: Decider::Checks }.into());
+    let is_agent = task.spec.team.executor(item.role()).agent().is_some();
+    // An agent is not held to a small model's sum, but it is to the result that the request itself states.
+    let stated = reproduction.and_then(|it| it.example()).filter(|(call, _)| call.is_quoted && turn.is_last_item());
+    let fault = match (checks::effect(turn, passes_example), stated) {
+        (Err(check), _) => return Some(*check),
+        (Ok(CheckEffect::Blamed { failure, cause }), _) => Some((failure, cause)),
+        (Ok(_), Some((call, _))) if is_agent && !passes_example => {
+            Some((format!("As the request says, {call}, and it does not."), Reason::ReworksExhausted))
         }
-        Ok(_) => {}
+        (Ok(_), _) => None,
+    };
+    if let Some((failure, cause)) = fault {
+        if is_agent && attempt.repairs + 1 < task.spec.settings.checks.tries.get() {
+            return Some(LoopEvent::SentForRepair { failure, again: Vec::new() }.into());
+        }
+        let verdict = Verdict::Rework { reason: failure, cause };
+        return Some(LoopEvent::Reviewed { verdict, by: Decider::Checks }.into());
     }
     if !task.spec.confirm || !turn.is_last_item() || matches!(task.check_status(), CheckStatus::Failed(_)) {
         return None;
@@ -84,7 +93,9 @@ fn weigh_evidence(turn: Turn, review: &Review) -> Option<Action> {
 fn question(turn: Turn, review: &Review, files: &[String]) -> Prompt {
     let Turn { task, attempt, .. } = turn;
     // The Worker's own model has the code in its cache, and reads only the changed lines anew.
-    let has_context = task.spec.team.is_worker_model(Role::Reviewer) && !attempt.context.excerpts.is_empty();
+    let has_context = task.spec.team.is_worker_model(Role::Reviewer)
+        && !attempt.context.excerpts.is_empty()
+        && review.diff.len() <= DIFF_BESIDE_CODE;
     let is_shown = |line: &&str| !has_context || !line.starts_with("--- a/") && !line.starts_with("@@");
     let ratified = task.loop_state.with(ItemStatus::Ratified).flat_map(|item| &item.files);
     let reopened = Vec::from_iter(ratified.filter(|path| files.contains(path)).map(String::as_str));

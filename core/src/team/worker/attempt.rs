@@ -186,6 +186,12 @@ impl Attempt {
             }
             LoopEvent::Scoped(scope) => {
                 self.draft = scope.draft.clone().unwrap_or_default();
+                // When the ranking has missed altogether, what it chose only distracts.
+                let is_elsewhere =
+                    |path: &String| self.context.others.contains(path) && self.context.of(path).next().is_none();
+                if !scope.write.is_empty() && scope.write.iter().all(is_elsewhere) && self.notes.is_empty() {
+                    self.context.excerpts.retain(|excerpt| excerpt.is_whole);
+                }
                 self.phase = Phase::Locating(Stage::Scope);
                 self.scope = scope;
             }
@@ -259,6 +265,7 @@ impl Attempt {
 
     fn end_trial(&mut self, assessment: Assessment, kept: bool, ledger: &mut Ledger) {
         self.draft = Draft::default();
+        self.last_run_had_no_tests = false;
         self.places.pop_front();
         self.rounds += usize::from(self.places.is_empty());
         self.commands.clear();

@@ -75,7 +75,8 @@ impl Excerpt {
             regex::Regex::new(&format!(r"(?m)^\s*(?:async\s+)?(?:def|class)\s+{name}\b(?s:.*?):\s*?(?:#.*)?\n"));
         let any_header = regex!(r"(?m)^\s*(?:async\s+)?(?:def|class)\s(?s:.*?):\s*?(?:#.*)?\n");
         let Some(found) = header.ok().and_then(|own| own.find(edited)).or(any_header.find(edited)) else {
-            return edited.into();
+            // With no place for the docstring, the edit is not made.
+            return self.original();
         };
         let (head, body) = edited.split_at(found.end());
         let body = regex!(r#"^\s*r?(?:"""(?s:.*?)"""|'''(?s:.*?)''')[ \t]*\n"#).replace(body, "");

@@ -64,7 +64,10 @@ pub fn path_strength(text: &str, path: &str) -> f64 {
 pub fn name_strength(text: &str, name: &str) -> f64 {
     let is_coined = name.chars().skip(1).any(|c| c == '_' || c.is_uppercase() || c.is_numeric());
     let strength = |(before, after): (&str, &str)| {
-        let is_code = is_coined || after.starts_with(['(', '`']) || before.ends_with(['`', '.', ':', '\'', '"']);
+        let is_code = is_coined
+            || after.starts_with(['(', '`', '"'])
+            || regex!(r"^'\B").is_match(after)
+            || before.ends_with(['`', '.', ':', '\'', '"']);
         if is_code { 1.0 } else { (name.len() as f64 / 12.0).min(0.6) }
     };
     occurrences(text, name).map(strength).fold(0.0, f64::max)

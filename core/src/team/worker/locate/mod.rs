@@ -8,7 +8,7 @@ mod rank;
 use std::collections::BTreeMap;
 
 pub use excerpt::Excerpt;
-pub use mentions::{Frame, file_names, names_path, path_strength};
+pub use mentions::{Frame, file_names, name_strength, names_path, path_strength};
 pub use project::Project;
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +74,9 @@ pub struct Context {
     /// The likeliest paths, and how many there are in all.
     pub listing: Vec<String>,
     pub total: usize,
+    /// The listed paths that were not shown at first. The prompt opens with them, so they must not change.
+    #[serde(default)]
+    pub others: Vec<String>,
     pub map: Option<String>,
     pub excerpts: Vec<Excerpt>,
     /// Files of the scope that exist and cannot be shown, each with the reason.
@@ -118,6 +121,7 @@ impl Context {
         if self.listing.is_empty() {
             self.listing = found.listing;
             self.total = found.total;
+            self.others = found.others;
             self.map = found.map;
         }
         self.unreadable = found.unreadable;
@@ -156,20 +160,25 @@ impl Context {
 
 pub fn locate(query: &Query, project: &Project) -> Result<Context> {
     let mut context = Context { total: project.files().len(), ..Context::default() };
-    let mut files = query.files.clone();
+    let mut files = Vec::from_iter(query.files.iter().map(|path| (1.0, path.clone())));
     if query.stage == Stage::Request {
-        let scored = rank::files(query, project)?;
-        context.listing = listing(query, &scored);
-        files = scored.into_iter().map(|(_, path)| path).collect();
+        files = rank::files(query, project)?;
+        context.listing = listing(query, &files);
     }
     if query.for_planning {
         return Ok(context);
     }
     let ranked = rank::regions(query, project, &files)?;
     context.excerpts = choose(query, &ranked);
+    // Once the request's own name has found the definition, other files' names only lead a small model astray.
+    if context.total > SMALL_PROJECT_FILES && ranked.first().is_some_and(|best| best.defines_a_name) {
+        context.listing.retain(|path| path_strength(&query.subject, path) > 0.0);
+    }
+    context.others = context.listing.iter().filter(|path| context.of(path).next().is_none()).cloned().collect();
     if query.stage == Stage::Scope && query.files.iter().any(|path| project.digest_of(path).is_none()) {
         let mut room = if query.sparing { 0 } else { RELATED_BYTES };
-        for region in rank::regions(query, project, &query.earlier_work)? {
+        let earlier_work = Vec::from_iter(query.earlier_work.iter().map(|path| (1.0, path.clone())));
+        for region in rank::regions(query, project, &earlier_work)? {
             let is_new = !query.shown.iter().chain(&context.excerpts).any(|it| it.overlaps(&region.excerpt));
             if is_new && region.excerpt.text.len() <= room {
                 room -= region.excerpt.text.len();

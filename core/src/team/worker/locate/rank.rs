@@ -28,6 +28,8 @@ pub struct Ranked {
     pub excerpt: Excerpt,
     pub score: f64,
     pub is_named: bool,
+    /// Whether it defines a name that the request gives as code.
+    pub defines_a_name: bool,
     pub has_frame: bool,
 }
 
@@ -49,11 +51,11 @@ pub fn files(query: &Query, project: &Project) -> Result<Vec<(f64, String)>> {
     Ok(scored)
 }
 
-/// Lists the regions of the first of `paths`, the likeliest first.
-pub fn regions(query: &Query, project: &Project, paths: &[String]) -> Result<Vec<Ranked>> {
+/// Lists the regions of the first of some scored files, the likeliest first.
+pub fn regions(query: &Query, project: &Project, files: &[(f64, String)]) -> Result<Vec<Ranked>> {
     let mut found: Vec<(Excerpt, Region)> = Vec::new();
-    let parsed = if query.stage == Stage::Request { FILES_PARSED } else { paths.len() };
-    for path in paths.iter().take(parsed) {
+    let parsed = if query.stage == Stage::Request { FILES_PARSED } else { files.len() };
+    for (_, path) in files.iter().take(parsed) {
         let Some(digest) = project.digest_of(path) else { continue };
         let Some(plain) = project.text(digest)? else { continue };
         for region in source::regions(path, &plain) {
@@ -76,15 +78,17 @@ pub fn regions(query: &Query, project: &Project, paths: &[String]) -> Result<Vec
         let strength = name_strength(&query.subject, name).max(FAILURE_WORDS * name_strength(&query.failure, name));
         strength / namesakes[name.as_str()].powf(0.25)
     };
-    let named_paths: HashMap<_, _> =
-        paths.iter().take(parsed).map(|it| (it, path_strength(&query.subject, it))).collect();
+    let best_file = files.iter().map(|(score, _)| *score).fold(f64::MIN_POSITIVE, f64::max);
+    let of_file =
+        |(score, path): &(f64, String)| (path.clone(), (score / best_file, path_strength(&query.subject, path)));
+    let by_file = HashMap::<_, _>::from_iter(files.iter().take(parsed).map(of_file));
     let by_literal = literal_scores(&query.subject, &found, |word| namesakes.contains_key(word));
     let mut ranked = Vec::new();
     for (at, (excerpt, region)) in found.iter().enumerate() {
-        let named = named_paths[&excerpt.path];
+        let (file_share, named) = by_file[&excerpt.path];
         let lines = excerpt.line..excerpt.line + excerpt.original().lines().count();
         let has_frame = query.frames.iter().any(|frame| lines.contains(&frame.line) && frame.is_in(&excerpt.path));
-        let own = by_subject[at]
+        let own = by_subject[at] * (1.0 + file_share) / 2.0
             + by_literal[at]
             + FAILURE_WORDS * by_failure[at]
             + NAMED_DEFINITION * region.names.iter().map(by_name).fold(0.0, f64::max)
@@ -92,7 +96,14 @@ pub fn regions(query: &Query, project: &Project, paths: &[String]) -> Result<Vec
         let weight = if region.is_test { 0.3 } else { prior(&excerpt.path, named) };
         // A file's name lifts all its regions, and leaves the choice among them to their own scores.
         let score = (own + 0.01 * named) * weight * (1.0 + NAMED_PATH * named);
-        ranked.push(Ranked { excerpt: excerpt.clone(), score, is_named: named >= PLAINLY_NAMED, has_frame });
+        let defines_a_name = region.names.iter().any(|name| name_strength(&query.subject, name) >= 1.0);
+        ranked.push(Ranked {
+            excerpt: excerpt.clone(),
+            score,
+            is_named: named >= PLAINLY_NAMED,
+            defines_a_name,
+            has_frame,
+        });
     }
     lift_constants(&mut ranked, &found, &by_subject);
     ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
@@ -102,7 +113,7 @@ pub fn regions(query: &Query, project: &Project, paths: &[String]) -> Result<Vec
 /// Scores each region for the request's quoted words and coined names that it holds, and that few others do.
 fn literal_scores(subject: &str, found: &[(Excerpt, Region)], is_defined: impl Fn(&str) -> bool) -> Vec<f64> {
     let literals =
-        BTreeSet::from_iter(words(subject).filter(|word| word.len() > 4 && name_strength(subject, word) >= 1.0));
+        BTreeSet::from_iter(words(subject).filter(|word| word.len() > 3 && name_strength(subject, word) >= 1.0));
     let mut scores = vec![0.0_f64; found.len()];
     for literal in literals.into_iter().filter(|word| !is_defined(word)).take(MOST_LITERALS) {
         let holders = Vec::from_iter((0..found.len()).filter(|at| text::has_word(&found[*at].0.text, literal)));

@@ -56,7 +56,9 @@ impl Finding {
             Self::LostDefinitions { path, names } => {
                 Some(format!("remove or rename {} in {path}", text::one_line(&names.join(", "), 200)))
             }
-            Self::LostText { path, lines, first } => Some(format!("remove {lines} lines of {path}, such as `{first}`")),
+            Self::LostText { path, lines, first } => {
+                Some(format!("remove text from {path} ({lines} lines), such as `{first}`"))
+            }
             _ => None,
         }
     }

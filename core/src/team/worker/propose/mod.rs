@@ -162,7 +162,8 @@ fn form(turn: Turn, shown: &[&Excerpt]) -> Form {
     let order = match example.filter(|_| is_one_fix) {
         Some((call, _)) if call.is_quoted && longest > TINY_BYTES => [Form::NewLines, Form::NewLines, rewrite],
         Some(_) if longest > REWRITE_BYTES => [Form::NewLines, Form::Lines, rewrite],
-        Some(_) => [rewrite, Form::NewLines, rewrite],
+        Some((call, _)) if call.is_quoted => [rewrite, Form::NewLines, rewrite],
+        Some(_) => [rewrite, rewrite, Form::NewLines],
         None if longest > REWRITE_BYTES => [Form::Lines, rewrite, Form::Lines],
         None => [rewrite, Form::Lines, rewrite],
     };

@@ -1,5 +1,7 @@
 //! Reading a reply's code blocks and commands as operations on files.
 
+use std::ops::Range;
+
 use super::placement::placements;
 use super::{FileOp, text_edit};
 use crate::source::{self, Kind};
@@ -91,13 +93,21 @@ pub enum NewLines {
 pub fn new_lines(shown: &[&Excerpt], blocks: &[String], ran: &[Frame]) -> Result<NewLines, String> {
     // A model that shows the old lines too puts the new ones last.
     let block = blocks.last().ok_or("That reply was not in the form asked for: it has no code block.")?;
-    let is_all_of = |excerpt: &&&Excerpt| {
-        let header = excerpt.text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-        let opens_alike = block.trim_start().split('(').next() == header.trim_start().split('(').next();
-        opens_alike && block.lines().count() * 4 > excerpt.text.lines().count() * 3
-    };
-    if let Some(excerpt) = shown.iter().find(is_all_of) {
-        return Ok(NewLines::Whole(vec![splice(excerpt, &text_edit::indented_like(&excerpt.text, block))]));
+    for excerpt in shown {
+        let header = |text: &str| text.trim_start().split('(').next().map(str::to_owned);
+        let is_rewritten = |span: &Range<usize>| {
+            let old = &excerpt.text[span.clone()];
+            header(old) == header(block) && block.lines().count() * 2 > old.lines().count()
+        };
+        let functions =
+            source::definitions(&excerpt.path, &excerpt.text).into_iter().filter(|it| it.kind == Kind::Function);
+        if let Some(span) =
+            functions.map(|function| function.span).chain(Some(0..excerpt.text.len())).find(is_rewritten)
+        {
+            let mut text = excerpt.text.clone();
+            text.replace_range(span.clone(), &text_edit::indented_like(&excerpt.text[span], block));
+            return Ok(NewLines::Whole(vec![splice(excerpt, &text)]));
+        }
     }
     match Vec::from_iter(placements(shown, block, ran).iter().map(|(excerpt, text)| splice(excerpt, text))) {
         places if places.is_empty() => Err("Its lines were the same as the old ones, or fitted nowhere.".into()),

@@ -5,19 +5,21 @@
 mod call;
 mod probe;
 
+use std::collections::BTreeSet;
+
 pub use call::Call;
 use minijinja::context;
 pub use probe::{CallResult, Probe, Report};
 
 use super::Turn;
-use super::locate::Frame;
+use super::locate::{Frame, name_strength};
 use super::protocol::spoken;
 use super::scope::Kind;
 use crate::api::ExampleView;
-use crate::source::Language;
 use crate::source::terms::words;
+use crate::source::{self, Language};
 use crate::task::check_inputs::is_test_path;
-use crate::task::{Action, Program};
+use crate::task::{Action, CheckResult, Program};
 use crate::team::{LoopEvent, Prompt, grammar};
 
 /// A model often first asserts the very fault that is to be mended, so it is asked once more.
@@ -83,7 +85,7 @@ pub(super) fn decide(turn: Turn) -> Action {
     let is_loaded = |path: &str| state.report(&Probe::loading(path)).is_some_and(|report| report.loaded);
     let subject = runnable.into_iter().find(|path| is_loaded(path) && !is_test_path(path));
     // A check that fails already is a better example than any that a model writes.
-    let has_failing_check = turn.checks_before().iter().any(|check| !check.passed() && !check.result.no_tests);
+    let has_failing_check = turn.checks_before().iter().any(CheckResult::failed);
     let Some(subject) = subject.filter(|_| !has_failing_check && attempt.scope.draft.is_none()) else {
         return LoopEvent::Reproduced.into();
     };
@@ -105,8 +107,23 @@ fn question(turn: Turn, path: &str, so_far: Option<&Reproduction>) -> Prompt {
     let is_python = Language::of(path, "") == Language::Python;
     let earlier = so_far.and_then(|it| Some(format!("`{}` {}", it.probe.calls.first()?.code, it.before.first()?)));
     let values = context! { is_python, earlier };
-    let prompt = turn.prompt("calls", values, grammar::calls(is_python, if so_far.is_some() { 1 } else { 2 }));
+    let count = if so_far.is_some() { 1 } else { 2 };
+    let grammar =
+        if is_python { grammar::python_calls(count) } else { grammar::javascript_calls(&callable(turn, path), count) };
+    let prompt = turn.prompt("calls", values, grammar);
     Prompt { max_tokens: Some(CALL_TOKENS), ..prompt }
+}
+
+/// The names that the shown code defines, and those that the request gives as code.
+fn callable(turn: Turn, path: &str) -> Vec<String> {
+    let request = &turn.item.description;
+    let mut names =
+        BTreeSet::from_iter(words(request).filter(|word| name_strength(request, word) >= 1.0).map(str::to_owned));
+    for excerpt in turn.attempt.context.of(path) {
+        names.extend(excerpt.label.iter().flat_map(|label| label.split('.')).map(str::to_owned));
+        names.extend(source::definitions(path, &excerpt.text).into_iter().filter(|it| !it.is_local).map(|it| it.name));
+    }
+    names.into_iter().collect()
 }
 
 /// The reply's calls, then the earlier ones, and then those of the documentation's own examples.
@@ -115,9 +132,12 @@ fn with_calls_of(turn: Turn, path: &str, reply: &str) -> Probe {
     let shown: String = context.of(path).map(|excerpt| excerpt.original()).collect();
     let request = format!("{} {}", turn.task.spec.prompt, turn.item.description);
     let written = reply.lines().filter_map(Call::read).take(3).map(|call| call.compared_with(&request, &shown));
-    let rest = match &turn.attempt.calls {
+    let rest: Vec<Call> = match &turn.attempt.calls {
         Some(earlier) => earlier.calls.clone(),
         None => Call::doctests(&shown).take(MOST_DOCTESTS).collect(),
     };
-    Probe { path: path.into(), calls: written.chain(rest).collect() }
+    // Told that its call passes already, a model may just turn its answer round, which shows that it does not know.
+    let is_flipped =
+        |call: &Call| !call.is_quoted && rest.iter().any(|old| old.expects.is_some() && old.code == call.code);
+    Probe { path: path.into(), calls: written.filter(|call| !is_flipped(call)).chain(rest.iter().cloned()).collect() }
 }

@@ -75,6 +75,9 @@ pub(super) fn decide(turn: Turn) -> Action {
     let has_edits = commands.iter().any(|command| matches!(command, Command::Edit(_)));
     let scope = match reply::read(protocol::spoken(&reply.text)) {
         _ if has_edits || commands.last() == Some(&Command::Done) => of_work(turn, commands),
+        Ok(Some(scope)) if scope.kind == Kind::Question && turn.task.loop_state.setbacks.asks_for_change => {
+            return complain("This request asks for a change, and is not a question.");
+        }
         Ok(Some(scope)) => scope,
         Ok(None) if !commands.is_empty() => return LoopEvent::Commanded { commands }.into(),
         Ok(None) => return complain("That reply was not in the form asked for."),
@@ -110,6 +113,7 @@ fn question(turn: Turn) -> Prompt {
         existing,
         most_files: (shown.len().max(1) + file_names(&item.description) + 1).min(MOST_FILES),
         unshown,
+        may_answer: !task.loop_state.setbacks.asks_for_change,
         may_remove: attempt.removals.values().all(|intended| *intended),
         map: has_tools,
         find: has_tools && attempt.found.len() < limits.max_finds,

@@ -27,10 +27,13 @@ pub fn assess(turn: Turn, candidate: &Candidate, loads: &[Probe]) -> Assessment 
     let Some(reproduction) = attempt.reproduction_or(&state.setbacks).or(attempt.reproduction.as_ref()) else {
         return Assessment::default();
     };
+    let path = &reproduction.probe.path;
+    let is_gone = candidate.changes.iter().any(|change| change.after.is_none() && change.path.to_string() == *path);
     // A module that is renamed or deleted takes its calls with it.
-    let Some(after) = state.report(&reproduction.probe).filter(|report| report.loaded) else {
-        return Assessment::default();
-    };
+    let Some(after) = state.report(&reproduction.probe).filter(|_| !is_gone) else { return Assessment::default() };
+    if let Some(error) = after.error.as_ref().filter(|_| !reproduction.before.is_empty()) {
+        return Assessment::default().ruled_out(format!("{path} does not load: {error}"), SHOWN_WRONG);
+    }
     let earlier_results = Vec::from_iter(attempt.tried.iter().filter_map(|(_, it)| it.example_result.as_deref()));
     let comparison = Comparison {
         reproduction,

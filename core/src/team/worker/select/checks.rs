@@ -25,7 +25,7 @@ pub fn effect(turn: Turn, is_proven: bool) -> Result<CheckEffect, Box<Action>> {
     match turn.task.check_status() {
         CheckStatus::Next(command) => Err(Action::Launch(Program::Check { command: command.into() }).into()),
         CheckStatus::NoChecks => Ok(CheckEffect::None),
-        CheckStatus::Passed if before.iter().any(|old| !old.passed() && !old.result.no_tests) => Ok(CheckEffect::Cured),
+        CheckStatus::Passed if before.iter().any(CheckResult::failed) => Ok(CheckEffect::Cured),
         CheckStatus::Passed => Ok(CheckEffect::None),
         CheckStatus::Failed(check) => {
             let earlier = before.iter().chain(&turn.task.baseline).find(|old| old.command == check.command);

@@ -21,9 +21,10 @@ const ENOUGH_SURVIVORS: usize = 2;
 pub(super) fn choose(turn: Turn) -> Option<Action> {
     let tried = &turn.attempt.tried;
     let survivors = tried.iter().enumerate().filter(|(_, (candidate, it))| candidate.is_some() && it.fault.is_none());
-    if turn.attempt.rounds < turn.task.spec.settings.r#loop.candidates.get()
-        && survivors.clone().count() < ENOUGH_SURVIVORS
-    {
+    // A scope with no file to write has only the one candidate.
+    let most_rounds =
+        if turn.attempt.scope.write.is_empty() { 1 } else { turn.task.spec.settings.r#loop.candidates.get() };
+    if turn.attempt.rounds < most_rounds && survivors.clone().count() < ENOUGH_SURVIVORS {
         return None;
     }
     if let Some((candidate, _)) = survivors.min_by_key(|(_, (_, assessment))| assessment.rank()) {
@@ -85,7 +86,7 @@ fn assess(turn: Turn, trial: &Trial) -> Result<Assessment, Box<Action>> {
     if !trial.is_written {
         return Err(Action::Write(candidate.changes.clone()).into());
     }
-    if attempt.last_run_had_no_tests {
+    if attempt.last_run_had_no_tests && (!candidate.runs.is_empty() || candidate.changes.is_empty()) {
         return Ok(Assessment::unusable("The last test run executed no test."));
     }
     let written =
