@@ -219,7 +219,7 @@ fn a_definition_is_found_in_each_language_among_many_files_and_beyond_its_namesa
     ];
     for (path, others, wanted, request) in cases {
         user.write(path, format!("{others}{wanted}"));
-        model.script(Worker, ["Kind: question", "So it is."]);
+        model.script(Worker, ["Kind: question", "No", "So it is."]);
         user.runs(&[request], "completed");
         let shown = model.asked(Worker).pop().unwrap().last().to_owned();
         assert!(shown.contains(&wanted) && shown.len() < wanted.len() + 900, "{shown}");

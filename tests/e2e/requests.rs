@@ -116,7 +116,8 @@ fn a_question_gets_an_answer_and_changes_nothing() {
     let files = [("tax.rb", "RATE = 0.2\n")];
     let answer = "It is 0.2:\n```\nRATE = 0.2\n```\nWRITE tax.rb\nx\nEND WRITE";
     for request in ["What does tax.rb do?", "What is the default rate in tax.rb? Just tell me, and change nothing."] {
-        let (user, model, task) = run(request, &files, &["RUN touch made", "Kind: question", answer], "completed");
+        let (user, model, task) =
+            run(request, &files, &["RUN touch made", "Kind: question", "No", answer], "completed");
         assert_eq!((task["answer"].text(), task["confirmed"].as_bool()), (answer, Some(false)));
         assert_eq!(contents(&user), owned(&files));
         assert_has(model.asked(Reviewer)[0].last(), &["taken as a question", "It is 0.2"]);
@@ -124,6 +125,13 @@ fn a_question_gets_an_answer_and_changes_nothing() {
             assert_has(&user.text(&["task", command, &task.id()]), &["It is 0.2"]);
         }
     }
+}
+
+#[test]
+fn a_fault_that_was_first_taken_for_a_question_is_mended() {
+    let replies = ["Kind: question", "Yes", "Kind: fix\nEDIT a.txt", &block("new\n")];
+    let (user, _, task) = run("a.txt says old", &[("a.txt", "old\n")], &replies, "completed");
+    assert_eq!((user.read("a.txt").as_str(), task["answer"].is_null()), ("new\n", true));
 }
 
 #[test]

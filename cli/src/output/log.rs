@@ -166,6 +166,7 @@ fn describe_loop(event: &LoopEvent) -> Option<(String, String)> {
         | LoopEvent::Complained { .. }
         | LoopEvent::Scoped(_)
         | LoopEvent::RemovalWeighed { .. }
+        | LoopEvent::QuestionWeighed { .. }
         | LoopEvent::Reproduced
         | LoopEvent::Drafted { .. }
         | LoopEvent::Placed { .. }

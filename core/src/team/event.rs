@@ -44,6 +44,10 @@ pub enum LoopEvent {
         removal: String,
         intended: bool,
     },
+    /// Its second word on a request that it took for a question.
+    QuestionWeighed {
+        wants_change: bool,
+    },
     CallsWritten(Probe),
     /// How the code behaves before the work is known.
     Reproduced,

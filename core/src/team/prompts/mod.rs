@@ -38,7 +38,8 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
         "removal",
         "review",
         "scope",
-        "system"
+        "system",
+        "wants_change"
     ];
     for (name, source) in sources {
         environment.add_template(name, source).expect("the templates are constants");

@@ -80,6 +80,8 @@ pub struct Attempt {
     pub scope: Scope,
     /// The Worker's word on each removal: whether the request asks for it.
     pub removals: BTreeMap<String, bool>,
+    /// The same, on whether a request that it took for a question wants a change after all.
+    pub wants_change: Option<bool>,
     /// The calls written so far, and how often they were asked for.
     pub calls: Option<Probe>,
     pub call_requests: u32,
@@ -114,6 +116,7 @@ impl Attempt {
             complaint: None,
             scope: Scope::default(),
             removals: BTreeMap::new(),
+            wants_change: None,
             calls: None,
             call_requests: 0,
             before: Vec::new(),
@@ -197,6 +200,12 @@ impl Attempt {
             }
             LoopEvent::RemovalWeighed { removal, intended } => {
                 self.removals.insert(removal, intended);
+            }
+            LoopEvent::QuestionWeighed { wants_change } => {
+                self.wants_change = Some(wants_change);
+                if wants_change {
+                    self.phase = Phase::Scoping;
+                }
             }
             LoopEvent::CallsWritten(probe) => {
                 self.call_requests += 1;

@@ -2,7 +2,7 @@
 
 mod reply;
 
-use minijinja::context;
+use minijinja::{Value, context};
 use serde::{Deserialize, Serialize};
 
 use super::locate::{file_names, path_strength};
@@ -75,7 +75,7 @@ pub(super) fn decide(turn: Turn) -> Action {
     let has_edits = commands.iter().any(|command| matches!(command, Command::Edit(_)));
     let scope = match reply::read(protocol::spoken(&reply.text)) {
         _ if has_edits || commands.last() == Some(&Command::Done) => of_work(turn, commands),
-        Ok(Some(scope)) if scope.kind == Kind::Question && turn.task.loop_state.setbacks.asks_for_change => {
+        Ok(Some(scope)) if scope.kind == Kind::Question && !may_answer(turn) => {
             return complain("This request asks for a change, and is not a question.");
         }
         Ok(Some(scope)) => scope,
@@ -113,7 +113,7 @@ fn question(turn: Turn) -> Prompt {
         existing,
         most_files: (shown.len().max(1) + file_names(&item.description) + 1).min(MOST_FILES),
         unshown,
-        may_answer: !task.loop_state.setbacks.asks_for_change,
+        may_answer: may_answer(turn),
         may_remove: attempt.removals.values().all(|intended| *intended),
         map: has_tools,
         find: has_tools && attempt.found.len() < limits.max_finds,
@@ -143,21 +143,31 @@ pub(super) fn confirm(turn: Turn) -> Option<Action> {
     None
 }
 
-/// Asks whether the request calls for a removal. Anything but a plain yes is a no.
+/// Asks whether the request calls for a removal.
 pub(super) fn weigh_removal(turn: Turn, removal: String) -> Action {
+    let values = context! { removal => removal.as_str() };
+    yes_or_no(turn, "removal", values, |intended| LoopEvent::RemovalWeighed { removal, intended })
+}
+
+/// Anything but a plain yes is a no.
+fn yes_or_no(turn: Turn, question: &str, values: Value, record: impl FnOnce(bool) -> LoopEvent) -> Action {
     match turn.reply() {
-        Some(reply) => {
-            let intended = crate::regex!(r"(?i)^\W*yes\b").is_match(protocol::spoken(&reply.text));
-            LoopEvent::RemovalWeighed { removal, intended }.into()
-        }
-        None => {
-            let prompt = turn.prompt("removal", context! { removal }, grammar::yes_or_no());
-            turn.ask(Prompt { temperature: 0.0, ..prompt })
-        }
+        Some(reply) => record(crate::regex!(r"(?i)^\W*yes\b").is_match(protocol::spoken(&reply.text))).into(),
+        None => turn.ask(Prompt { temperature: 0.0, ..turn.prompt(question, values, grammar::yes_or_no()) }),
     }
 }
 
+fn may_answer(turn: Turn) -> bool {
+    !turn.task.loop_state.setbacks.asks_for_change && turn.attempt.wants_change != Some(true)
+}
+
+/// Has a question answered, once the model has said twice that it is one. A report of a fault can look like a question.
 pub(super) fn answer(turn: Turn) -> Action {
+    if turn.attempt.wants_change.is_none() {
+        return yes_or_no(turn, "wants_change", context! {}, |wants_change| LoopEvent::QuestionWeighed {
+            wants_change,
+        });
+    }
     let Some(reply) = turn.reply() else {
         let prompt = turn.prompt("answer", context! {}, grammar::free_text());
         return turn.ask(Prompt { max_tokens: Some(ANSWER_TOKENS), ..prompt });
