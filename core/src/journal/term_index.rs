@@ -1,6 +1,7 @@
 //! Each file's search terms, kept by the digest of its content. It is only a cache, and may be deleted at any time.
 
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use rusqlite::{OptionalExtension, params};
 
@@ -14,6 +15,9 @@ pub struct TermIndex(Database);
 
 impl TermIndex {
     pub fn open(path: &Path) -> Result<Self> {
+        // Each search opens it, and two that both found it new would both make its table.
+        static OPENING: Mutex<()> = Mutex::new(());
+        let _alone = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
         Database::open(path, MIGRATIONS).map(Self)
     }
 
@@ -43,5 +47,28 @@ impl TermIndex {
         let index = Self::open(path)?;
         index.0.with(|db| db.execute("DELETE FROM terms", []))?;
         index.0.compact()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn searches_that_start_together_share_a_new_index() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = &folder.path().join("index.db");
+        let texts = ["one", "two", "three", "four", "five", "six"];
+        std::thread::scope(|scope| {
+            for text in texts {
+                scope.spawn(move || {
+                    TermIndex::open(path).unwrap().put(&[(Digest::of(text), Counts::of(text))]).unwrap()
+                });
+            }
+        });
+        let stored = |text| TermIndex::open(path).unwrap().get(Digest::of(text)).unwrap();
+        assert!(texts.iter().all(|text| stored(text) == Some(Counts::of(text))));
+        TermIndex::clear(path).unwrap();
+        assert_eq!(stored(&"one"), None);
     }
 }

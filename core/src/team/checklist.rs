@@ -1,7 +1,7 @@
 //! The request and the plan as files in an `init` project, and the user's edits to the open items.
 
 use super::LoopEvent;
-use super::state::{Item, ItemStatus};
+use super::item::{Item, ItemStatus};
 use crate::task::{Action, Outcome, State, Task};
 use crate::{limits, regex, text};
 

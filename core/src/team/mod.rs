@@ -8,6 +8,7 @@ mod conversation;
 mod event;
 mod finish;
 mod grammar;
+mod item;
 mod legacy;
 mod manager;
 pub mod probes;
@@ -21,7 +22,8 @@ mod worker;
 
 pub use conversation::Prompt;
 pub use event::{Decider, Decision, LoopEvent, NewItem, Verdict};
-pub use state::{Item, LoopState};
+pub use item::Item;
+pub use state::LoopState;
 pub use worker::locate::{Context, Project, Query, locate};
 pub use worker::lookups::{self, Lookup, Observation};
 pub use worker::propose::{Candidate, Draft, build, reviewed_diff};

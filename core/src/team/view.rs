@@ -1,6 +1,7 @@
 //! The loop's state as clients see it.
 
-use super::state::{Item, ItemStatus, LoopState};
+use super::LoopState;
+use super::item::{Item, ItemStatus};
 use crate::api::{ExampleView, StepView};
 use crate::task::{State, StepState};
 use crate::text;

@@ -5,7 +5,8 @@ use minijinja::context;
 use super::plan;
 use crate::task::{Action, Outcome, Reason, Role, Task, checks};
 use crate::team::conversation::consult;
-use crate::team::state::{ItemStatus, LoopState};
+use crate::team::item::ItemStatus;
+use crate::team::state::LoopState;
 use crate::team::{Decider, Decision, LoopEvent, Prompt, grammar, prompts};
 use crate::{limits, regex};
 

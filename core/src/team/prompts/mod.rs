@@ -9,7 +9,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, Value, context};
 
 use super::Context;
-use super::state::{Item, ItemStatus};
+use super::item::{Item, ItemStatus};
 use super::worker::Turn;
 use super::worker::locate::Excerpt;
 use crate::source::Language;

@@ -6,7 +6,7 @@ pub mod verdict;
 use minijinja::context;
 
 use super::conversation::consult;
-use super::state::ItemStatus;
+use super::item::ItemStatus;
 use super::worker::attempt::Review;
 use super::worker::select::checks::{self, CheckEffect};
 use super::worker::{Turn, reject};

@@ -22,7 +22,7 @@ use attempt::{Attempt, Phase};
 use minijinja::Value;
 
 use super::conversation::SAMPLED;
-use super::state::{Item, ItemStatus};
+use super::item::{Item, ItemStatus};
 use super::{Decider, LoopEvent, Prompt, Verdict, checklist, prompts, review};
 use crate::config::Continuity;
 use crate::model::{Ending, Reply};
