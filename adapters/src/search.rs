@@ -12,7 +12,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_BYTES: usize = 2 << 20;
 
 #[derive(Deserialize)]
-struct Answer {
+struct SearchResponse {
     results: Vec<SearchResult>,
 }
 
@@ -29,7 +29,7 @@ pub async fn search(endpoint: &str, query: &str) -> Result<Vec<SearchResult>, St
             return Err("the answer is too large".into());
         }
     }
-    let Answer { mut results } =
+    let SearchResponse { mut results } =
         serde_json::from_slice(&body).map_err(|error| format!("the answer is not JSON with `results`: {error}"))?;
     results.truncate(RESULTS_SHOWN);
     Ok(results)

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Permission, Variables};
-use crate::flow::{ActView, Decision};
+use crate::flow::{ApprovalDecision, StepRunView};
 use crate::grant::{Chain, Grant, Limits, Spent};
 use crate::journal::Entry;
 use crate::shared::{StateEvent, Values};
@@ -84,7 +84,7 @@ pub struct Instruction {
     pub step: Option<String>,
     pub output: Option<String>,
     pub signal: Option<Signal>,
-    pub decision: Option<Decision>,
+    pub decision: Option<ApprovalDecision>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -108,7 +108,7 @@ pub struct EffectView {
     /// It had been called before, and this is what came of that.
     pub repeated: bool,
     #[serde(flatten)]
-    pub act: ActView,
+    pub step_run: StepRunView,
 }
 
 /// The header that names the task on whose behalf a request is made.
@@ -221,7 +221,7 @@ pub struct TaskView {
     pub flow: bool,
     /// The effects that its agent may call.
     pub callable: Vec<String>,
-    pub effects: Vec<ActView>,
+    pub effects: Vec<StepRunView>,
     /// The variables that its flow or effects need.
     pub secrets: Vec<String>,
     pub permission: Permission,

@@ -55,7 +55,7 @@ struct Runner {
     collection_due: AtomicBool,
     /// Moves on whenever any task changes. It starts at random, so that a restart counts as a change.
     version: watch::Sender<u64>,
-    news: mpsc::UnboundedSender<notifier::News>,
+    news: mpsc::UnboundedSender<notifier::Notification>,
     /// Asks for a checkpoint to be published, with the variables to do it with.
     publication: watch::Sender<Variables>,
     /// The entries at which tasks stop, for whoever exports spans.

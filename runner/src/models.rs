@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use bid_adapters::model::{Call, Endpoint, Pace, mock};
+use bid_adapters::model::{Endpoint, ModelCall, Pace, mock};
 use bid_core::api::{ProbeRequest, ProbeSample};
 use bid_core::config::{Config, Executor, Model, Source, Variables, environment};
 use bid_core::model::{Ending, ModelRequest, Reply};
@@ -22,21 +22,21 @@ const REST: Duration = Duration::from_secs(60);
 
 /// What all tasks know of each endpoint.
 #[derive(Default)]
-pub struct Traffic(Mutex<HashMap<String, Arc<Line>>>);
+pub struct Traffic(Mutex<HashMap<String, Arc<EndpointState>>>);
 
 #[derive(Default)]
-struct Line {
+struct EndpointState {
     pace: Pace,
     failed: Mutex<Option<Instant>>,
 }
 
 impl Traffic {
-    fn line(&self, model: &Model) -> Arc<Line> {
+    fn endpoint_state(&self, model: &Model) -> Arc<EndpointState> {
         lock(&self.0).entry(format!("{:?} {}", model.source, model.name)).or_default().clone()
     }
 }
 
-pub struct Caller<'a> {
+pub struct ModelCaller<'a> {
     pub runner: &'a Runner,
     pub executor: &'a Executor,
     pub secrets: &'a Variables,
@@ -53,7 +53,7 @@ struct Route<'a> {
     model: &'a Model,
 }
 
-impl<'a> Caller<'a> {
+impl<'a> ModelCaller<'a> {
     /// Each of several endpoints gets one try, and only then are those whose trouble may pass tried with patience.
     pub async fn call(&self, request: &ModelRequest) -> Result<Reply, Outcome> {
         let is_several = self.executor.endpoints().count() > 1;
@@ -62,7 +62,7 @@ impl<'a> Caller<'a> {
         };
         let mut routes = Vec::from_iter((1..).zip(self.executor.endpoints()).filter_map(route));
         routes.sort_by_cached_key(|route| {
-            lock(&self.runner.traffic.line(route.model).failed).is_some_and(|time| time.elapsed() < REST)
+            lock(&self.runner.traffic.endpoint_state(route.model).failed).is_some_and(|time| time.elapsed() < REST)
         });
         let failures = match self.race(routes, request, !is_several).await {
             Ok(reply) => return Ok(reply),
@@ -95,7 +95,7 @@ impl<'a> Caller<'a> {
             match tokio::time::timeout(patience, asked.next()).await {
                 Ok(Some((_, Ok(reply)))) => return Ok(reply),
                 Ok(Some((route, Err(outcome)))) => {
-                    *lock(&self.runner.traffic.line(route.model).failed) = Some(Instant::now());
+                    *lock(&self.runner.traffic.endpoint_state(route.model).failed) = Some(Instant::now());
                     failures.push((route, outcome));
                 }
                 Ok(None) => return Err(failures),
@@ -129,8 +129,10 @@ impl<'a> Caller<'a> {
         };
         let [total, idle] =
             [executor.timeout, executor.idle_timeout.unwrap_or(executor.timeout)].map(Duration::from_secs);
-        let (endpoint, line) = (&Endpoint::new(&url, model.api, &model.name, key)?, self.runner.traffic.line(model));
-        let reply = Call { endpoint, model, request, total, idle, pace: &line.pace, retries }.reply().await?;
+        let (endpoint, endpoint_state) =
+            (&Endpoint::new(&url, model.api, &model.name, key)?, self.runner.traffic.endpoint_state(model));
+        let reply =
+            ModelCall { endpoint, model, request, total, idle, pace: &endpoint_state.pace, retries }.reply().await?;
         Ok(Reply { usage: executor.priced(reply.usage), endpoint: number, ..reply })
     }
 }
@@ -147,8 +149,13 @@ pub async fn probe(runner: &Runner, id: &str, ProbeRequest { executor, env }: Pr
             "Only a model can be probed.",
         ));
     }
-    let caller =
-        Caller { runner, executor, secrets: &env, env: &env.only(environment::COMMON), servers: &Mutex::default() };
+    let caller = ModelCaller {
+        runner,
+        executor,
+        secrets: &env,
+        env: &env.only(environment::COMMON),
+        servers: &Mutex::default(),
+    };
     let reply = caller.call(&probe.request()).await;
     let reply =
         reply.map_err(|outcome| Error::new(Code::ModelFailed, outcome.summary, outcome.hint.unwrap_or_default()))?;

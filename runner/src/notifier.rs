@@ -22,7 +22,7 @@ const PAUSE: Duration = Duration::from_secs(4);
 const DIALOGS_AT_ONCE: usize = 3;
 const TOLD: [State; 4] = [State::InputRequired, State::NeedsRecovery, State::Failed, State::Completed];
 
-pub struct News {
+pub struct Notification {
     id: TaskId,
     state: State,
     title: String,
@@ -31,7 +31,7 @@ pub struct News {
     env: Variables,
 }
 
-impl News {
+impl Notification {
     pub fn of(task: &Task) -> Option<Self> {
         let outcome = task.outcome.as_ref().filter(|_| TOLD.contains(&task.state))?;
         let mut env = task.spec.env.clone();
@@ -73,9 +73,13 @@ fn words(state: State) -> String {
     }
 }
 
-fn merged(burst: &[News]) -> Notice {
+fn merged(burst: &[Notification]) -> Notice {
     let line = |state: &State| {
-        let ids: Vec<_> = burst.iter().filter(|news| news.state == *state).map(|news| news.id.to_string()).collect();
+        let ids: Vec<_> = burst
+            .iter()
+            .filter(|notification| notification.state == *state)
+            .map(|notification| notification.id.to_string())
+            .collect();
         (!ids.is_empty()).then(|| format!("{} ({}): {}", words(*state), ids.len(), one_line(&ids.join(", "), 100)))
     };
     match burst {
@@ -87,24 +91,27 @@ fn merged(burst: &[News]) -> Notice {
     }
 }
 
-pub async fn run(runner: Arc<Runner>, mut inbox: UnboundedReceiver<News>) {
+pub async fn run(runner: Arc<Runner>, mut inbox: UnboundedReceiver<Notification>) {
     let dialogs = Arc::new(Semaphore::new(DIALOGS_AT_ONCE));
     while let Some(first) = inbox.recv().await {
         tokio::time::sleep(GATHER).await;
         let (settings, mut burst) = (Config::load(&runner.home.config).unwrap_or_default().notifications, Vec::new());
-        for news in [first].into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())) {
+        for notification in [first].into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())) {
             // It may have been answered in a terminal meanwhile.
-            if news.question.is_some()
-                && !runner.task(news.id).is_ok_and(|handle| handle.read(|task| is_open(task, &news)))
+            if notification.question.is_some()
+                && !runner.task(notification.id).is_ok_and(|handle| handle.read(|task| is_open(task, &notification)))
             {
                 continue;
             }
-            match news.dialog(&settings).and_then(|dialog| Some((dialog, dialogs.clone().try_acquire_owned().ok()?))) {
+            match notification
+                .dialog(&settings)
+                .and_then(|dialog| Some((dialog, dialogs.clone().try_acquire_owned().ok()?)))
+            {
                 Some((dialog, place)) => {
                     let (runner, settings) = (runner.clone(), settings.clone());
-                    tokio::spawn(async move { (ask(&runner, &settings, &news, &dialog).await, place) });
+                    tokio::spawn(async move { (ask(&runner, &settings, &notification, &dialog).await, place) });
                 }
-                None => burst.push(news),
+                None => burst.push(notification),
             }
         }
         if let Some(newest) = burst.last() {
@@ -114,25 +121,26 @@ pub async fn run(runner: Arc<Runner>, mut inbox: UnboundedReceiver<News>) {
     }
 }
 
-fn is_open(task: &Task, news: &News) -> bool {
-    task.question().map(|open| &open.id) == news.question.as_ref().map(|asked| &asked.id)
+fn is_open(task: &Task, notification: &Notification) -> bool {
+    task.question().map(|open| &open.id) == notification.question.as_ref().map(|asked| &asked.id)
 }
 
-async fn ask(runner: &Arc<Runner>, settings: &NotificationSettings, news: &News, dialog: &Dialog) {
-    let Ok(handle) = runner.task(news.id) else { return };
+async fn ask(runner: &Arc<Runner>, settings: &NotificationSettings, notification: &Notification, dialog: &Dialog) {
+    let Ok(handle) = runner.task(notification.id) else { return };
     let moot = async {
         tokio::select! {
-            () = handle.until(|task| !is_open(task, news)) => {}
+            () = handle.until(|task| !is_open(task, notification)) => {}
             () = runner.stopped() => {}
         }
     };
-    let button = match (Desktop { via: settings.via, env: &news.env }).ask(dialog, moot).await {
+    let button = match (Desktop { via: settings.via, env: &notification.env }).ask(dialog, moot).await {
         Response::Button(button) => button,
         Response::Dismissed if dialog.first_is_default => 0,
         Response::Dismissed | Response::NotShown => return,
     };
-    let (answer, input) = (Some(dialog.buttons[button].clone()), news.question.as_ref().map(|asked| asked.id.clone()));
+    let (answer, input) =
+        (Some(dialog.buttons[button].clone()), notification.question.as_ref().map(|asked| asked.id.clone()));
     if let Err(error) = lifecycle::respond(runner, &handle, &Instruction { answer, input, ..Instruction::default() }) {
-        tracing::info!(task = %news.id, %error, "a dialog's answer came too late");
+        tracing::info!(task = %notification.id, %error, "a dialog's answer came too late");
     }
 }

@@ -38,25 +38,25 @@ impl Need {
     }
 }
 
-struct Place {
+struct QueueEntry {
     number: u64,
     need: Need,
     granted: watch::Sender<bool>,
 }
 
 #[derive(Default)]
-struct Lines {
+struct QueueState {
     max_parallel: usize,
     issued: u64,
-    running: Vec<Place>,
-    waiting: VecDeque<Place>,
+    running: Vec<QueueEntry>,
+    waiting: VecDeque<QueueEntry>,
 }
 
-pub struct Queue(Arc<Mutex<Lines>>);
+pub struct Queue(Arc<Mutex<QueueState>>);
 
 /// A place in the queue, and then the right to work. Dropping it gives up either.
 pub struct Ticket {
-    lines: Arc<Mutex<Lines>>,
+    state: Arc<Mutex<QueueState>>,
     number: u64,
     granted: watch::Receiver<bool>,
     pub need: Need,
@@ -64,73 +64,76 @@ pub struct Ticket {
 
 impl Queue {
     pub fn new(max_parallel: usize) -> Self {
-        Self(Arc::new(Mutex::new(Lines { max_parallel, ..Lines::default() })))
+        Self(Arc::new(Mutex::new(QueueState { max_parallel, ..QueueState::default() })))
     }
 
     pub fn set_max_parallel(&self, max_parallel: usize) {
-        let mut lines = lock(&self.0);
-        if std::mem::replace(&mut lines.max_parallel, max_parallel) < max_parallel {
-            lines.advance();
+        let mut state = lock(&self.0);
+        if std::mem::replace(&mut state.max_parallel, max_parallel) < max_parallel {
+            state.advance();
         }
     }
 
     pub fn join(&self, need: Need) -> Ticket {
-        let mut lines = lock(&self.0);
-        let (place, ticket) = self.issue(&mut lines, need);
-        lines.waiting.push_back(place);
+        let mut state = lock(&self.0);
+        let (entry, ticket) = self.issue(&mut state, need);
+        state.waiting.push_back(entry);
         // Nothing has changed for those ahead of it, unless it starts and lends to them.
-        if lines.may_run(lines.waiting.len() - 1) {
-            lines.advance();
+        if state.may_run(state.waiting.len() - 1) {
+            state.advance();
         }
         ticket
     }
 
     /// For work that was already running when the Runner started.
     pub fn reclaim(&self, need: Need) -> Ticket {
-        let mut lines = lock(&self.0);
-        let (place, ticket) = self.issue(&mut lines, need);
-        lines.admit(place);
+        let mut state = lock(&self.0);
+        let (entry, ticket) = self.issue(&mut state, need);
+        state.admit(entry);
         ticket
     }
 
     /// Every folder at once, if nothing is running.
     pub fn take_all(&self) -> Option<Ticket> {
-        let mut lines = lock(&self.0);
-        lines.running.is_empty().then(|| {
+        let mut state = lock(&self.0);
+        state.running.is_empty().then(|| {
             let need = Need { task: None, folder: "/".into(), slot: false, limited: Vec::new(), parent: None };
-            let (place, ticket) = self.issue(&mut lines, need);
-            lines.admit(place);
+            let (entry, ticket) = self.issue(&mut state, need);
+            state.admit(entry);
             ticket
         })
     }
 
     /// The running task whose folder or executor `task` is waiting for.
     pub fn ahead_of(&self, task: TaskId) -> Option<TaskId> {
-        let lines = lock(&self.0);
-        let need = &lines.waiting.iter().find(|place| place.need.task == Some(task))?.need;
+        let state = lock(&self.0);
+        let need = &state.waiting.iter().find(|entry| entry.need.task == Some(task))?.need;
         let shares =
             |other: &Need| other.overlaps(need) || other.limited.iter().any(|executor| need.limited.contains(executor));
-        lines.running.iter().find(|place| shares(&place.need))?.need.task
+        state.running.iter().find(|entry| shares(&entry.need))?.need.task
     }
 
-    fn issue(&self, lines: &mut Lines, need: Need) -> (Place, Ticket) {
-        lines.issued += 1;
-        let (number, (sender, granted)) = (lines.issued, watch::channel(false));
-        (Place { number, need: need.clone(), granted: sender }, Ticket { lines: self.0.clone(), number, granted, need })
+    fn issue(&self, state: &mut QueueState, need: Need) -> (QueueEntry, Ticket) {
+        state.issued += 1;
+        let (number, (sender, granted)) = (state.issued, watch::channel(false));
+        (
+            QueueEntry { number, need: need.clone(), granted: sender },
+            Ticket { state: self.0.clone(), number, granted, need },
+        )
     }
 }
 
-impl Lines {
-    fn admit(&mut self, place: Place) {
-        place.granted.send_replace(true);
-        self.running.push(place);
+impl QueueState {
+    fn admit(&mut self, entry: QueueEntry) {
+        entry.granted.send_replace(true);
+        self.running.push(entry);
     }
 
     fn advance(&mut self) {
         let mut position = 0;
         while position < self.waiting.len() {
             match self.may_run(position).then(|| self.waiting.remove(position)).flatten() {
-                Some(place) => self.admit(place),
+                Some(entry) => self.admit(entry),
                 None => position += 1,
             }
         }
@@ -139,7 +142,7 @@ impl Lines {
     /// A task borrows the folder and the slot of the running tasks that dispatched it, which may be waiting for it.
     fn may_run(&self, position: usize) -> bool {
         let need = &self.waiting[position].need;
-        let running = || self.running.iter().map(|place| &place.need);
+        let running = || self.running.iter().map(|entry| &entry.need);
         let parent_of = |child: &Need| running().find(|other| child.parent.is_some() && other.task == child.parent);
         let lenders: Vec<_> =
             std::iter::successors(parent_of(need), |child| parent_of(child)).map(|lender| lender.task).collect();
@@ -163,10 +166,10 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut lines = lock(&self.lines);
-        lines.running.retain(|place| place.number != self.number);
-        lines.waiting.retain(|place| place.number != self.number);
-        lines.advance();
+        let mut state = lock(&self.state);
+        state.running.retain(|entry| entry.number != self.number);
+        state.waiting.retain(|entry| entry.number != self.number);
+        state.advance();
     }
 }
 

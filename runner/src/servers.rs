@@ -11,7 +11,7 @@ use bid_core::task::{Outcome, Reason};
 use bid_core::{Digest, IoContext, Result, text};
 use tokio::sync::watch;
 
-use crate::supervisor::{Lease, Order, Reader};
+use crate::supervisor::{Lease, Reader, RunSpec};
 use crate::{Runner, lock};
 
 const LOAD_TIMEOUT: Duration = Duration::from_secs(600);
@@ -111,7 +111,7 @@ async fn start(runner: &Runner, server: &LocalServer, env: &Variables) -> Result
     lease.finished().await?;
     std::fs::remove_dir_all(&folder).at("remove", &folder)?;
     let llama::Launch { invocation, address } = llama::launch(server, env).at("start", &server.program)?;
-    let order = Order {
+    let run_spec = RunSpec {
         invocation,
         reader: Reader::Plain,
         timeout: None,
@@ -120,7 +120,7 @@ async fn start(runner: &Runner, server: &LocalServer, env: &Variables) -> Result
         scratch: None,
         tethered: true,
     };
-    let mut supervisor = lease.start(&runner.bidctl, &order).await?;
+    let mut supervisor = lease.start(&runner.bidctl, &run_spec).await?;
     Ok(Running { address, lease, _tether: supervisor.stdin.take(), supervisor })
 }
 

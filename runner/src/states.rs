@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use bid_core::api::{EmitRequest, Emitted, NewState, SharedView};
-use bid_core::flow::{Definition, Sighting, Work};
+use bid_core::flow::{ConditionReading, FlowDefinition, StepAction};
 use bid_core::journal::Entry;
 use bid_core::shared::{Registry, StateEvent, Values, is_name};
 use bid_core::{Code, Error, Result, TaskId, limits};
@@ -103,10 +103,10 @@ impl Runner {
     }
 
     /// Refuses a flow that names a state, an event or a variable that is not there.
-    pub fn require_states(&self, definition: &Definition) -> Result<()> {
+    pub fn require_states(&self, definition: &FlowDefinition) -> Result<()> {
         for step in &definition.steps {
             for work in [&step.work].into_iter().chain(&step.undo) {
-                if let Work::Emit(emission) = work {
+                if let StepAction::Emit(emission) = work {
                     let current = self.current(&emission.state)?;
                     current.registry.apply(&emission.event, &current.values)?;
                 }
@@ -123,7 +123,7 @@ impl Runner {
     }
 
     /// Of each step that has a condition.
-    pub fn sightings(&self, definition: &Definition) -> Result<BTreeMap<usize, Sighting>> {
+    pub fn readings(&self, definition: &FlowDefinition) -> Result<BTreeMap<usize, ConditionReading>> {
         let conditions = definition
             .steps
             .iter()
@@ -132,7 +132,7 @@ impl Runner {
         conditions
             .map(|(position, condition)| {
                 let Current { registry, revision, values, .. } = self.current(&condition.state)?;
-                Ok((position, condition.sight(&registry, revision, &values)))
+                Ok((position, condition.read(&registry, revision, &values)))
             })
             .collect()
     }

@@ -12,7 +12,7 @@ use bid_core::{Code, Error, Result, TaskId, TaskRef};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use crate::notifier::News;
+use crate::notifier::Notification;
 use crate::{Runner, blocking, crash, lock};
 
 /// A task stays in memory while anything holds its handle, and there is never more than one handle.
@@ -144,7 +144,7 @@ impl Runner {
             if !task.state.is_active() {
                 self.write_report(&task);
             }
-            if stops && let Some(news) = News::of(&task) {
+            if stops && let Some(news) = Notification::of(&task) {
                 self.news.send(news).ok();
             }
             if stops {

@@ -5,49 +5,81 @@ use std::{fs, io};
 
 use bid_core::config::{Agent, Variables};
 use bid_core::task::{Access, AgentLaunch, Fault, FaultKind, Usage};
-use bid_core::text;
+use bid_core::{Result, text};
+use futures_util::future::BoxFuture;
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Attachments, Message, Transcript, api_fault, fault};
+use super::{Adapter, AgentContext, Attachments, EFFECTS_SERVER, MessageTail, Transcript, api_fault, fault};
 use crate::process::Invocation;
 
 /// `acceptEdits` alone cannot run a script, and allowing Bash alone would let it write anywhere.
 const SANDBOX: &str = r#"{"sandbox":{"enabled":true,"autoAllowBashIfSandboxed":true,"allowUnsandboxedCommands":false,"failIfUnavailable":true}}"#;
 
-pub fn prepare(invocation: &mut Invocation, agent: &Agent, launch: &AgentLaunch, attachments: &Attachments) {
-    invocation.push(&["-p", "--output-format", "stream-json", "--verbose", "--permission-prompts", "none"]);
-    invocation.push(match launch.access {
-        Access::ReadOnly => &["--tools=Read,Grep,Glob", "--strict-mcp-config"],
-        Access::Safe => &["--permission-mode", "acceptEdits", "--settings", SANDBOX],
-        Access::Full => &["--dangerously-skip-permissions"],
-        Access::Inherit => &[],
-    });
-    for path in attachments.images.iter().chain(attachments.files) {
-        invocation.option("--allowedTools", Some(format!("Read(/{})", path.display())));
-    }
-    invocation.option("--model", agent.model.as_ref());
-    invocation.option("--max-budget-usd", agent.budget_usd);
-    invocation.option("--max-turns", agent.max_turns);
-    match &launch.resume {
-        Some(session) => invocation.push(&["--resume", &session.id]),
-        None => invocation.push(&["--session-id", &uuid::Uuid::new_v4().to_string()]),
-    }
-    // A background command would keep it alive past its result, and bring a second one.
-    invocation.env.set("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
-    invocation.env.0.entry("CLAUDE_CODE_MAX_RETRIES".into()).or_insert("4".into());
-}
+pub struct Claude;
 
-pub fn read(transcript: &mut Transcript, event: &Value) {
-    match event["type"].as_str() {
-        Some("system") if event["subtype"] == "init" => transcript.note_session(event["session_id"].as_str()),
-        Some("rate_limit_event") if event["rate_limit_info"]["status"] == "rejected" => {
-            let resets_at =
-                event["rate_limit_info"]["resetsAt"].as_i64().and_then(|second| Timestamp::from_second(second).ok());
-            transcript.fault = Some(Fault { resets_at, ..fault(FaultKind::UsageLimit, "usage limit reached") });
+impl Adapter for Claude {
+    fn prepare(
+        &self,
+        invocation: &mut Invocation,
+        agent: &Agent,
+        launch: &AgentLaunch,
+        attachments: &Attachments,
+    ) -> Result<()> {
+        invocation.push(&["-p", "--output-format", "stream-json", "--verbose", "--permission-prompts", "none"]);
+        invocation.push(match launch.access {
+            Access::ReadOnly => &["--tools=Read,Grep,Glob", "--strict-mcp-config"],
+            Access::Safe => &["--permission-mode", "acceptEdits", "--settings", SANDBOX],
+            Access::Full => &["--dangerously-skip-permissions"],
+            Access::Inherit => &[],
+        });
+        for path in attachments.images.iter().chain(attachments.files) {
+            invocation.option("--allowedTools", Some(format!("Read(/{})", path.display())));
         }
-        Some("result") => read_result(transcript, event),
-        _ => {}
+        invocation.option("--model", agent.model.as_ref());
+        invocation.option("--max-budget-usd", agent.budget_usd);
+        invocation.option("--max-turns", agent.max_turns);
+        match &launch.resume {
+            Some(session) => invocation.push(&["--resume", &session.id]),
+            None => invocation.push(&["--session-id", &uuid::Uuid::new_v4().to_string()]),
+        }
+        // A background command would keep it alive past its result, and bring a second one.
+        invocation.env.set("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+        invocation.env.0.entry("CLAUDE_CODE_MAX_RETRIES".into()).or_insert("4".into());
+        Ok(())
+    }
+
+    fn distrust_folder(&self, invocation: &mut Invocation) {
+        invocation.push(&["--setting-sources=user"]);
+    }
+
+    fn offer_effects(&self, invocation: &mut Invocation, bidctl: &str) {
+        let servers = json!({"mcpServers": {"bid_effects": {"command": bidctl, "args": EFFECTS_SERVER}}});
+        invocation.option("--mcp-config", Some(servers));
+        invocation.option("--allowedTools", Some("mcp__bid_effects"));
+    }
+
+    fn has_terminal_event(&self) -> bool {
+        true
+    }
+
+    fn delete_session<'a>(&self, context: &'a AgentContext, id: &'a str) -> BoxFuture<'a, bool> {
+        Box::pin(async move { remove_session_files(&context.with_arguments(&[]).env, id).is_ok() })
+    }
+
+    fn read_stdout(&self, transcript: &mut Transcript, line: &str) {
+        let event: Value = serde_json::from_str(line).unwrap_or_default();
+        match event["type"].as_str() {
+            Some("system") if event["subtype"] == "init" => transcript.note_session(event["session_id"].as_str()),
+            Some("rate_limit_event") if event["rate_limit_info"]["status"] == "rejected" => {
+                let resets_at = event["rate_limit_info"]["resetsAt"]
+                    .as_i64()
+                    .and_then(|second| Timestamp::from_second(second).ok());
+                transcript.fault = Some(Fault { resets_at, ..fault(FaultKind::UsageLimit, "usage limit reached") });
+            }
+            Some("result") => read_result(transcript, &event),
+            _ => {}
+        }
     }
 }
 
@@ -85,11 +117,12 @@ fn read_result(transcript: &mut Transcript, event: &Value) {
         (_, Some(reason)) if reason.starts_with("aborted") => Some(fault(FaultKind::Other, "it was interrupted")),
         _ => None,
     };
-    (transcript.message, transcript.concluded) = (Message::of(result), true);
+    transcript.message = MessageTail::of(result);
+    transcript.concluded = true;
 }
 
-/// Claude Code has no command that deletes a single session.
-pub fn delete_session(env: &Variables, id: &str) -> io::Result<()> {
+/// Removes a session by hand, since Claude Code has no command that deletes just one.
+fn remove_session_files(env: &Variables, id: &str) -> io::Result<()> {
     let default = || env.get("HOME").map(|home| Path::new(home).join(".claude"));
     let state = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(default).ok_or(io::ErrorKind::NotFound)?;
     uuid::Uuid::parse_str(id).map_err(io::Error::other)?;

@@ -7,7 +7,7 @@ const KEPT_BYTES: usize = 256 << 10;
 
 /// The end of a message of any length, and its marker lines wherever they were.
 #[derive(Default)]
-pub struct Message {
+pub struct MessageTail {
     /// Two are enough to know that there were too many.
     earlier_markers: Vec<String>,
     lines: VecDeque<String>,
@@ -15,7 +15,7 @@ pub struct Message {
     has_marker: bool,
 }
 
-impl Message {
+impl MessageTail {
     pub fn of(text: &str) -> Self {
         let mut message = Self::default();
         text.lines().for_each(|line| message.push(line));

@@ -1,24 +1,30 @@
 //! Agent CLIs: how each is launched, how its output is read, and how its sessions are deleted.
 
+mod adapter;
 mod claude;
 mod codex;
 mod hermes;
 mod message;
+mod transcript;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use bid_core::config::{Agent, AgentKind, Variables, environment};
-use bid_core::task::{Access, AgentLaunch, Fault, FaultKind, RunResult, Session, Usage};
+use bid_core::config::{Agent, Variables};
+use bid_core::task::{Access, AgentLaunch, Fault, FaultKind, Usage};
 use bid_core::{Result, regex, text};
-use serde_json::{Value, json};
 
 use crate::process::Invocation;
-use message::Message;
+use adapter::{Adapter, adapter};
+use message::MessageTail;
+pub use transcript::Transcript;
+
+/// The arguments with which `bidctl` serves a task's effects over MCP.
+const EFFECTS_SERVER: [&str; 2] = ["mcp", "--effects"];
 
 /// An agent and where it runs.
-pub struct Setting<'a> {
+pub struct AgentContext<'a> {
     pub agent: &'a Agent,
     pub folder: &'a Path,
     pub env: Variables,
@@ -35,71 +41,33 @@ pub struct Attachments<'a> {
     pub effects: Option<&'a Path>,
 }
 
-impl Setting<'_> {
+impl AgentContext<'_> {
     /// The access mode is stated on every launch, because no agent keeps it across a resume.
     pub fn invocation(&self, launch: &AgentLaunch, attachments: &Attachments) -> Result<Invocation> {
         let mut invocation = self.with_arguments(&[]);
         invocation.stdin.clone_from(&launch.message);
-        match self.agent.kind {
-            AgentKind::Codex if self.distrusts_folder => codex::distrust(&mut invocation),
-            AgentKind::Claude if self.distrusts_folder => invocation.push(&["--setting-sources=user"]),
-            _ => {}
+        let adapter = adapter(self.agent.kind);
+        if self.distrusts_folder {
+            adapter.distrust_folder(&mut invocation);
         }
-        if let Some(bidctl) = attachments.effects.filter(|_| launch.access != Access::ReadOnly) {
-            self.offer_effects(&mut invocation, &bidctl.to_string_lossy());
+        if let Some(bidctl) = attachments.effects
+            && launch.access != Access::ReadOnly
+        {
+            invocation.env.set("BIDCTL", bidctl.to_string_lossy());
+            adapter.offer_effects(&mut invocation, &bidctl.to_string_lossy());
         }
-        match self.agent.kind {
-            AgentKind::Codex => codex::prepare(&mut invocation, self.agent, launch, attachments),
-            AgentKind::Claude => claude::prepare(&mut invocation, self.agent, launch, attachments),
-            AgentKind::Hermes => hermes::prepare(&mut invocation, self.agent, launch, attachments)?,
-            AgentKind::Command => {}
-        }
+        adapter.prepare(&mut invocation, self.agent, launch, attachments)?;
         Ok(invocation)
-    }
-
-    /// A sandbox refuses the spool, so there it takes an MCP server.
-    fn offer_effects(&self, invocation: &mut Invocation, bidctl: &str) {
-        invocation.env.set("BIDCTL", bidctl);
-        let (arguments, names) = (
-            json!(["mcp", "--effects"]),
-            [environment::WHEREABOUTS, &[environment::TASK_ID, "XDG_DATA_HOME"]].concat(),
-        );
-        match self.agent.kind {
-            AgentKind::Codex => {
-                let entry = format!(
-                    r#"command={},args={arguments},env_vars={},default_tools_approval_mode="approve",required=true"#,
-                    json!(bidctl),
-                    json!(names)
-                );
-                invocation.push(&["-c", &format!("mcp_servers.bid_effects={{{entry}}}")]);
-            }
-            AgentKind::Claude => {
-                invocation.option(
-                    "--mcp-config",
-                    Some(json!({"mcpServers": {"bid_effects": {"command": bidctl, "args": arguments}}})),
-                );
-                invocation.option("--allowedTools", Some("mcp__bid_effects"));
-            }
-            AgentKind::Hermes | AgentKind::Command => {}
-        }
     }
 
     /// Deletes a session that one of our launches reported. Returns whether it is gone.
     pub async fn delete_session(&self, id: &str) -> bool {
-        match self.agent.kind {
-            AgentKind::Codex => self.ask(&["delete", "--force", id]).await.is_some(),
-            AgentKind::Claude => claude::delete_session(&self.with_arguments(&[]).env, id).is_ok(),
-            AgentKind::Hermes => self.ask(&["sessions", "delete", id, "--yes"]).await.is_some(),
-            AgentKind::Command => true,
-        }
+        adapter(self.agent.kind).delete_session(self, id).await
     }
 
-    /// For an agent whose output does not say what a run used.
+    /// A session's totals, for an agent whose output does not say what a run used.
     pub async fn session_usage(&self, id: &str) -> Option<Usage> {
-        if self.agent.kind != AgentKind::Hermes {
-            return None;
-        }
-        hermes::usage(&self.ask(&["sessions", "export", "--session-id", id, "-"]).await?)
+        adapter(self.agent.kind).session_usage(self, id).await
     }
 
     fn with_arguments(&self, arguments: &[&str]) -> Invocation {
@@ -131,92 +99,6 @@ impl Invocation {
     /// One argument, so that a value can neither pass for a flag nor swallow what follows.
     fn option(&mut self, flag: &str, value: Option<impl std::fmt::Display>) {
         self.argv.extend(value.map(|value| format!("{flag}={value}")));
-    }
-}
-
-/// Reads an agent's output line by line, in bounded memory.
-pub struct Transcript {
-    kind: AgentKind,
-    resumed: Option<Session>,
-    message: Message,
-    errors: Message,
-    session: Option<String>,
-    usage: Usage,
-    fault: Option<Fault>,
-    denied: Vec<String>,
-    /// Its terminal event has come.
-    concluded: bool,
-}
-
-impl Transcript {
-    pub fn new(kind: AgentKind, resumed: Option<Session>) -> Self {
-        let (message, errors, session, usage, fault, denied) = Default::default();
-        Self { kind, resumed, message, errors, session, usage, fault, denied, concluded: false }
-    }
-
-    pub fn stdout(&mut self, line: &str) {
-        let event = || serde_json::from_str::<Value>(line).unwrap_or_default();
-        match self.kind {
-            AgentKind::Codex => codex::read(self, &event()),
-            AgentKind::Claude => claude::read(self, &event()),
-            AgentKind::Hermes | AgentKind::Command => self.message.push(line),
-        }
-    }
-
-    pub fn stderr(&mut self, line: &str) {
-        if let Some(id) = line.strip_prefix("session_id: ").filter(|_| self.kind == AgentKind::Hermes) {
-            self.note_session(Some(id.trim()));
-        }
-        self.errors.push(line);
-    }
-
-    pub fn session(&self) -> Option<&str> {
-        self.session.as_deref()
-    }
-
-    /// Once it has given its result: how long it may stay up in silence.
-    pub fn grace(&self) -> Option<Duration> {
-        match self.kind {
-            _ if self.concluded => Some(Duration::from_secs(5)),
-            // Only the exit status can confirm a plain marker, so that is waited for longer.
-            AgentKind::Hermes | AgentKind::Command if self.message.has_marker() => Some(Duration::from_secs(10)),
-            _ => None,
-        }
-    }
-
-    pub fn finish(mut self, result: &mut RunResult) {
-        let (output, errors) = (self.message.text(), self.errors.text());
-        let failed = !result.exited_cleanly();
-        let unknown_session =
-            regex!(r"(?i)no (rollout|conversation|session) found|(session|thread|conversation)\b.{0,60}not found");
-        let said = format!("{errors}\n{}", self.fault.as_ref().map_or(&output, |fault| &fault.detail));
-        if self.kind == AgentKind::Hermes {
-            self.fault = hermes::fault(&output, &errors, failed);
-        }
-        if self.resumed.is_some() && failed && self.usage.output_tokens == 0 && unknown_session.is_match(&said) {
-            (self.session, self.fault) = (None, Some(fault(FaultKind::SessionUnknown, &said)));
-        } else if matches!(self.kind, AgentKind::Codex | AgentKind::Claude) && !self.concluded {
-            self.fault = Some(fault(FaultKind::Other, &format!("its output ended without a result. {errors}")));
-        }
-        (result.output, result.diagnostics) = (output, text::clip(&errors, 4000));
-        (result.session, result.usage, result.fault, result.denied) =
-            (self.session, self.usage, self.fault, self.denied);
-    }
-
-    /// An id ends up in arguments and paths, so anything odd is dropped.
-    fn note_session(&mut self, id: Option<&str>) {
-        if let Some(id) = id.filter(|id| regex!(r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$").is_match(id)) {
-            self.session = Some(id.to_owned());
-        }
-    }
-
-    /// What earlier runs of this session used.
-    fn used_before(&self) -> Usage {
-        self.resumed
-            .as_ref()
-            .filter(|earlier| self.session() == Some(&earlier.id))
-            .map(|earlier| earlier.used)
-            .unwrap_or_default()
     }
 }
 

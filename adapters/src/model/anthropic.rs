@@ -5,7 +5,7 @@ use bid_core::model::{ModelRequest, Speaker};
 use serde_json::{Value, json};
 
 use super::Failure;
-use super::stream::Heard;
+use super::stream::PartialReply;
 
 pub const VERSION: &str = "2023-06-01";
 
@@ -20,7 +20,7 @@ pub fn body(model: &Model, request: &ModelRequest) -> Value {
     json!({"model": model.name, "max_tokens": model.max_tokens, "stream": true, "system": request.system(), "messages": turns})
 }
 
-pub fn hear(heard: &mut Heard, event: &Value) -> Result<(), Failure> {
+pub fn parse_chunk(reply: &mut PartialReply, event: &Value) -> Result<(), Failure> {
     if event["type"] == "error" {
         let status = match event["error"]["type"].as_str() {
             Some("rate_limit_error") => 429,
@@ -30,16 +30,16 @@ pub fn hear(heard: &mut Heard, event: &Value) -> Result<(), Failure> {
         return Err(Failure::from_status(status, &event["error"].to_string()));
     }
     let parts = [&event["content_block"], &event["delta"]];
-    heard.text.extend(parts.iter().filter_map(|part| part["text"].as_str()));
+    reply.text.extend(parts.iter().filter_map(|part| part["text"].as_str()));
     if let Some(reason) = event["delta"]["stop_reason"].as_str() {
-        heard.finish(matches!(reason, "end_turn" | "stop_sequence"));
+        reply.finish(matches!(reason, "end_turn" | "stop_sequence"));
     }
     // Counts are running totals, and the one for input leaves out what the cache held or took.
     for usage in [&event["message"]["usage"], &event["usage"]] {
         let count = |name: &str| usage[name].as_u64().unwrap_or(0);
         let cached = count("cache_read_input_tokens");
         let input = count("input_tokens").saturating_add(cached).saturating_add(count("cache_creation_input_tokens"));
-        heard.count(input, cached, count("output_tokens"));
+        reply.count(input, cached, count("output_tokens"));
     }
     Ok(())
 }

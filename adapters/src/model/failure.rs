@@ -6,7 +6,7 @@ use bid_core::task::{Outcome, Reason};
 use bid_core::{regex, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FailureKind {
     Unreachable,
     /// A server error, or a stream that broke off.
     Unavailable,
@@ -19,28 +19,28 @@ pub enum Kind {
 
 #[derive(Debug)]
 pub struct Failure {
-    pub(super) kind: Kind,
+    pub(super) kind: FailureKind,
     pub(super) retry_after: Option<Duration>,
     detail: String,
 }
 
 impl Failure {
-    pub(super) fn new(kind: Kind, detail: impl Into<String>) -> Self {
+    pub(super) fn new(kind: FailureKind, detail: impl Into<String>) -> Self {
         Self { kind, detail: detail.into(), retry_after: None }
     }
 
     pub(super) fn from_status(status: u16, body: &str) -> Self {
         let kind = match status {
-            401 | 403 => Kind::Unauthorized,
-            400 if body.contains("API_KEY_INVALID") => Kind::Unauthorized,
-            429 => Kind::RateLimited,
+            401 | 403 => FailureKind::Unauthorized,
+            400 if body.contains("API_KEY_INVALID") => FailureKind::Unauthorized,
+            429 => FailureKind::RateLimited,
             _ if regex!(r"(?i)context[ _](size|length|window)|prompt is too long|input token count.*exceeds")
                 .is_match(body) =>
             {
-                Kind::Overflow
+                FailureKind::Overflow
             }
-            408 | 500.. => Kind::Unavailable,
-            _ => Kind::Rejected,
+            408 | 500.. => FailureKind::Unavailable,
+            _ => FailureKind::Rejected,
         };
         Self::new(kind, format!("HTTP {status}: {}", text::one_line(body, 400)))
     }
@@ -50,27 +50,29 @@ impl Failure {
     }
 
     pub(super) fn is_transient(&self) -> bool {
-        matches!(self.kind, Kind::Unreachable | Kind::Unavailable | Kind::RateLimited)
+        matches!(self.kind, FailureKind::Unreachable | FailureKind::Unavailable | FailureKind::RateLimited)
     }
 }
 
 impl From<Failure> for Outcome {
     fn from(failure: Failure) -> Self {
         let (reason, hint) = match failure.kind {
-            Kind::Unreachable => (
+            FailureKind::Unreachable => (
                 Reason::ModelUnreachable,
                 "Start the server. If you have none, `bidctl model pull` sets one up, and `task reassign` moves the task to it.",
             ),
-            Kind::Unavailable => (Reason::ModelServerFailed, "See the server's own log."),
-            Kind::RateLimited => (Reason::UsageLimit, "Wait for the limit to reset."),
-            Kind::Timeout => (Reason::ModelTimeout, "The executor's `timeout` and `idle_timeout` set the limits."),
-            Kind::Unauthorized => {
+            FailureKind::Unavailable => (Reason::ModelServerFailed, "See the server's own log."),
+            FailureKind::RateLimited => (Reason::UsageLimit, "Wait for the limit to reset."),
+            FailureKind::Timeout => {
+                (Reason::ModelTimeout, "The executor's `timeout` and `idle_timeout` set the limits.")
+            }
+            FailureKind::Unauthorized => {
                 (Reason::AuthenticationFailed, "Check the key that `api_key_env` or `api_key_file` names.")
             }
-            Kind::Overflow => {
+            FailureKind::Overflow => {
                 (Reason::ContextExceeded, "Give the server a larger context, or submit a shorter request.")
             }
-            Kind::Rejected => {
+            FailureKind::Rejected => {
                 (Reason::ModelRejected, "Check the executor's `endpoint` and `model`, then reassign the task to it.")
             }
         };

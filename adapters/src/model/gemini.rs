@@ -5,7 +5,7 @@ use bid_core::model::{ModelRequest, Speaker};
 use serde_json::{Value, json};
 
 use super::Failure;
-use super::stream::{Heard, require_no_error};
+use super::stream::{PartialReply, require_no_error};
 
 pub fn address(base: &str, model: &str) -> String {
     let version = if base.ends_with("/v1") || base.ends_with("/v1beta") { "" } else { "/v1beta" };
@@ -21,19 +21,19 @@ pub fn body(model: &Model, request: &ModelRequest) -> Value {
     })
 }
 
-pub fn hear(heard: &mut Heard, chunk: &Value) -> Result<(), Failure> {
+pub fn parse_chunk(reply: &mut PartialReply, chunk: &Value) -> Result<(), Failure> {
     require_no_error(chunk)?;
     if let Some(reason) = chunk["promptFeedback"]["blockReason"].as_str() {
         return Err(Failure::from_status(400, &format!("the prompt was blocked: {reason}")));
     }
     let candidate = &chunk["candidates"][0];
     let spoken = candidate["content"]["parts"].as_array().into_iter().flatten().filter(|part| part["thought"] != true);
-    heard.text.extend(spoken.filter_map(|part| part["text"].as_str()));
+    reply.text.extend(spoken.filter_map(|part| part["text"].as_str()));
     if let Some(reason) = candidate["finishReason"].as_str() {
-        heard.finish(reason == "STOP");
+        reply.finish(reason == "STOP");
     }
     let count = |name: &str| chunk["usageMetadata"][name].as_u64().unwrap_or(0);
     let output = count("candidatesTokenCount").saturating_add(count("thoughtsTokenCount"));
-    heard.count(count("promptTokenCount"), count("cachedContentTokenCount"), output);
+    reply.count(count("promptTokenCount"), count("cachedContentTokenCount"), output);
     Ok(())
 }

@@ -17,7 +17,7 @@ use bid_core::task::Usage;
 use serde_json::Value;
 
 pub use failure::Failure;
-use failure::Kind;
+use failure::FailureKind;
 pub use pace::Pace;
 pub use server::{Endpoint, Flavour, Server};
 
@@ -31,7 +31,7 @@ const MOST_BYTES_PER_TOKEN: u64 = 8;
 const TEMPLATE_TOKENS: u64 = 8;
 const SHORTEST_REPLY_TOKENS: u64 = 256;
 
-pub struct Call<'a> {
+pub struct ModelCall<'a> {
     pub endpoint: &'a Endpoint,
     pub model: &'a Model,
     pub request: &'a ModelRequest,
@@ -42,23 +42,24 @@ pub struct Call<'a> {
     pub retries: bool,
 }
 
-impl Call<'_> {
+impl ModelCall<'_> {
     /// Dropping the future closes the connection, which is how a server learns to stop.
     pub async fn reply(&self) -> Result<Reply, Failure> {
         let started = Instant::now();
-        let late = || Failure::new(Kind::Timeout, format!("no complete reply within {} s", self.total.as_secs()));
+        let late =
+            || Failure::new(FailureKind::Timeout, format!("no complete reply within {} s", self.total.as_secs()));
         let (text, ending, usage) =
             match tokio::time::timeout(self.total, self.with_retries()).await.unwrap_or_else(|_| Err(late())) {
-                Err(failure) if failure.kind == Kind::Overflow && self.request.can_shrink => {
+                Err(failure) if failure.kind == FailureKind::Overflow && self.request.can_shrink => {
                     (String::new(), Ending::Overflow, Usage::default())
                 }
                 Err(failure) => return Err(failure.at(&self.endpoint.chat)),
-                Ok(heard) => (heard.text, heard.ending, heard.usage),
+                Ok(reply) => (reply.text, reply.ending, reply.usage),
             };
         Ok(Reply { text, ending, usage, millis: started.elapsed().as_millis() as u64, endpoint: None })
     }
 
-    async fn with_retries(&self) -> Result<stream::Heard, Failure> {
+    async fn with_retries(&self) -> Result<stream::PartialReply, Failure> {
         let is_open = self.model.api == Api::OpenAi;
         let server = if is_open { self.endpoint.identify().await } else { Server::default() };
         let bytes: u64 = self.request.messages.iter().map(|message| message.content.len() as u64).sum();
@@ -71,18 +72,18 @@ impl Call<'_> {
             self.pace.wait(self.model.requests_per_minute).await;
             let failure = match stream::complete(self.endpoint, &self.body(server.flavour, grammar), self.idle).await {
                 // With thinking on, a grammar constrains the reasoning and no answer follows.
-                Ok(heard) if grammar && heard.text.trim().is_empty() && heard.reasoned => {
-                    Failure::new(Kind::Rejected, "")
+                Ok(reply) if grammar && reply.text.trim().is_empty() && reply.reasoned => {
+                    Failure::new(FailureKind::Rejected, "")
                 }
                 // Some servers drop the start of a long prompt and say so only in the count.
-                Ok(heard) if (1024..bytes / MOST_BYTES_PER_TOKEN).contains(&heard.usage.input_tokens) => Failure::new(
-                    Kind::Overflow,
-                    format!("the server read only {} tokens of {bytes} bytes", heard.usage.input_tokens),
+                Ok(reply) if (1024..bytes / MOST_BYTES_PER_TOKEN).contains(&reply.usage.input_tokens) => Failure::new(
+                    FailureKind::Overflow,
+                    format!("the server read only {} tokens of {bytes} bytes", reply.usage.input_tokens),
                 ),
-                Ok(heard) => return Ok(heard),
+                Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
-            if failure.kind == Kind::Rejected && std::mem::take(&mut grammar) {
+            if failure.kind == FailureKind::Rejected && std::mem::take(&mut grammar) {
                 continue;
             }
             match delays.next().filter(|_| failure.is_transient()).map(|delay| failure.retry_after.unwrap_or(delay)) {
@@ -102,7 +103,7 @@ impl Call<'_> {
         }
         if tokens + margin > context {
             let problem = format!("a prompt of at least {tokens} tokens leaves no room in a context of {context}");
-            return Err(Failure::new(Kind::Overflow, problem));
+            return Err(Failure::new(FailureKind::Overflow, problem));
         }
         Ok(())
     }

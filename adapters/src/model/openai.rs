@@ -4,7 +4,7 @@ use bid_core::config::Model;
 use bid_core::model::ModelRequest;
 use serde_json::{Value, json};
 
-use super::stream::{Heard, require_no_error};
+use super::stream::{PartialReply, require_no_error};
 use super::{Failure, Flavour};
 
 /// `url` may be the full address, or stop at the host or at `/v1`.
@@ -40,20 +40,20 @@ pub fn body(model: &Model, request: &ModelRequest, flavour: Flavour, grammar: bo
     body
 }
 
-pub fn hear(heard: &mut Heard, chunk: &Value) -> Result<(), Failure> {
+pub fn parse_chunk(reply: &mut PartialReply, chunk: &Value) -> Result<(), Failure> {
     require_no_error(chunk)?;
     let choice = &chunk["choices"][0];
     // A server that does not stream sends one whole message.
     let part = choice.get("delta").unwrap_or(&choice["message"]);
-    heard.text += part["content"].as_str().unwrap_or_default();
-    heard.reasoned |= part["reasoning_content"].is_string() || part["reasoning"].is_string();
+    reply.text += part["content"].as_str().unwrap_or_default();
+    reply.reasoned |= part["reasoning_content"].is_string() || part["reasoning"].is_string();
     if let Some(reason) = choice["finish_reason"].as_str() {
-        heard.finish(!matches!(reason, "length" | "content_filter"));
+        reply.finish(!matches!(reason, "length" | "content_filter"));
     }
     let usage = &chunk["usage"];
     if let Some(input) = usage["prompt_tokens"].as_u64() {
         let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64().or(chunk["timings"]["cache_n"].as_u64());
-        heard.count(input, cached.unwrap_or(0), usage["completion_tokens"].as_u64().unwrap_or(0));
+        reply.count(input, cached.unwrap_or(0), usage["completion_tokens"].as_u64().unwrap_or(0));
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, RequestBuilder};
 use serde_json::Value;
 
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 use super::{anthropic, gemini, openai};
 
 pub struct Endpoint {
@@ -48,7 +48,7 @@ impl Endpoint {
             // A redirect would carry a key's header to wherever it points.
             .redirect(if api == Api::OpenAi { Policy::default() } else { Policy::none() })
             .build()
-            .map_err(|error| Failure::new(Kind::Unreachable, crate::http::cause(&error)).at(url))?;
+            .map_err(|error| Failure::new(FailureKind::Unreachable, crate::http::cause(&error)).at(url))?;
         Ok(Self { chat, api, key, client })
     }
 

@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use serde_json::Value;
 
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 use super::{Endpoint, anthropic, gemini, openai};
 use crate::http::cause;
 
@@ -18,7 +18,7 @@ const MAX_REPLY_BYTES: usize = 1 << 20;
 const LOOP_BYTES: usize = 6000;
 const MAX_STREAM_BYTES: usize = 64 << 20;
 
-pub struct Heard {
+pub struct PartialReply {
     pub text: String,
     pub reasoned: bool,
     pub ending: Ending,
@@ -26,10 +26,10 @@ pub struct Heard {
     finished: bool,
 }
 
-pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Result<Heard, Failure> {
-    let broken = |error: &dyn std::error::Error| Failure::new(Kind::Unavailable, cause(error));
+pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Result<PartialReply, Failure> {
+    let broken = |error: &dyn std::error::Error| Failure::new(FailureKind::Unavailable, cause(error));
     let response = within(idle, endpoint.post().json(body).send()).await?;
-    let response = response.map_err(|error| Failure::new(Kind::Unreachable, cause(&error)))?;
+    let response = response.map_err(|error| Failure::new(FailureKind::Unreachable, cause(&error)))?;
     let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
     if !response.status().is_success() {
         let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
@@ -38,7 +38,7 @@ pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Resu
         failure.retry_after = retry_after;
         return Err(failure);
     }
-    let mut heard = Heard {
+    let mut reply = PartialReply {
         text: String::new(),
         reasoned: false,
         ending: Ending::Complete,
@@ -46,8 +46,8 @@ pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Resu
         finished: false,
     };
     if endpoint.api == Api::OpenAi && header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("application/json")) {
-        heard.add(endpoint.api, &within(idle, response.json()).await?.map_err(|error| broken(&error))?)?;
-        return Ok(heard);
+        reply.add(endpoint.api, &within(idle, response.json()).await?.map_err(|error| broken(&error))?)?;
+        return Ok(reply);
     }
     let mut received = 0;
     let bounded = response.bytes_stream().take_while(move |chunk| {
@@ -58,28 +58,28 @@ pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Resu
     while let Some(event) = within(idle, events.next()).await? {
         let event = event.map_err(|error| broken(&error))?;
         if event.data.trim() == "[DONE]" {
-            return Ok(heard);
+            return Ok(reply);
         }
-        heard.add(endpoint.api, &serde_json::from_str(&event.data).map_err(|error| broken(&error))?)?;
-        if heard.text.len() > MAX_REPLY_BYTES || is_looping(heard.text.as_bytes()) {
-            return Ok(Heard { ending: Ending::CutOff, ..heard });
+        reply.add(endpoint.api, &serde_json::from_str(&event.data).map_err(|error| broken(&error))?)?;
+        if reply.text.len() > MAX_REPLY_BYTES || is_looping(reply.text.as_bytes()) {
+            return Ok(PartialReply { ending: Ending::CutOff, ..reply });
         }
     }
-    if heard.finished { Ok(heard) } else { Err(Failure::new(Kind::Unavailable, "the reply broke off")) }
+    if reply.finished { Ok(reply) } else { Err(Failure::new(FailureKind::Unavailable, "the reply broke off")) }
 }
 
 async fn within<T>(idle: Duration, work: impl Future<Output = T>) -> Result<T, Failure> {
     tokio::time::timeout(idle, work)
         .await
-        .map_err(|_| Failure::new(Kind::Timeout, format!("silent for {} s", idle.as_secs())))
+        .map_err(|_| Failure::new(FailureKind::Timeout, format!("silent for {} s", idle.as_secs())))
 }
 
-impl Heard {
+impl PartialReply {
     fn add(&mut self, api: Api, chunk: &Value) -> Result<(), Failure> {
         match api {
-            Api::OpenAi => openai::hear(self, chunk),
-            Api::Anthropic => anthropic::hear(self, chunk),
-            Api::Gemini => gemini::hear(self, chunk),
+            Api::OpenAi => openai::parse_chunk(self, chunk),
+            Api::Anthropic => anthropic::parse_chunk(self, chunk),
+            Api::Gemini => gemini::parse_chunk(self, chunk),
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bid_core::api::Submission;
 use bid_core::config::{Permission, Variables, environment};
-use bid_core::flow::{Definition, Form};
+use bid_core::flow::{FlowDefinition, FlowForm};
 use bid_core::grant::Grant;
 use bid_core::task::{Dispatcher, parse_steps};
 use bid_core::{Code, Error, IoContext, Result, TaskId, limits, text};
@@ -129,7 +129,7 @@ impl Options {
         let read_steps = |path: &Path| parse_steps(&read_file(path, limits::REQUEST_BYTES)?);
         let read_effects = |path: &Path| {
             let source = read_file(path, limits::PROMPT_BYTES)?;
-            env.inherit(Definition::parse_as(Form::Effects, &source, &path.to_string_lossy())?.secrets);
+            env.inherit(FlowDefinition::parse_as(FlowForm::Effects, &source, &path.to_string_lossy())?.secrets);
             Ok(source)
         };
         let effects = self.effects.as_deref().map(read_effects).transpose()?;

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use bid_core::api::{Instruction, TaskView};
-use bid_core::flow::{ActState, ActView, Decision, Request};
+use bid_core::flow::{ApprovalDecision, ApprovalRequest, StepRunState, StepRunView};
 use bid_core::keys::PrivateKey;
 use bid_core::{Code, Error, Home, Result};
 use jiff::Timestamp;
@@ -52,12 +52,13 @@ pub async fn run(client: &Client, Approve { command, id, step, signing }: Approv
     }
 }
 
-async fn waiting(client: &Client, id: &str, step: Option<String>) -> Result<Request> {
+async fn waiting(client: &Client, id: &str, step: Option<String>) -> Result<ApprovalRequest> {
     let task: TaskView = client.get(&task_route(id, "")?).await?;
-    let is_meant =
-        |act: &ActView| step.as_ref().map_or(act.state == ActState::AwaitingApproval, |step| *step == act.step);
+    let is_meant = |step_run: &StepRunView| {
+        step.as_ref().map_or(step_run.state == StepRunState::AwaitingApproval, |step| *step == step_run.step)
+    };
     let mut requests =
-        Vec::from_iter(task.effects.into_iter().filter(is_meant).filter_map(|act| Some(act.gate?.request)));
+        Vec::from_iter(task.effects.into_iter().filter(is_meant).filter_map(|step_run| Some(step_run.gate?.request)));
     if requests.len() > 1 {
         let steps = Vec::from_iter(requests.into_iter().map(|request| request.step)).join(", ");
         return Err(Error::new(
@@ -72,7 +73,7 @@ async fn waiting(client: &Client, id: &str, step: Option<String>) -> Result<Requ
         .ok_or_else(|| Error::new(Code::WrongState, format!("{} is not waiting for that approval", task.id), hint))
 }
 
-fn sign(home: &Home, request: &Request, signing: &Signing, output: Output) -> Result<Decision> {
+fn sign(home: &Home, request: &ApprovalRequest, signing: &Signing, output: Output) -> Result<ApprovalDecision> {
     let key = PrivateKey::read(&find_key(home, signing.key.as_deref())?)?;
     if !output.json {
         output::note(&format!(
@@ -108,12 +109,13 @@ fn find_key(home: &Home, given: Option<&Path>) -> Result<PathBuf> {
         .ok_or_else(|| Error::new(Code::InvalidKey, "it is not clear which key is yours", hint))
 }
 
-async fn submit(client: &Client, decision: Decision, output: Output) -> Result<()> {
+async fn submit(client: &Client, decision: ApprovalDecision, output: Output) -> Result<()> {
     let (id, step) = (decision.task.to_string(), decision.step.clone());
     let view =
         client.instruct(&id, "/approve", Instruction { decision: Some(decision), ..Instruction::default() }).await?;
     let gates = |view: &TaskView| {
-        let gates = view.effects.iter().filter(|act| act.step == step).filter_map(|act| act.gate.as_ref());
+        let gates =
+            view.effects.iter().filter(|step_run| step_run.step == step).filter_map(|step_run| step_run.gate.as_ref());
         gates.map(|gate| format!("{id} step {step} {gate}.")).collect()
     };
     output.show(&view, gates)

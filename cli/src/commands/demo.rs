@@ -28,7 +28,7 @@ run = ["echo", "shipping against", { from = "steps.charge.output" }]
 "#;
 
 #[derive(Serialize)]
-struct Findings {
+struct DemoReport {
     killed_pid: u32,
     new_pid: u32,
     completed: bool,
@@ -37,14 +37,14 @@ struct Findings {
     forgery_refused: bool,
 }
 
-struct Stage<'a> {
+struct Demo<'a> {
     root: &'a Path,
     output: Output,
 }
 
 pub fn run(output: Output) -> Result<ExitCode> {
     let root = tempfile::Builder::new().prefix("bid-demo-").tempdir().at("create", std::env::temp_dir())?;
-    let stage = Stage { root: root.path(), output };
+    let stage = Demo { root: root.path(), output };
     let played = stage.play();
     stage.bidctl(&["runner", "stop", "--cancel"])?;
     let findings = played?;
@@ -53,8 +53,8 @@ pub fn run(output: Output) -> Result<ExitCode> {
     output.show(&findings, |_| moral.into()).map(|()| u8::from(!held).into())
 }
 
-impl Stage<'_> {
-    fn play(&self) -> Result<Findings> {
+impl Demo<'_> {
+    fn play(&self) -> Result<DemoReport> {
         for folder in ["shop", "home"].map(|name| self.root.join(name)) {
             std::fs::create_dir(&folder).at("create", &folder)?;
         }
@@ -92,7 +92,7 @@ impl Stage<'_> {
         let verified = self.shown(&["audit", "verify", "evidence.json", "--key", "bid.pub"])?.0;
         self.say("\nAnd with one character of the receipt changed:")?;
         let forgery_refused = !self.shown(&["audit", "verify", "forged.json", "--key", "bid.pub"])?.0;
-        Ok(Findings { killed_pid, new_pid, completed, charges: charges().lines().count(), verified, forgery_refused })
+        Ok(DemoReport { killed_pid, new_pid, completed, charges: charges().lines().count(), verified, forgery_refused })
     }
 
     fn write(&self, name: &str, content: &str) -> Result<()> {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use bid_core::api::{self, EffectCall, EffectView, Instruction, Submission, TaskView};
 use bid_core::flow::analysis::{Assertion, after_a_crash};
-use bid_core::flow::{ActState, Definition, EXAMPLE, Form, Step};
+use bid_core::flow::{EXAMPLE, FlowDefinition, FlowForm, StepRunState, StepSpec};
 use bid_core::{Code, Error, IoContext, Result, limits};
 use serde::Serialize;
 
@@ -18,7 +18,7 @@ use crate::output::{self, Output};
 /// The file is read here too, so that an error can name it and its secrets can be sent.
 pub fn submission(client: &Client, file: &Path) -> Result<Submission> {
     let (prompt, mut env) = (read_file(file, limits::PROMPT_BYTES)?, client.variables()?);
-    env.inherit(Definition::parse_as(Form::Flow, &prompt, &file.to_string_lossy())?.secrets);
+    env.inherit(FlowDefinition::parse_as(FlowForm::Flow, &prompt, &file.to_string_lossy())?.secrets);
     Ok(Submission { prompt, flow: true, parent: parent_task(), env, ..Submission::default() })
 }
 
@@ -51,7 +51,7 @@ pub fn init(file: &Path, output: Output) -> Result<()> {
 }
 
 #[derive(Serialize)]
-struct Findings {
+struct FlowReport {
     ok: bool,
     steps: Vec<StepFinding>,
     assertions: Vec<Assertion>,
@@ -69,8 +69,8 @@ struct StepFinding {
     undo: bool,
 }
 
-pub fn read(file: &Path) -> Result<Definition> {
-    Definition::parse(&read_file(file, limits::PROMPT_BYTES)?, &file.to_string_lossy())
+pub fn read(file: &Path) -> Result<FlowDefinition> {
+    FlowDefinition::parse(&read_file(file, limits::PROMPT_BYTES)?, &file.to_string_lossy())
 }
 
 pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: Output) -> Result<ExitCode> {
@@ -79,7 +79,7 @@ pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: 
         |claim: &String| flow.test(claim).map_err(|problem| Error::new(Code::Usage, problem, "Correct the --assert."));
     let assertions = flow.assertions.iter().chain(assertions).map(test).collect::<Result<Vec<_>>>()?;
     let weakened = diff.as_deref().map(read).transpose()?.map(|old| flow.weakened_since(&old)).unwrap_or_default();
-    let step = |step: &Step| StepFinding {
+    let step = |step: &StepSpec| StepFinding {
         name: step.name.clone(),
         kind: step.work.kind(),
         after_a_crash: after_a_crash(&step.work),
@@ -89,12 +89,12 @@ pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: 
     };
     let ok = weakened.is_empty() && assertions.iter().all(|assertion| assertion.counterexample.is_none());
     let findings =
-        Findings { ok, steps: flow.steps.iter().map(step).collect(), assertions, weakened, mermaid: flow.mermaid() };
+        FlowReport { ok, steps: flow.steps.iter().map(step).collect(), assertions, weakened, mermaid: flow.mermaid() };
     output.show(&findings, |findings| if *mermaid { findings.mermaid.clone() } else { findings.text() })?;
     Ok(u8::from(!ok).into())
 }
 
-impl Findings {
+impl FlowReport {
     fn text(&self) -> String {
         let width = self.steps.iter().map(|step| step.name.chars().count()).max().unwrap_or(0);
         let steps = self.steps.iter().map(|StepFinding { name, kind, after_a_crash, approval, condition, undo }| {
@@ -134,12 +134,18 @@ pub async fn call_effect(client: &Client, call: &EffectCall) -> Result<EffectVie
 pub async fn effect(client: &Client, Effect { name, arguments }: Effect, output: Output) -> Result<ExitCode> {
     let arguments = arguments.into_iter().map(|(name, value)| (name, value.into())).collect();
     let view = call_effect(client, &EffectCall { name, arguments }).await?;
-    let (act, again) = (&view.act, if view.repeated { ", from an earlier call" } else { "" });
-    if !output.json && (act.state != ActState::Done || view.repeated) {
+    let (step_run, again) = (&view.step_run, if view.repeated { ", from an earlier call" } else { "" });
+    if !output.json && (step_run.state != StepRunState::Done || view.repeated) {
         output::note(
-            format!("{} is {}{again}. {}", act.step, act.state, act.detail.as_deref().unwrap_or_default()).trim_end(),
+            format!(
+                "{} is {}{again}. {}",
+                step_run.step,
+                step_run.state,
+                step_run.detail.as_deref().unwrap_or_default()
+            )
+            .trim_end(),
         );
     }
-    output.show(&view, |view| view.act.output.clone().unwrap_or_default())?;
-    Ok(u8::from(act.state != ActState::Done).into())
+    output.show(&view, |view| view.step_run.output.clone().unwrap_or_default())?;
+    Ok(u8::from(step_run.state != StepRunState::Done).into())
 }

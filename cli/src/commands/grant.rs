@@ -17,7 +17,11 @@ pub async fn run(client: &Client, issue: Issue, output: Output) -> Result<()> {
     for file in &issue.effect_files {
         let definition = super::flow::read(file)?;
         effects.extend(
-            definition.steps.iter().filter(|step| step.acts()).map(|step| (step.name.clone(), Some(definition.source))),
+            definition
+                .steps
+                .iter()
+                .filter(|step| step.has_effect())
+                .map(|step| (step.name.clone(), Some(definition.source))),
         );
     }
     let folders = issue.folders.iter().map(|folder| std::path::absolute(folder).at("resolve", folder));

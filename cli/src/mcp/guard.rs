@@ -9,7 +9,7 @@ use bid_core::config::{Config, Permission, Privilege, Variables};
 use bid_core::{Code, Error, Result, text};
 use serde_json::json;
 
-use super::Session;
+use super::McpSession;
 
 /// What a call would need, each with the words that the user is shown.
 pub struct Needs<'a> {
@@ -20,7 +20,7 @@ pub struct Needs<'a> {
 }
 
 impl<'a> Needs<'a> {
-    pub fn new(session: &Session, config: &'a Config, env: &'a Variables) -> Self {
+    pub fn new(session: &McpSession, config: &'a Config, env: &'a Variables) -> Self {
         Self { config, env, managed: session.client.home.artifacts(), found: Vec::new() }
     }
 
@@ -70,7 +70,7 @@ impl<'a> Needs<'a> {
     }
 
     /// Asks through the client where it can ask its user, and otherwise on the desktop.
-    pub async fn approve(self, session: &Session, about: &str) -> Result<()> {
+    pub async fn approve(self, session: &McpSession, about: &str) -> Result<()> {
         if self.found.is_empty() {
             return Ok(());
         }

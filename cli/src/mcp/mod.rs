@@ -11,21 +11,21 @@ use bid_core::Result;
 use serde_json::{Value, json};
 
 use crate::client::Client;
-use wire::Peer;
+use wire::Connection;
 
 /// Newest first.
 const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 
-pub struct Session {
+pub struct McpSession {
     client: Client,
-    peer: Peer,
+    peer: Connection,
     effects_only: bool,
     /// What the client said of itself when it connected.
     caller: RefCell<Value>,
 }
 
 pub async fn serve(client: Client, effects_only: bool) -> Result<()> {
-    let session = Rc::new(Session { client, peer: Peer::default(), effects_only, caller: RefCell::default() });
+    let session = Rc::new(McpSession { client, peer: Connection::default(), effects_only, caller: RefCell::default() });
     let respond = |method: String, params: Value| {
         let session = session.clone();
         async move { session.respond(&method, params).await }
@@ -33,8 +33,8 @@ pub async fn serve(client: Client, effects_only: bool) -> Result<()> {
     tokio::task::LocalSet::new().run_until(session.peer.listen(respond)).await
 }
 
-impl Session {
-    async fn respond(&self, method: &str, params: Value) -> wire::Answer {
+impl McpSession {
+    async fn respond(&self, method: &str, params: Value) -> wire::Response {
         match method {
             "initialize" => {
                 let version =

@@ -6,13 +6,13 @@ use std::time::Duration;
 use bid_core::api::{EffectCall, EmitRequest, Instruction, NewState, Submission, TaskView};
 use bid_core::config::{Config, Permission, Privilege, Variables};
 use bid_core::shared::Registry;
-use bid_core::task::{Answer, Dispatcher, Step};
+use bid_core::task::{Dispatcher, Response, Step};
 use bid_core::{Code, Error, Result, text};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 
-use super::Session;
+use super::McpSession;
 use super::guard::Needs;
 use crate::args::{DEFAULT_PATH, current_project, parent_task};
 use crate::client::task_route;
@@ -120,11 +120,11 @@ fn schema(argument: &str) -> Value {
     schema
 }
 
-pub fn is_offered(session: &Session, tool: Tool) -> bool {
+pub fn is_offered(session: &McpSession, tool: Tool) -> bool {
     if tool == Tool::Effect { parent_task().is_some() } else { !session.effects_only }
 }
 
-pub fn list(session: &Session) -> Vec<Value> {
+pub fn list(session: &McpSession) -> Vec<Value> {
     let entry = |tool: Tool| {
         let (description, required, arguments) = tool.describe();
         let properties: Map<_, _> = arguments.into_iter().map(|name| (name.to_owned(), schema(name))).collect();
@@ -178,7 +178,7 @@ fn arguments(tool: Tool, given: &Value) -> Result<(Arguments, Submission)> {
     Ok((arguments, submission))
 }
 
-pub async fn call(session: &Session, tool: Tool, params: &Value) -> Result<Value> {
+pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Value> {
     let (client, (arguments, mut submission)) = (&session.client, arguments(tool, &params["arguments"])?);
     match tool {
         Tool::Effect => {
@@ -242,10 +242,10 @@ pub async fn call(session: &Session, tool: Tool, params: &Value) -> Result<Value
         .filter(|_| tool == Tool::Respond)
         .map(|asked| asked.read(&arguments.answer))
         .transpose()?;
-    if let (Some(Answer::Approved), Some(asked)) = (&answer, &task.question) {
+    if let (Some(Response::Approved), Some(asked)) = (&answer, &task.question) {
         needs.add(Privilege::PermissionAnswers, format!("approve a task's {} request: {}", asked.kind, asked.text));
     }
-    if !matches!(tool, Tool::Close | Tool::Undo | Tool::Apply) && answer != Some(Answer::Denied) {
+    if !matches!(tool, Tool::Close | Tool::Undo | Tool::Apply) && answer != Some(Response::Denied) {
         needs.permission(submission.permission.unwrap_or(task.permission));
         if task.flow || !task.callable.is_empty() {
             needs.flows();
@@ -294,7 +294,7 @@ fn real_folder(dir: Option<PathBuf>) -> Result<PathBuf> {
 }
 
 /// Only what the caller has stated. Codex passes on a stale id of Claude Code's, so that is believed from no other client.
-fn dispatcher(session: &Session, arguments: &Arguments, params: &Value) -> Dispatcher {
+fn dispatcher(session: &McpSession, arguments: &Arguments, params: &Value) -> Dispatcher {
     let client = session.caller.borrow()["clientInfo"]["name"].as_str().map(str::to_owned);
     let of_claude = std::env::var("CLAUDE_CODE_SESSION_ID").ok().filter(|_| client.as_deref() == Some("claude-code"));
     let stated = params["_meta"]["threadId"].as_str().map(str::to_owned).or(of_claude);
@@ -304,7 +304,7 @@ fn dispatcher(session: &Session, arguments: &Arguments, params: &Value) -> Dispa
     }
 }
 
-async fn read(session: &Session, tool: Tool, arguments: &Arguments) -> Result<Value> {
+async fn read(session: &McpSession, tool: Tool, arguments: &Arguments) -> Result<Value> {
     let client = &session.client;
     if tool == Tool::List {
         let brief = |task: &TaskView| json!({"id": task.id, "state": task.state, "executor": task.executor, "title": task.title, "dir": task.dir});

@@ -15,10 +15,10 @@ const INVALID_REQUEST: i32 = -32600;
 pub const NO_SUCH_METHOD: i32 = -32601;
 pub const INVALID_PARAMS: i32 = -32602;
 
-pub type Answer = Result<Value, (i32, String)>;
+pub type Response = Result<Value, (i32, String)>;
 
 #[derive(Default)]
-pub struct Peer {
+pub struct Connection {
     asked: Cell<u64>,
     awaited: RefCell<HashMap<u64, oneshot::Sender<Value>>>,
 }
@@ -28,14 +28,14 @@ fn send(mut message: Value) {
     writeln!(std::io::stdout(), "{message}").ok();
 }
 
-fn reply(id: &Value, answer: Answer) {
+fn reply(id: &Value, answer: Response) {
     send(match answer {
         Ok(result) => json!({"id": id, "result": result}),
         Err((code, message)) => json!({"id": id, "error": {"code": code, "message": message}}),
     });
 }
 
-impl Peer {
+impl Connection {
     /// The client's result, or null if it gave an error or went away.
     pub async fn ask(&self, method: &str, params: Value) -> Value {
         let ((sender, receiver), id) = (oneshot::channel(), self.asked.replace(self.asked.get() + 1));
@@ -45,7 +45,7 @@ impl Peer {
     }
 
     /// Requests are served side by side, so that a wait holds nothing up.
-    pub async fn listen<F: Future<Output = Answer> + 'static>(
+    pub async fn listen<F: Future<Output = Response> + 'static>(
         &self,
         respond: impl Fn(String, Value) -> F,
     ) -> Result<()> {

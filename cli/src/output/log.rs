@@ -1,7 +1,7 @@
 //! A task's log as text.
 
 use bid_core::api::LogRecord;
-use bid_core::flow::{EffectEvent, Witness};
+use bid_core::flow::{EffectEvent, OutcomeSource};
 use bid_core::shared::in_words;
 use bid_core::snapshot::{Change, summarize};
 use bid_core::task::{Answer, Event, Program, Resumption};
@@ -68,27 +68,39 @@ fn describe(event: &Event) -> Option<(String, String)> {
 
 fn describe_effect(event: &EffectEvent) -> (String, String) {
     let title = match event {
-        EffectEvent::Began { act, label, work, .. } => return (format!("act {act} is {label}"), work.to_string()),
+        EffectEvent::Began { step_run, label, work, .. } => {
+            return (format!("act {step_run} is {label}"), work.to_string());
+        }
         EffectEvent::Skipped { label, .. } => format!("{label} is skipped"),
         EffectEvent::Looped { label, again, .. } => {
             format!("{label} {}", if *again { "loops back" } else { "leaves its loop" })
         }
-        EffectEvent::Decided { act, decision } => {
-            format!("act {act}: {} by {}", if decision.approved { "approved" } else { "denied" }, decision.approver)
+        EffectEvent::Decided { step_run, decision } => {
+            format!(
+                "act {step_run}: {} by {}",
+                if decision.approved { "approved" } else { "denied" },
+                decision.approver
+            )
         }
-        EffectEvent::Tallied { act, approved } => format!("act {act}: has its approvals, from {}", approved.join(", ")),
-        EffectEvent::Observed { act, sighting } => {
-            return (format!("act {act}: its condition is {}", sighting.holds), in_words(&sighting.seen));
+        EffectEvent::Tallied { step_run, approved } => {
+            format!("act {step_run}: has its approvals, from {}", approved.join(", "))
         }
-        EffectEvent::Claimed { act, reconciles: true, .. } => format!("act {act}: its reconciler is asked"),
-        EffectEvent::Claimed { act, .. } => format!("act {act}: claimed"),
-        EffectEvent::Delegated { act, task } => format!("act {act}: is task {task}"),
-        EffectEvent::Ended { act, ending } => {
+        EffectEvent::Observed { step_run, reading } => {
+            return (format!("act {step_run}: its condition is {}", reading.holds), in_words(&reading.seen));
+        }
+        EffectEvent::Claimed { step_run, reconciles: true, .. } => format!("act {step_run}: its reconciler is asked"),
+        EffectEvent::Claimed { step_run, .. } => format!("act {step_run}: claimed"),
+        EffectEvent::Delegated { step_run, task } => format!("act {step_run}: is task {task}"),
+        EffectEvent::Ended { step_run, ending } => {
             // A program's own output has been shown as it came.
-            let said = if matches!(ending.by, Witness::Program | Witness::Reconciler) { "" } else { &ending.output };
+            let said = if matches!(ending.by, OutcomeSource::Program | OutcomeSource::Reconciler) {
+                ""
+            } else {
+                &ending.output
+            };
             let how = ending.detail.lines().next().unwrap_or_default();
             return (
-                format!("act {act}: {}, on the word of the {}", ending.verdict, ending.by),
+                format!("act {step_run}: {}, on the word of the {}", ending.verdict, ending.by),
                 format!("{how}\n{said}"),
             );
         }

@@ -1,7 +1,7 @@
 //! Tasks as text.
 
 use bid_core::api::{PatchView, StateView, StepView, TaskView, Wait};
-use bid_core::flow::{ActState, ActView};
+use bid_core::flow::{StepRunState, StepRunView};
 use bid_core::snapshot::FileChange;
 use bid_core::task::{Question, QuestionKind, Reason, State, StepState};
 use bid_core::text::one_line;
@@ -56,7 +56,9 @@ pub fn status(view: &TaskView) -> String {
     lines.extend(view.grant.iter().map(|grant| format!("  Grant: {}", grant.limits())));
     lines.extend(view.steps.iter().map(step));
     lines.extend(view.activity.iter().map(|activity| format!("  Now: {}", one_line(activity, 100))));
-    let is_news = |act: &&ActView| !view.flow || matches!(act.state, ActState::AwaitingApproval | ActState::Unknown);
+    let is_news = |step_run: &&StepRunView| {
+        !view.flow || matches!(step_run.state, StepRunState::AwaitingApproval | StepRunState::Unknown)
+    };
     lines.extend(view.effects.iter().filter(is_news).map(effect));
     lines.extend(view.summary.iter().map(|summary| format!("\n{summary}")));
     lines.extend(view.answer.iter().map(|answer| format!("\n{answer}")));
@@ -82,9 +84,9 @@ pub fn status(view: &TaskView) -> String {
     lines.join("\n")
 }
 
-fn effect(act: &ActView) -> String {
-    let gate = act.gate.as_ref().map(|gate| format!(" ({gate})")).unwrap_or_default();
-    format!("  {} is {}: {}{gate}", act.step, act.state, act.action)
+fn effect(step_run: &StepRunView) -> String {
+    let gate = step_run.gate.as_ref().map(|gate| format!(" ({gate})")).unwrap_or_default();
+    format!("  {} is {}: {}{gate}", step_run.step, step_run.state, step_run.action)
 }
 
 fn usage(view: &TaskView) -> String {

@@ -14,7 +14,7 @@ pub const FORMAT: &str = "bid evidence v1";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Evidence {
+pub struct EvidenceFile {
     format: String,
     /// As text, since an id can be spelled in several ways and only one was sealed.
     task: String,
@@ -40,14 +40,14 @@ fn seal(task: &str, entries: usize, root: tlog_tiles::Hash) -> String {
 }
 
 impl Notary<'_> {
-    pub fn evidence(&self, task: TaskId) -> Result<Evidence> {
+    pub fn evidence(&self, task: TaskId) -> Result<EvidenceFile> {
         let size = self.journal.size()?;
         let include = |Leaf { index, body, content }| {
             let proof = in_base64(self.journal.inclusion(index, size)?);
             Ok(Included { index, body, content: content.unwrap_or_default(), proof })
         };
         let entries = self.journal.leaves(task, size)?.into_iter().map(include).collect::<Result<Vec<_>>>()?;
-        Ok(Evidence {
+        Ok(EvidenceFile {
             format: FORMAT.into(),
             task: task.to_string(),
             summary: serde_json::json!(Summary::of(&replay(task, &entries)?)),
@@ -58,7 +58,7 @@ impl Notary<'_> {
     }
 }
 
-impl Evidence {
+impl EvidenceFile {
     pub fn verify(&self, key: &PublicKey) -> Result<Proven> {
         let checkpoint = Checkpoint::open(&self.checkpoint, key)?;
         require(checkpoint.signatures == 1, "its checkpoint has a signature that cannot be checked")?;
@@ -82,7 +82,7 @@ fn replay(id: TaskId, included: &[Included]) -> Result<Task> {
     let Some(Entry { event: Event::Submitted(spec), at, .. }) = entries.next().transpose()? else {
         return Err(unproven("it does not begin with a submission"));
     };
-    require(spec.effects.as_ref().is_none_or(|declared| declared.task == id), "its definition is another task's")?;
+    require(spec.effects.as_ref().is_none_or(|flow| flow.task == id), "its definition is another task's")?;
     require(*spec.grant.holder() == Party::Task(id), "its grant is another task's")?;
     spec.grant.limits().require_for(&spec).map_err(unproven)?;
     let mut task = Task::new(id, *spec, at);
@@ -90,9 +90,9 @@ fn replay(id: TaskId, included: &[Included]) -> Result<Task> {
         let entry = entry?;
         let is_allowed = match (&entry.event, task.spec.effects.as_deref()) {
             (Event::Submitted(_), _) | (Event::Effect(_), None) => false,
-            (Event::Effect(event), Some(declared)) => task.effects.permits(declared, event, entry.at),
-            (Event::Stopped { outcome, .. }, Some(declared)) if outcome.state == State::Completed => {
-                task.effects.is_complete(declared)
+            (Event::Effect(event), Some(flow)) => task.effects.permits(flow, event, entry.at),
+            (Event::Stopped { outcome, .. }, Some(flow)) if outcome.state == State::Completed => {
+                task.effects.is_complete(flow)
             }
             _ => true,
         };

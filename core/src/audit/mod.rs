@@ -7,7 +7,7 @@ mod summary;
 
 use serde::{Deserialize, Serialize};
 
-pub use evidence::Evidence;
+pub use evidence::EvidenceFile;
 pub use proof::Consistency;
 pub use summary::Summary;
 
@@ -60,7 +60,7 @@ pub fn verify(file: &str, key: &PublicKey) -> Result<Proven> {
         };
     }
     match serde_json::from_str::<Labelled>(file).map_err(unproven)?.format.as_str() {
-        evidence::FORMAT => serde_json::from_str::<Evidence>(file).map_err(unproven)?.verify(key),
+        evidence::FORMAT => serde_json::from_str::<EvidenceFile>(file).map_err(unproven)?.verify(key),
         proof::FORMAT => serde_json::from_str::<Consistency>(file).map_err(unproven)?.verify(key),
         grant::FORMAT => Ok(Proven::Grant { chain: serde_json::from_str::<Grant>(file).map_err(unproven)?.open(key)? }),
         other => Err(unproven(format!("its format {:?} is unknown to this bidctl", text::one_line(other, 50)))),

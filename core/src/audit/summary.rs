@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::flow::{Act, Verdict, Witness};
+use crate::flow::{OutcomeSource, StepRun, StepVerdict};
 use crate::grant::Chain;
 use crate::task::{Reason, State, Task};
 use crate::{Digest, TaskId};
@@ -37,8 +37,8 @@ pub struct Check {
 pub struct Effect {
     pub step: String,
     pub key: String,
-    pub verdict: Option<Verdict>,
-    pub by: Option<Witness>,
+    pub verdict: Option<StepVerdict>,
+    pub by: Option<OutcomeSource>,
     pub undone: bool,
     pub task: Option<TaskId>,
     pub approved: Vec<String>,
@@ -48,15 +48,15 @@ pub struct Effect {
 impl Summary {
     pub(super) fn of(task: &Task) -> Self {
         let spec = &task.spec;
-        let effect = |act: &Act| {
-            let tally = spec.effects.as_deref().and_then(|declared| act.tally(declared)).unwrap_or_default();
+        let effect = |step_run: &StepRun| {
+            let tally = spec.effects.as_deref().and_then(|flow| step_run.tally(flow)).unwrap_or_default();
             Effect {
-                step: act.label.clone(),
-                key: act.key.clone(),
-                verdict: act.ending.as_ref().map(|ending| ending.verdict),
-                by: act.ending.as_ref().map(|ending| ending.by),
-                undone: act.undone,
-                task: act.child,
+                step: step_run.label.clone(),
+                key: step_run.key.clone(),
+                verdict: step_run.ending.as_ref().map(|ending| ending.verdict),
+                by: step_run.ending.as_ref().map(|ending| ending.by),
+                undone: step_run.undone,
+                task: step_run.child,
                 approved: tally.approved,
                 denied: tally.denied,
             }
@@ -77,7 +77,7 @@ impl Summary {
                 .iter()
                 .map(|ran| Check { command: ran.command.clone(), passed: ran.passed() })
                 .collect(),
-            effects: task.effects.acts.iter().map(effect).collect(),
+            effects: task.effects.step_runs.iter().map(effect).collect(),
         }
     }
 }

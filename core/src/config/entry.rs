@@ -8,13 +8,17 @@ use serde::{Deserialize, Serialize};
 use super::environment::is_http;
 use super::{Api, Prices};
 
-pub(super) const BUILT_IN: [(&str, Kind); 4] =
-    [("local", Kind::Model), ("codex", Kind::Codex), ("claude", Kind::Claude), ("hermes", Kind::Hermes)];
+pub(super) const BUILT_IN: [(&str, ExecutorKind); 4] = [
+    ("local", ExecutorKind::Model),
+    ("codex", ExecutorKind::Codex),
+    ("claude", ExecutorKind::Claude),
+    ("hermes", ExecutorKind::Hermes),
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Kind {
+pub enum ExecutorKind {
     Model,
     Codex,
     Claude,
@@ -25,7 +29,7 @@ pub enum Kind {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ExecutorEntry {
-    pub kind: Option<Kind>,
+    pub kind: Option<ExecutorKind>,
     pub model: Option<String>,
     pub max_parallel: Option<NonZeroUsize>,
     pub timeout: Option<NonZeroU64>,
@@ -57,7 +61,7 @@ impl ExecutorEntry {
     /// One of its `endpoints`, with what that leaves unset. A key is never passed from one address to another.
     pub(super) fn endpoint(&self, own: &Self) -> Self {
         Self {
-            kind: own.kind.or(Some(Kind::Model)),
+            kind: own.kind.or(Some(ExecutorKind::Model)),
             model: own.model.clone().or(self.model.clone()),
             max_parallel: self.max_parallel,
             timeout: own.timeout.or(self.timeout),
@@ -72,21 +76,21 @@ impl ExecutorEntry {
         }
     }
 
-    pub(super) fn kind(&self, name: &str) -> Option<Kind> {
+    pub(super) fn kind(&self, name: &str) -> Option<ExecutorKind> {
         self.kind
             .or_else(|| BUILT_IN.iter().find(|(built_in, _)| *built_in == name).map(|(_, kind)| *kind))
-            .or(self.argv.as_ref().map(|_| Kind::Command))
+            .or(self.argv.as_ref().map(|_| ExecutorKind::Command))
     }
 
     pub(super) fn validate(&self, name: &str) -> Result<(), String> {
         let kind = self.kind(name).ok_or("needs `kind`: model, codex, claude, hermes or command")?;
-        let model = kind == Kind::Model;
+        let model = kind == ExecutorKind::Model;
         let keys = [
             ("endpoint", self.endpoint.is_some(), model),
             ("endpoints", !self.endpoints.is_empty(), model),
             ("api", self.api.is_some(), model),
             ("requests_per_minute", self.requests_per_minute.is_some(), model),
-            ("prices", self.prices.is_some(), kind != Kind::Command),
+            ("prices", self.prices.is_some(), kind != ExecutorKind::Command),
             ("gguf", self.gguf.is_some(), model),
             ("llama_server", self.llama_server.is_some(), model),
             ("server_args", self.server_args.is_some(), model),
@@ -95,9 +99,9 @@ impl ExecutorEntry {
             ("max_tokens", self.max_tokens.is_some(), model),
             ("grammar", self.grammar.is_some(), model),
             ("argv", self.argv.is_some(), !model),
-            ("model", self.model.is_some(), kind != Kind::Command),
-            ("budget_usd", self.budget_usd.is_some(), kind == Kind::Claude),
-            ("max_turns", self.max_turns.is_some(), matches!(kind, Kind::Claude | Kind::Hermes)),
+            ("model", self.model.is_some(), kind != ExecutorKind::Command),
+            ("budget_usd", self.budget_usd.is_some(), kind == ExecutorKind::Claude),
+            ("max_turns", self.max_turns.is_some(), matches!(kind, ExecutorKind::Claude | ExecutorKind::Hermes)),
         ];
         if let Some((key, ..)) = keys.iter().find(|(_, given, applies)| *given && !applies) {
             return Err(format!("`{key}` does not apply to kind {kind}"));
@@ -126,7 +130,7 @@ impl ExecutorEntry {
             ),
             (prices.into_iter().any(|price| !(0.0..1e9).contains(&price)), "`prices` are dollars for a million tokens"),
             (
-                self.argv.as_ref().map_or(kind == Kind::Command, Vec::is_empty),
+                self.argv.as_ref().map_or(kind == ExecutorKind::Command, Vec::is_empty),
                 "needs `argv`, a program and its arguments",
             ),
             (self.endpoint.is_some() && self.gguf.is_some(), "takes `endpoint` or `gguf`, not both"),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::BUILT_IN;
 use super::model::model_executor;
-use super::{Config, ExecutorEntry, Kind, Model, Source, Variables, environment};
+use super::{Config, ExecutorEntry, ExecutorKind, Model, Source, Variables, environment};
 use crate::task::Usage;
 use crate::{Code, Error, IoContext, Result, text};
 
@@ -137,11 +137,11 @@ impl Config {
         let entry = self.executor.get(name).cloned().unwrap_or_default();
         let kind = self.kind_of(name)?;
         let agent_kind = match kind {
-            Kind::Model => return model_executor(name, entry, variables),
-            Kind::Codex => AgentKind::Codex,
-            Kind::Claude => AgentKind::Claude,
-            Kind::Hermes => AgentKind::Hermes,
-            Kind::Command => AgentKind::Command,
+            ExecutorKind::Model => return model_executor(name, entry, variables),
+            ExecutorKind::Codex => AgentKind::Codex,
+            ExecutorKind::Claude => AgentKind::Claude,
+            ExecutorKind::Hermes => AgentKind::Hermes,
+            ExecutorKind::Command => AgentKind::Command,
         };
         let configured = entry.pass_env.iter().chain(&self.pass_env).chain(&entry.api_key_env).map(String::as_str);
         let known = agent_kind.key_variables().iter().chain(environment::PROXIES).copied();
@@ -152,7 +152,7 @@ impl Config {
         let mut argv = entry.argv.unwrap_or_else(|| vec![kind.to_string()]);
         argv[0] = variables.expand(Path::new(&argv[0])).to_string_lossy().into_owned();
         // Only these two report as they go; silence from the others means nothing.
-        let streams = matches!(kind, Kind::Codex | Kind::Claude);
+        let streams = matches!(kind, ExecutorKind::Codex | ExecutorKind::Claude);
         Ok(Executor {
             name: name.to_owned(),
             max_parallel: entry.max_parallel,
@@ -166,14 +166,14 @@ impl Config {
                 kind: agent_kind,
                 argv,
                 model: entry.model,
-                budget_usd: entry.budget_usd.or((kind == Kind::Claude).then_some(10.0)),
-                max_turns: entry.max_turns.map(NonZeroU32::get).or((kind == Kind::Hermes).then_some(90)),
+                budget_usd: entry.budget_usd.or((kind == ExecutorKind::Claude).then_some(10.0)),
+                max_turns: entry.max_turns.map(NonZeroU32::get).or((kind == ExecutorKind::Hermes).then_some(90)),
                 env: variables.only(agent_kind.setup_variables()),
             }),
         })
     }
 
-    pub fn kind_of(&self, name: &str) -> Result<Kind> {
+    pub fn kind_of(&self, name: &str) -> Result<ExecutorKind> {
         self.executor
             .get(name)
             .unwrap_or(&ExecutorEntry::default())

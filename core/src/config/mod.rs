@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use access::{AuditSettings, McpSettings, NotificationSettings, Notifier, Privilege};
 pub use edit::{edit, unset};
-pub use entry::{ExecutorEntry, Kind};
+pub use entry::{ExecutorEntry, ExecutorKind};
 pub use environment::Variables;
 pub use executor::{Agent, AgentKind, Backend, Executor, Prices};
 pub use model::{Api, LocalServer, Model, Source};

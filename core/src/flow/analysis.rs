@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Condition, Definition, Gate, Safety, Step, Work, graph};
+use super::{Condition, FlowDefinition, Gate, Safety, StepAction, StepSpec, graph};
 use crate::regex;
 
 #[derive(Serialize)]
@@ -12,20 +12,20 @@ pub struct Assertion {
     pub counterexample: Option<Vec<String>>,
 }
 
-pub fn after_a_crash<T>(work: &Work<T>) -> &'static str {
+pub fn after_a_crash<T>(work: &StepAction<T>) -> &'static str {
     match work {
-        Work::Deed(deed) => match (deed.safety, &deed.reconcile) {
+        StepAction::Call(call) => match (call.safety, &call.reconcile) {
             (Safety::ReadOnly | Safety::Idempotent, _) => "it is run again",
             (Safety::SideEffect, Some(_)) => "its reconciler is asked, and the task halts if that cannot tell",
             (Safety::SideEffect, None) => "the task halts until you say whether it happened",
         },
-        Work::Agent(_) => "the same task goes on",
-        Work::Emit(_) => "it is sent again, and its key has it applied once",
+        StepAction::Agent(_) => "the same task goes on",
+        StepAction::Emit(_) => "it is sent again, and its key has it applied once",
         _ => "it goes on waiting",
     }
 }
 
-impl Definition {
+impl FlowDefinition {
     /// The gates that are passed whenever `position` runs.
     fn guards(&self, position: usize) -> Vec<&Gate> {
         graph::certain(&self.steps, position).0.into_iter().filter_map(|step| self.steps[step].gate.as_ref()).collect()
@@ -49,7 +49,7 @@ impl Definition {
             None => self.guards(target).iter().any(enough),
         };
         let stop = |position: usize| {
-            let Step { name, gate, .. } = &self.steps[position];
+            let StepSpec { name, gate, .. } = &self.steps[position];
             match gate {
                 _ if !ran.contains(&position) => format!("{name} (skipped)"),
                 _ if position != target && !succeeded.contains(&position) => format!("{name} (failed)"),
@@ -67,12 +67,12 @@ impl Definition {
         for (position, step) in self.steps.iter().enumerate() {
             let (name, guards) = (&step.name, self.guards(position));
             let renamed =
-                || old.steps.iter().position(|earlier| earlier.work == step.work && step.work != Work::Nothing);
-            let safety = |step: &Step| step.work.deed().map(|deed| deed.safety);
+                || old.steps.iter().position(|earlier| earlier.work == step.work && step.work != StepAction::Nothing);
+            let safety = |step: &StepSpec| step.work.call().map(|call| call.safety);
             let Some(earlier) = old.position(name).or_else(renamed) else {
-                let acts = safety(step).is_some_and(|safety| safety != Safety::ReadOnly)
-                    || matches!(step.work, Work::Agent(_));
-                if acts && guards.is_empty() && old.steps.iter().any(|earlier| earlier.gate.is_some()) {
+                let can_change_things = safety(step).is_some_and(|safety| safety != Safety::ReadOnly)
+                    || matches!(step.work, StepAction::Agent(_));
+                if can_change_things && guards.is_empty() && old.steps.iter().any(|earlier| earlier.gate.is_some()) {
                     found.push(format!("{name} is new, can change things, and passes no gate"));
                 }
                 continue;

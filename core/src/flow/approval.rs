@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Span, Work};
+use super::{Span, StepAction};
 use crate::keys::{PrivateKey, PublicKey};
 use crate::{Digest, Result, TaskId};
 
@@ -21,17 +21,17 @@ pub struct Gate {
 /// All that an approver agrees to.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Request {
+pub struct ApprovalRequest {
     pub task: TaskId,
     pub step: String,
     pub dir: PathBuf,
     pub key: String,
-    pub work: Work,
+    pub work: StepAction,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Decision {
+pub struct ApprovalDecision {
     pub task: TaskId,
     pub step: String,
     pub arguments: Digest,
@@ -42,27 +42,27 @@ pub struct Decision {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct ApprovalTally {
     pub approved: Vec<String>,
     pub denied: Vec<String>,
 }
 
-impl Request {
+impl ApprovalRequest {
     pub fn digest(&self) -> Digest {
         let mut arguments = serde_json::json!([self.dir.to_string_lossy(), self.key, self.work]);
         arguments.sort_all_objects();
         Digest::of(arguments.to_string())
     }
 
-    pub fn decide(&self, key: &PrivateKey, approved: bool, at: Timestamp) -> Result<Decision> {
+    pub fn decide(&self, key: &PrivateKey, approved: bool, at: Timestamp) -> Result<ApprovalDecision> {
         let (task, step, approver) = (self.task, self.step.clone(), key.public.name().to_owned());
         let unsigned =
-            Decision { task, step, arguments: self.digest(), approver, approved, at, signature: String::new() };
-        Ok(Decision { signature: key.sign(&unsigned.message())?, ..unsigned })
+            ApprovalDecision { task, step, arguments: self.digest(), approver, approved, at, signature: String::new() };
+        Ok(ApprovalDecision { signature: key.sign(&unsigned.message())?, ..unsigned })
     }
 }
 
-impl Decision {
+impl ApprovalDecision {
     fn message(&self) -> Vec<u8> {
         let verdict = if self.approved { "approve" } else { "deny" };
         let (task, arguments, at) = (self.task.to_string(), self.arguments.to_string(), self.at.to_string());
@@ -72,7 +72,7 @@ impl Decision {
 }
 
 impl Gate {
-    pub fn accepts(&self, request: &Request, decision: &Decision) -> bool {
+    pub fn accepts(&self, request: &ApprovalRequest, decision: &ApprovalDecision) -> bool {
         let signed =
             |key: &PublicKey| key.name() == decision.approver && key.signed(&decision.message(), &decision.signature);
         (decision.task, &decision.step, decision.arguments) == (request.task, &request.step, request.digest())
@@ -80,8 +80,8 @@ impl Gate {
     }
 
     /// Each approver's first valid decision counts.
-    pub fn tally(&self, request: &Request, decisions: &[Decision]) -> Tally {
-        let mut tally = Tally::default();
+    pub fn tally(&self, request: &ApprovalRequest, decisions: &[ApprovalDecision]) -> ApprovalTally {
+        let mut tally = ApprovalTally::default();
         for decision in decisions.iter().filter(|decision| self.accepts(request, decision)) {
             if !tally.approved.iter().chain(&tally.denied).any(|name| *name == decision.approver) {
                 if decision.approved { &mut tally.approved } else { &mut tally.denied }.push(decision.approver.clone());
@@ -90,7 +90,7 @@ impl Gate {
         tally
     }
 
-    pub fn is_out_of_reach(&self, tally: &Tally) -> bool {
+    pub fn is_out_of_reach(&self, tally: &ApprovalTally) -> bool {
         self.approvers.len() - tally.denied.len() < self.need
     }
 

@@ -24,7 +24,7 @@ pub struct Condition {
 
 /// What a condition read, in which of the state's entries, and what it made of that.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct ConditionReading {
     pub revision: u32,
     pub seen: Values,
     pub holds: bool,
@@ -50,9 +50,9 @@ impl Condition {
         self.holds.holds(&registry.seen_by(&self.holds, values)?.into()).map(drop)
     }
 
-    pub fn sight(&self, registry: &Registry, revision: u32, values: &Values) -> Sighting {
+    pub fn read(&self, registry: &Registry, revision: u32, values: &Values) -> ConditionReading {
         let seen = registry.seen_by(&self.holds, values).unwrap_or_default();
-        Sighting { revision, holds: self.is_met(&seen), seen }
+        ConditionReading { revision, holds: self.is_met(&seen), seen }
     }
 
     /// One that cannot be evaluated lets nothing through.

@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::text::Text;
-use super::{Condition, Form, Gate, Work};
+use super::{Condition, FlowForm, Gate, StepAction};
 use crate::config::Variables;
 use crate::expression::Expression;
 use crate::{Code, Digest, Error, Result, TaskId};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Definition {
-    pub form: Form,
+pub struct FlowDefinition {
+    pub form: FlowForm,
     /// Of the file's text, by which a grant can name it.
     pub source: Digest,
     pub name: Option<String>,
@@ -24,15 +24,15 @@ pub struct Definition {
     pub input: Map<String, Value>,
     pub assertions: Vec<String>,
     /// A step comes after every step that it waits for.
-    pub steps: Vec<Step>,
+    pub steps: Vec<StepSpec>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Step {
+pub struct StepSpec {
     pub name: String,
     pub description: Option<String>,
-    pub work: Work<Text>,
-    pub undo: Option<Work<Text>>,
+    pub work: StepAction<Text>,
+    pub undo: Option<StepAction<Text>>,
     pub gate: Option<Gate>,
     pub condition: Option<Condition>,
     /// The steps that must be over first, and those of them that must have succeeded.
@@ -103,14 +103,14 @@ impl std::fmt::Display for Span {
     }
 }
 
-impl Step {
+impl StepSpec {
     /// Whether it does anything but wait, ask or dispatch a task.
-    pub fn acts(&self) -> bool {
-        matches!(self.work, Work::Deed(_) | Work::Emit(_)) || self.undo.is_some()
+    pub fn has_effect(&self) -> bool {
+        matches!(self.work, StepAction::Call(_) | StepAction::Emit(_)) || self.undo.is_some()
     }
 }
 
-impl Definition {
+impl FlowDefinition {
     pub fn title(&self) -> String {
         self.name.clone().unwrap_or_else(|| Vec::from_iter(self.steps.iter().map(|step| step.name.as_str())).join(", "))
     }
@@ -138,8 +138,8 @@ impl Definition {
 
 /// A definition as it belongs to one task.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Declared {
-    pub definition: Definition,
+pub struct FlowSpec {
+    pub definition: FlowDefinition,
     pub task: TaskId,
     pub dir: PathBuf,
     /// Keeps its idempotency keys apart from those of any other task, on any machine.
@@ -149,9 +149,9 @@ pub struct Declared {
     pub env: Variables,
 }
 
-impl Declared {
+impl FlowSpec {
     pub fn is_flow(&self) -> bool {
-        self.definition.form == Form::Flow
+        self.definition.form == FlowForm::Flow
     }
 
     pub(super) fn key(&self, label: &str) -> String {

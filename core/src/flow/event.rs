@@ -1,9 +1,9 @@
-//! What the journal holds of effects. Acts are named by their position, counted from 0.
+//! What the journal holds of effects. Step runs are named by their position, counted from 0.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Decision, NOT_HAPPENED, Sighting, UNKNOWN, Work};
+use super::{ApprovalDecision, ConditionReading, NOT_HAPPENED, StepAction, UNKNOWN};
 use crate::TaskId;
 use crate::snapshot::Change;
 use crate::task::{Exit, Reason, RunResult};
@@ -12,12 +12,13 @@ use crate::task::{Exit, Reason, RunResult};
 #[serde(tag = "effect", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", prefix = "effect_")]
 pub enum EffectEvent {
-    /// `undoes` is the act that it compensates for, and `arguments` are an agent's.
+    /// `undoes` is the step run that it compensates for, and `arguments` are an agent's.
     Began {
-        act: usize,
+        #[serde(rename = "act")]
+        step_run: usize,
         step: usize,
         label: String,
-        work: Work,
+        work: StepAction,
         undoes: Option<usize>,
         arguments: Map<String, Value>,
     },
@@ -31,30 +32,37 @@ pub enum EffectEvent {
         again: bool,
     },
     Decided {
-        act: usize,
-        decision: Decision,
+        #[serde(rename = "act")]
+        step_run: usize,
+        decision: ApprovalDecision,
     },
     Tallied {
-        act: usize,
+        #[serde(rename = "act")]
+        step_run: usize,
         approved: Vec<String>,
     },
     /// Whenever its condition is found to have changed, up to the moment of its claim.
     Observed {
-        act: usize,
-        sighting: Sighting,
+        #[serde(rename = "act")]
+        step_run: usize,
+        #[serde(rename = "sighting")]
+        reading: ConditionReading,
     },
     Claimed {
-        act: usize,
+        #[serde(rename = "act")]
+        step_run: usize,
         run: u32,
         reconciles: bool,
     },
     Delegated {
-        act: usize,
+        #[serde(rename = "act")]
+        step_run: usize,
         task: TaskId,
     },
     Ended {
-        act: usize,
-        ending: Ending,
+        #[serde(rename = "act")]
+        step_run: usize,
+        ending: StepOutcome,
     },
     Signalled {
         name: String,
@@ -73,9 +81,9 @@ pub enum EffectEvent {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    pub verdict: Verdict,
-    pub by: Witness,
+pub struct StepOutcome {
+    pub verdict: StepVerdict,
+    pub by: OutcomeSource,
     pub output: String,
     pub code: Option<i32>,
     /// For people: how it ended, and the end of its standard error.
@@ -85,7 +93,7 @@ pub struct Ending {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Verdict {
+pub enum StepVerdict {
     Done,
     Failed,
     Unknown,
@@ -99,7 +107,7 @@ pub enum Verdict {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Witness {
+pub enum OutcomeSource {
     Program,
     Reconciler,
     Task,
@@ -109,25 +117,26 @@ pub enum Witness {
     Rule,
 }
 
-impl Ending {
-    pub fn new(verdict: Verdict, by: Witness, detail: impl Into<String>) -> Self {
+impl StepOutcome {
+    pub fn new(verdict: StepVerdict, by: OutcomeSource, detail: impl Into<String>) -> Self {
         Self { verdict, by, output: String::new(), code: None, detail: detail.into() }
     }
 
-    pub fn done(by: Witness, output: impl Into<String>) -> Self {
-        Self { output: output.into(), ..Self::new(Verdict::Done, by, "") }
+    pub fn done(by: OutcomeSource, output: impl Into<String>) -> Self {
+        Self { output: output.into(), ..Self::new(StepVerdict::Done, by, "") }
     }
 
     /// Only a program that ended by itself has said what happened.
     pub fn of_run(result: RunResult, reconciles: bool) -> Self {
         let verdict = match (&result.exit, reconciles) {
-            (Exit::Code(0), _) => Verdict::Done,
-            (Exit::Code(NOT_HAPPENED), true) => Verdict::NotHappened,
-            (_, true) | (Exit::Code(UNKNOWN), _) => Verdict::Unknown,
-            (Exit::Code(_) | Exit::NotStarted(_), _) => Verdict::Failed,
-            _ => Verdict::Unknown,
+            (Exit::Code(0), _) => StepVerdict::Done,
+            (Exit::Code(NOT_HAPPENED), true) => StepVerdict::NotHappened,
+            (_, true) | (Exit::Code(UNKNOWN), _) => StepVerdict::Unknown,
+            (Exit::Code(_) | Exit::NotStarted(_), _) => StepVerdict::Failed,
+            _ => StepVerdict::Unknown,
         };
-        let (by, who) = if reconciles { (Witness::Reconciler, "its reconciler") } else { (Witness::Program, "it") };
+        let (by, who) =
+            if reconciles { (OutcomeSource::Reconciler, "its reconciler") } else { (OutcomeSource::Program, "it") };
         Self {
             output: result.output.trim_end_matches(['\r', '\n']).into(),
             code: if let Exit::Code(code) = result.exit { Some(code) } else { None },

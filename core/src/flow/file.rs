@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use toml::Spanned;
 
+use super::action::moment;
 use super::definition::Repeat;
 use super::text::Text;
-use super::work::moment;
 use super::{
-    Command, Condition, Deed, Definition, Delegation, Emission, Gate, Http, Operation, Safety, Span, Step, Work, graph,
+    CommandLine, Condition, Delegation, Emission, ExternalCall, FlowDefinition, Gate, Http, Operation, Safety, Span,
+    StepAction, StepSpec, graph,
 };
 use crate::expression::Expression;
 use crate::keys::PublicKey;
@@ -24,7 +25,7 @@ const MOST_ROUNDS: u32 = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
-pub enum Form {
+pub enum FlowForm {
     #[strum(to_string = "[[step]]")]
     Flow,
     #[strum(to_string = "[[effect]]")]
@@ -33,19 +34,19 @@ pub enum Form {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct File {
+struct FlowFile {
     name: Option<String>,
     secrets: BTreeSet<String>,
     approvers: Vec<Spanned<PublicKey>>,
     assert: Vec<Spanned<String>>,
     input: Map<String, Value>,
-    step: Vec<Spanned<Table>>,
-    effect: Vec<Spanned<Table>>,
+    step: Vec<Spanned<StepTable>>,
+    effect: Vec<Spanned<StepTable>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Table {
+struct StepTable {
     name: String,
     description: Option<String>,
     run: Option<Vec<Text>>,
@@ -95,7 +96,7 @@ fn refuse_any<const N: usize>(faults: [(bool, &str); N]) -> Result<(), String> {
     faults.iter().find(|(broken, _)| *broken).map_or(Ok(()), |(_, problem)| Err((*problem).into()))
 }
 
-impl Definition {
+impl FlowDefinition {
     /// `origin` names the file in errors.
     pub fn parse(source: &str, origin: &str) -> Result<Self> {
         limits::require_at_most(origin, source.len(), limits::PROMPT_BYTES)?;
@@ -104,14 +105,14 @@ impl Definition {
             let message = format!("{origin} line {}: {problem}", text::line_at(source, offset));
             Error::new(Code::InvalidFlow, message, "Correct that line. docs/flows.md describes the file.")
         };
-        let mut file: File =
+        let mut file: FlowFile =
             toml::from_str(source).map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
         let (form, tables) = match (std::mem::take(&mut file.step), std::mem::take(&mut file.effect)) {
             (steps, effects) if steps.is_empty() == effects.is_empty() => {
                 return Err(at(0, "give [[step]] tables, or else [[effect]] tables"));
             }
-            (steps, effects) if effects.is_empty() => (Form::Flow, steps),
-            (_, effects) => (Form::Effects, effects),
+            (steps, effects) if effects.is_empty() => (FlowForm::Flow, steps),
+            (_, effects) => (FlowForm::Effects, effects),
         };
         for (position, key) in file.approvers.iter().enumerate() {
             let clashes = |other: &Spanned<PublicKey>| {
@@ -145,7 +146,7 @@ impl Definition {
         Ok(definition)
     }
 
-    pub fn parse_as(form: Form, source: &str, origin: &str) -> Result<Self> {
+    pub fn parse_as(form: FlowForm, source: &str, origin: &str) -> Result<Self> {
         let hint = "A flow is for `bidctl flow run`, and effects are for `--effects`.";
         let definition = Some(Self::parse(source, origin)?).filter(|definition| definition.form == form);
         definition.ok_or_else(|| Error::new(Code::InvalidFlow, format!("{origin} has no {form} tables"), hint))
@@ -180,12 +181,12 @@ impl Definition {
         let before = [step.work.expressions()?, Vec::from_iter(step.when.clone())].concat();
         before.iter().try_for_each(|expression| self.may_read(step, expression, &readable))?;
         readable.insert(position);
-        let mut afterwards = step.undo.as_ref().map_or(Ok(Vec::new()), Work::expressions)?;
+        let mut afterwards = step.undo.as_ref().map_or(Ok(Vec::new()), StepAction::expressions)?;
         afterwards.extend(step.repeat.iter().map(|repeat| repeat.until.clone()));
         afterwards.iter().try_for_each(|expression| self.may_read(step, expression, &readable))
     }
 
-    fn may_read(&self, step: &Step, expression: &Expression, readable: &BTreeSet<usize>) -> Result<(), String> {
+    fn may_read(&self, step: &StepSpec, expression: &Expression, readable: &BTreeSet<usize>) -> Result<(), String> {
         for name in expression.names() {
             let problem = match Vec::from_iter(name.split('.'))[..] {
                 ["input", input, ..]
@@ -208,10 +209,10 @@ impl Definition {
     }
 }
 
-impl Table {
-    fn add_to(mut self, steps: &mut Vec<Step>, file: &File, form: Form) -> Result<(), String> {
+impl StepTable {
+    fn add_to(mut self, steps: &mut Vec<StepSpec>, file: &FlowFile, form: FlowForm) -> Result<(), String> {
         let is_ordered = self.after.is_some() || !self.needs.is_empty() || self.when.is_some() || self.repeat.is_some();
-        let is_only_deed =
+        let is_only_call =
             (self.run.is_some() || self.http.is_some()) && !is_ordered && !self.may_fail && self.undo.is_none();
         refuse_any([
             (
@@ -222,9 +223,12 @@ impl Table {
             (self.require.is_some() && self.wait_for.is_some(), "it takes `wait_for` or `require`, not both"),
             (self.require.as_ref().is_some_and(|own| own.within.is_some()), "`within` goes with `wait_for`"),
             (steps.len() == MOST_STEPS, &format!("a file holds at most {MOST_STEPS} of these")),
-            (form == Form::Flow && !self.arguments.is_empty(), "`arguments` are for an [[effect]]; a flow has [input]"),
             (
-                form == Form::Effects && !is_only_deed,
+                form == FlowForm::Flow && !self.arguments.is_empty(),
+                "`arguments` are for an [[effect]]; a flow has [input]",
+            ),
+            (
+                form == FlowForm::Effects && !is_only_call,
                 "an effect takes `run` or `http`, and nothing about order or undoing",
             ),
             (
@@ -238,7 +242,9 @@ impl Table {
         let needs: BTreeSet<_> = self.needs.iter().map(find).collect::<Result<_, _>>()?;
         let after: BTreeSet<_> = match &self.after {
             Some(names) => names.iter().map(find).collect::<Result<_, _>>()?,
-            None => steps.len().checked_sub(1).filter(|_| needs.is_empty() && form == Form::Flow).into_iter().collect(),
+            None => {
+                steps.len().checked_sub(1).filter(|_| needs.is_empty() && form == FlowForm::Flow).into_iter().collect()
+            }
         };
         let first = self
             .repeat
@@ -254,11 +260,11 @@ impl Table {
         let Self { name, description, when, may_fail, repeat, arguments, once_per, .. } = self;
         let is_join = after.len() + needs.len() > 1;
         refuse_any([(
-            work == Work::Nothing && gate.is_none() && condition.is_none() && repeat.is_none() && !is_join,
+            work == StepAction::Nothing && gate.is_none() && condition.is_none() && repeat.is_none() && !is_join,
             "it needs one of run, http, agent, emit, sleep, until, signal, question, approval, wait_for and require",
         )])?;
         let (after, last) = (&after | &needs, steps.len());
-        steps.push(Step {
+        steps.push(StepSpec {
             name,
             description,
             work,
@@ -286,7 +292,7 @@ impl Table {
     }
 
     /// A command, or a table like a step's.
-    fn undo(undo: toml::Value, env: BTreeMap<String, Text>, file: &File) -> Result<Work<Text>, String> {
+    fn undo(undo: toml::Value, env: BTreeMap<String, Text>, file: &FlowFile) -> Result<StepAction<Text>, String> {
         let unreadable = |error: toml::de::Error| format!("`undo`: {}", error.message());
         let own = ["run", "http", "emit", "env", "stdin", "timeout", "safety", "reconcile"];
         let mut table = match undo.as_table() {
@@ -297,21 +303,21 @@ impl Table {
             None => Self { run: undo.try_into().map_err(unreadable)?, env, ..Self::default() },
         };
         Some(table.work(file)?)
-            .filter(|work| *work != Work::Nothing)
+            .filter(|work| *work != StepAction::Nothing)
             .ok_or("`undo` needs `run`, `http` or `emit`".into())
     }
 
-    fn work(&mut self, file: &File) -> Result<Work<Text>, String> {
-        let is_deed = self.run.is_some() || self.http.is_some();
+    fn work(&mut self, file: &FlowFile) -> Result<StepAction<Text>, String> {
+        let is_call = self.run.is_some() || self.http.is_some();
         let secret_headers = self.http.iter().flat_map(|http| http.secret_headers.values());
         let is_address = |url: &str| url.starts_with("http://") || url.starts_with("https://");
         refuse_any([
             (
-                !is_deed && (self.safety.is_some() || self.reconcile.is_some()),
+                !is_call && (self.safety.is_some() || self.reconcile.is_some()),
                 "`safety` and `reconcile` go with `run` or `http`",
             ),
             (
-                !is_deed && self.signal.is_none() && self.timeout.is_some(),
+                !is_call && self.signal.is_none() && self.timeout.is_some(),
                 "`timeout` goes with `run`, `http` or `signal`",
             ),
             (self.run.is_none() && self.stdin.is_some(), "`stdin` goes with `run`"),
@@ -337,27 +343,27 @@ impl Table {
         let reconcile = self.reconcile.take().map(|argv| command(argv, self.env.clone(), None)).transpose()?;
         let run = self.run.take().map(|argv| command(argv, self.env.clone(), self.stdin.take())).transpose()?;
         let (safety, timeout) = (self.safety.unwrap_or_default(), self.timeout);
-        let deed = |operation, usual| {
+        let call = |operation, usual| {
             let timeout = timeout.unwrap_or(Span(SignedDuration::from_mins(usual)));
-            Work::Deed(Box::new(Deed { operation, safety, reconcile: reconcile.clone(), timeout }))
+            StepAction::Call(Box::new(ExternalCall { operation, safety, reconcile: reconcile.clone(), timeout }))
         };
         let kinds = [
-            run.map(|command| deed(Operation::Run(command), 60)),
-            self.http.take().map(|http| deed(Operation::Http(http), 1)),
-            self.agent.take().map(Work::Agent),
-            self.emit.as_deref().map(Emission::parse).transpose()?.map(Work::Emit),
-            self.sleep.map(Work::Sleep),
-            self.until.take().map(Work::Until),
-            self.signal.take().map(|name| Work::Signal { name, timeout }),
-            self.question.take().map(|text| Work::Question { text, options: self.options.clone() }),
+            run.map(|command| call(Operation::Run(command), 60)),
+            self.http.take().map(|http| call(Operation::Http(http), 1)),
+            self.agent.take().map(StepAction::Agent),
+            self.emit.as_deref().map(Emission::parse).transpose()?.map(StepAction::Emit),
+            self.sleep.map(StepAction::Sleep),
+            self.until.take().map(StepAction::Until),
+            self.signal.take().map(|name| StepAction::Signal { name, timeout }),
+            self.question.take().map(|text| StepAction::Question { text, options: self.options.clone() }),
         ];
         let mut kinds = kinds.into_iter().flatten();
-        let work = kinds.next().unwrap_or(Work::Nothing);
+        let work = kinds.next().unwrap_or(StepAction::Nothing);
         kinds.next().map_or(Ok(work), |_| Err("a step does one thing; give each a step of its own".into()))
     }
 }
 
-fn command(argv: Vec<Text>, env: BTreeMap<String, Text>, stdin: Option<Text>) -> Result<Command<Text>, String> {
+fn command(argv: Vec<Text>, env: BTreeMap<String, Text>, stdin: Option<Text>) -> Result<CommandLine<Text>, String> {
     let interprets = |word: &Text| {
         word.literal()
             .is_some_and(|word| regex!(r"(^|/)((ba|z|da|k|fi)?sh|python[\d.]*|node|perl|ruby)$").is_match(word))
@@ -373,11 +379,11 @@ fn command(argv: Vec<Text>, env: BTreeMap<String, Text>, stdin: Option<Text>) ->
         ),
         (is_spliced, r#"a value inside a script would be run as code; pass it in `env`, or as a later argument"#),
     ])?;
-    Ok(Command { argv, env, stdin })
+    Ok(CommandLine { argv, env, stdin })
 }
 
 impl Approval {
-    fn gate(&self, file: &File) -> Result<Gate, String> {
+    fn gate(&self, file: &FlowFile) -> Result<Gate, String> {
         let is_named = |key: &PublicKey| self.of.as_ref().is_none_or(|names| names.contains(key.name()));
         let approvers: Vec<_> = file.approvers.iter().map(|key| key.get_ref().clone()).filter(is_named).collect();
         refuse_any([

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::Step;
+use super::StepSpec;
 
 /// Every step that is over before `position` begins.
-pub fn earlier(steps: &[Step], position: usize) -> BTreeSet<usize> {
+pub fn earlier(steps: &[StepSpec], position: usize) -> BTreeSet<usize> {
     closure(steps, position, |step| &step.after)
 }
 
-fn closure(steps: &[Step], position: usize, edges: fn(&Step) -> &BTreeSet<usize>) -> BTreeSet<usize> {
+fn closure(steps: &[StepSpec], position: usize, edges: fn(&StepSpec) -> &BTreeSet<usize>) -> BTreeSet<usize> {
     let mut found = edges(&steps[position]).clone();
     for candidate in (0..position).rev() {
         if found.contains(&candidate) {
@@ -20,7 +20,7 @@ fn closure(steps: &[Step], position: usize, edges: fn(&Step) -> &BTreeSet<usize>
 }
 
 /// If `position` runs: the steps that have certainly run, itself included, and the earlier ones that certainly succeeded.
-pub fn certain(steps: &[Step], position: usize) -> (BTreeSet<usize>, BTreeSet<usize>) {
+pub fn certain(steps: &[StepSpec], position: usize) -> (BTreeSet<usize>, BTreeSet<usize>) {
     let mut succeeded = closure(steps, position, |step| &step.needs);
     let mut ran: BTreeSet<_> = succeeded.iter().copied().chain([position]).collect();
     for candidate in earlier(steps, position) {

@@ -1,8 +1,9 @@
 //! Side effects that happen at most once: the steps of a flow, and the effects that an agent may call by name.
 //!
-//! A [`Definition`] is frozen at submit. Each time a step comes up it becomes an [`Act`], with its arguments fixed.
-//! [`Progress`] folds what became of the acts, and says which moves may come next, live and in an audit alike.
+//! A [`FlowDefinition`] is frozen at submit. Each time a step comes up it becomes a [`StepRun`], with its arguments fixed.
+//! [`FlowState`] folds what became of the step runs, and says which moves may come next, live and in an audit alike.
 
+mod action;
 pub mod analysis;
 mod approval;
 mod condition;
@@ -11,19 +12,18 @@ mod definition;
 mod event;
 mod file;
 mod graph;
-mod moves;
-mod progress;
 mod requests;
+mod state;
 mod text;
+mod transitions;
 mod view;
-mod work;
 
-pub use approval::{Decision, Gate, Request, Tally};
-pub use condition::{Condition, Emission, Sighting};
+pub use action::{CommandLine, Delegation, ExternalCall, Http, NOT_HAPPENED, Operation, StepAction, UNKNOWN};
+pub use approval::{ApprovalDecision, ApprovalRequest, ApprovalTally, Gate};
+pub use condition::{Condition, ConditionReading, Emission};
 pub(crate) use decide::decide;
-pub use definition::{Declared, Definition, Safety, Span, Step};
-pub use event::{EffectEvent, Ending, Verdict, Witness};
-pub use file::{EXAMPLE, Form};
-pub use progress::{Act, Phase, Progress};
-pub use view::{ActState, ActView, GateView};
-pub use work::{Command, Deed, Delegation, Http, NOT_HAPPENED, Operation, UNKNOWN, Work};
+pub use definition::{FlowDefinition, FlowSpec, Safety, Span, StepSpec};
+pub use event::{EffectEvent, OutcomeSource, StepOutcome, StepVerdict};
+pub use file::{EXAMPLE, FlowForm};
+pub use state::{FlowState, StepPhase, StepRun};
+pub use view::{GateView, StepRunState, StepRunView};

@@ -4,13 +4,13 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::{Decision, Declared, EffectEvent, Ending, Phase, Verdict, Witness, Work};
+use super::{ApprovalDecision, EffectEvent, FlowSpec, OutcomeSource, StepAction, StepOutcome, StepPhase, StepVerdict};
 use crate::api::{Instruction, Signal};
 use crate::task::{Access, Event, Task};
 use crate::{Code, Error, Result, limits};
 
 impl Task {
-    fn declared(&self) -> Result<&Declared> {
+    fn flow(&self) -> Result<&FlowSpec> {
         let message = format!("{} is no flow, and has no effects", self.id);
         self.spec
             .effects
@@ -29,9 +29,9 @@ impl Task {
     pub fn signal(&self, Signal { name, key, data }: &Signal) -> Result<Vec<Event>> {
         limits::require_at_most("the signal's data", data.len(), limits::PROMPT_BYTES)?;
         limits::require_at_most("the key", key.len(), limits::KEY_BYTES)?;
-        let steps = self.declared()?.definition.steps.iter();
+        let steps = self.flow()?.definition.steps.iter();
         let awaited = Vec::from_iter(
-            steps.filter_map(|step| if let Work::Signal { name, .. } = &step.work { Some(name) } else { None }),
+            steps.filter_map(|step| if let StepAction::Signal { name, .. } = &step.work { Some(name) } else { None }),
         );
         if !awaited.contains(&name) {
             let message = format!("no step of {} waits for the signal {name:?}", self.id);
@@ -50,45 +50,46 @@ impl Task {
         }
     }
 
-    pub fn take_decision(&self, decision: &Decision, now: Timestamp) -> Result<Vec<Event>> {
-        let (declared, Decision { step, approver, .. }) = (self.declared()?, decision);
-        let found = self.effects.acts.iter().enumerate().find(|(_, act)| act.label == *step);
-        let Some((position, act, gate)) = found.and_then(|(position, act)| Some((position, act, act.gate(declared)?)))
+    pub fn take_decision(&self, decision: &ApprovalDecision, now: Timestamp) -> Result<Vec<Event>> {
+        let (flow, ApprovalDecision { step, approver, .. }) = (self.flow()?, decision);
+        let found = self.effects.step_runs.iter().enumerate().find(|(_, step_run)| step_run.label == *step);
+        let Some((position, step_run, gate)) =
+            found.and_then(|(position, step_run)| Some((position, step_run, step_run.gate(flow)?)))
         else {
             return Err(self.refusal(Code::InvalidRequest, format!("it has asked for no approval of {step:?}")));
         };
-        if !gate.accepts(&act.request(declared), decision) {
+        if !gate.accepts(&step_run.request(flow), decision) {
             let message = format!("that is not an approver's signature on {step} as it stands");
             return Err(Error::new(Code::InvalidKey, message, format!("It needs {gate}, by the keys in its file.")));
         }
-        match act.decisions.iter().find(|earlier| earlier.approver == *approver) {
+        match step_run.decisions.iter().find(|earlier| earlier.approver == *approver) {
             Some(earlier) if earlier.approved == decision.approved => return Ok(Vec::new()),
             Some(_) => {
                 return Err(self.refusal(Code::Conflict, format!("{approver} has decided on {step}, and that stands")));
             }
             None => self.require_live()?,
         }
-        let event = EffectEvent::Decided { act: position, decision: decision.clone() };
-        match self.effects.permits(declared, &event, now) {
+        let event = EffectEvent::Decided { step_run: position, decision: decision.clone() };
+        match self.effects.permits(flow, &event, now) {
             true => Ok(vec![event.into()]),
             false => Err(self.refusal(Code::WrongState, format!("{step} is no longer open to approval"))),
         }
     }
 
-    /// With the position of the act that answers the call.
+    /// With the position of the step run that answers the call.
     pub fn call_effect(&self, name: &str, arguments: &Map<String, Value>) -> Result<(usize, Vec<Event>)> {
-        let declared = self.declared()?;
+        let flow = self.flow()?;
         let invalid =
             |problem: String| Error::new(Code::InvalidRequest, problem, "The task's brief lists its effects.");
         let step =
-            declared.definition.position(name).ok_or_else(|| invalid(format!("{} has no effect {name:?}", self.id)))?;
-        let began = self.effects.call(declared, step, arguments).map_err(invalid)?;
-        if let Some(earlier) = self.effects.called(declared, step, arguments) {
+            flow.definition.position(name).ok_or_else(|| invalid(format!("{} has no effect {name:?}", self.id)))?;
+        let began = self.effects.call(flow, step, arguments).map_err(invalid)?;
+        if let Some(earlier) = self.effects.called(flow, step, arguments) {
             return Ok((earlier, Vec::new()));
         }
         self.require_live()?;
         match self.run.as_ref().and_then(|run| run.program.agent()) {
-            Some(launch) if launch.access != Access::ReadOnly => Ok((self.effects.acts.len(), vec![began.into()])),
+            Some(launch) if launch.access != Access::ReadOnly => Ok((self.effects.step_runs.len(), vec![began.into()])),
             _ => Err(self.refusal(Code::WrongState, "only the agent that is doing its work may call its effects")),
         }
     }
@@ -96,20 +97,22 @@ impl Task {
     /// What the user says of the step that halted the task, as they recover it.
     pub fn attestation(&self, Instruction { happened, step, output, .. }: &Instruction) -> Result<Option<Event>> {
         let is_meant = |label: &String| step.as_ref().is_none_or(|step| step == label);
-        let acts = self.effects.acts.iter().enumerate();
-        let unknown = Vec::from_iter(acts.filter(|(_, act)| act.phase == Phase::Unknown && is_meant(&act.label)));
-        let labels = Vec::from_iter(unknown.iter().map(|(_, act)| act.label.as_str())).join(", ");
+        let step_runs = self.effects.step_runs.iter().enumerate();
+        let unknown = Vec::from_iter(
+            step_runs.filter(|(_, step_run)| step_run.phase == StepPhase::Unknown && is_meant(&step_run.label)),
+        );
+        let labels = Vec::from_iter(unknown.iter().map(|(_, step_run)| step_run.label.as_str())).join(", ");
         let refuse =
             |hint: &str| Err(Error::new(Code::WrongState, format!("it is not known whether {labels} happened"), hint));
         let ending = match happened {
-            None if unknown.iter().all(|(_, act)| act.can_find_out()) => return Ok(None),
+            None if unknown.iter().all(|(_, step_run)| step_run.can_find_out()) => return Ok(None),
             None => return refuse("Find out, and say so with --happened or --not-happened."),
-            Some(true) => Ending::done(Witness::User, output.clone().unwrap_or_default()),
-            Some(false) => Ending::new(Verdict::NotHappened, Witness::User, ""),
+            Some(true) => StepOutcome::done(OutcomeSource::User, output.clone().unwrap_or_default()),
+            Some(false) => StepOutcome::new(StepVerdict::NotHappened, OutcomeSource::User, ""),
         };
         limits::require_at_most("the output", ending.output.len(), limits::PROMPT_BYTES)?;
         match unknown[..] {
-            [(act, _)] => Ok(Some(EffectEvent::Ended { act, ending }.into())),
+            [(step_run, _)] => Ok(Some(EffectEvent::Ended { step_run, ending }.into())),
             [] => Err(self.refusal(Code::WrongState, "it has no such step whose outcome is unknown")),
             _ => refuse("Say which of them you mean with --step."),
         }

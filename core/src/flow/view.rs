@@ -3,26 +3,28 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::progress::Standing;
-use super::{Act, Declared, Phase, Progress, Request, Safety, Step, Verdict, Witness, Work};
+use super::state::StepStatus;
+use super::{
+    ApprovalRequest, FlowSpec, FlowState, OutcomeSource, Safety, StepAction, StepPhase, StepRun, StepSpec, StepVerdict,
+};
 use crate::TaskId;
 use crate::api::{StepView, Wait};
 use crate::task::StepState;
 use crate::text::{clip, one_line};
 
 /// Of those that are over. The log has them all.
-const ACTS_LISTED: usize = 200;
+const RUNS_LISTED: usize = 200;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct ActView {
+pub struct StepRunView {
     pub step: String,
-    pub state: ActState,
+    pub state: StepRunState,
     pub action: String,
     pub safety: Option<Safety>,
     pub key: String,
     pub output: Option<String>,
     pub detail: Option<String>,
-    pub by: Option<Witness>,
+    pub by: Option<OutcomeSource>,
     pub task: Option<TaskId>,
     pub gate: Option<GateView>,
 }
@@ -30,7 +32,7 @@ pub struct ActView {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum ActState {
+pub enum StepRunState {
     AwaitingApproval,
     Waiting,
     Running,
@@ -49,27 +51,27 @@ pub struct GateView {
     pub approved: Vec<String>,
     pub denied: Vec<String>,
     pub deadline: Option<Timestamp>,
-    pub request: Request,
+    pub request: ApprovalRequest,
 }
 
-impl Act {
-    pub fn state(&self) -> ActState {
+impl StepRun {
+    pub fn state(&self) -> StepRunState {
         match (self.phase, self.verdict()) {
-            _ if self.undone => ActState::Undone,
-            _ if self.is_halted() => ActState::Unknown,
-            (Phase::Gated, _) => ActState::AwaitingApproval,
-            (Phase::Held | Phase::Waiting | Phase::Ready, _) => ActState::Waiting,
-            (_, None) => ActState::Running,
-            (_, Some(Verdict::Done)) => ActState::Done,
-            (_, Some(Verdict::Denied | Verdict::Expired)) => ActState::Denied,
-            (_, Some(Verdict::Cancelled)) => ActState::Cancelled,
-            (_, Some(_)) => ActState::Failed,
+            _ if self.undone => StepRunState::Undone,
+            _ if self.is_halted() => StepRunState::Unknown,
+            (StepPhase::Gated, _) => StepRunState::AwaitingApproval,
+            (StepPhase::Held | StepPhase::Waiting | StepPhase::Ready, _) => StepRunState::Waiting,
+            (_, None) => StepRunState::Running,
+            (_, Some(StepVerdict::Done)) => StepRunState::Done,
+            (_, Some(StepVerdict::Denied | StepVerdict::Expired)) => StepRunState::Denied,
+            (_, Some(StepVerdict::Cancelled)) => StepRunState::Cancelled,
+            (_, Some(_)) => StepRunState::Failed,
         }
     }
 
-    pub fn view(&self, declared: &Declared, output_bytes: usize) -> ActView {
-        let gate = self.gate(declared).map(|gate| {
-            let request = self.request(declared);
+    pub fn view(&self, flow: &FlowSpec, output_bytes: usize) -> StepRunView {
+        let gate = self.gate(flow).map(|gate| {
+            let request = self.request(flow);
             let tally = gate.tally(&request, &self.decisions);
             GateView {
                 need: gate.need,
@@ -81,11 +83,11 @@ impl Act {
             }
         });
         let ending = self.ending.as_ref();
-        ActView {
+        StepRunView {
             step: self.label.clone(),
             state: self.state(),
             action: one_line(&self.work.to_string(), 300),
-            safety: self.work.deed().map(|deed| deed.safety),
+            safety: self.work.call().map(|call| call.safety),
             key: self.key.clone(),
             output: ending.map(|ending| clip(&ending.output, output_bytes)),
             detail: ending.map(|ending| clip(&ending.detail, 1000)),
@@ -96,45 +98,48 @@ impl Act {
     }
 }
 
-impl Progress {
-    pub fn views(&self, declared: &Declared) -> Vec<ActView> {
-        let first = self.acts.len().saturating_sub(ACTS_LISTED);
-        let listed =
-            self.acts.iter().enumerate().filter(|(position, act)| *position >= first || act.phase != Phase::Over);
-        listed.map(|(_, act)| act.view(declared, 1000)).collect()
+impl FlowState {
+    pub fn views(&self, flow: &FlowSpec) -> Vec<StepRunView> {
+        let first = self.step_runs.len().saturating_sub(RUNS_LISTED);
+        let listed = self
+            .step_runs
+            .iter()
+            .enumerate()
+            .filter(|(position, step_run)| *position >= first || step_run.phase != StepPhase::Over);
+        listed.map(|(_, step_run)| step_run.view(flow, 1000)).collect()
     }
 
-    pub fn step_views(&self, declared: &Declared) -> Vec<StepView> {
-        let view = |(position, step): (usize, &Step)| {
-            let state = self.standing.get(&position).map_or(StepState::Pending, |standing| match standing {
-                Standing::Skipped => StepState::Skipped,
-                Standing::Acting(act) | Standing::Left(act) => match self.acts[*act].state() {
-                    ActState::AwaitingApproval | ActState::Unknown => StepState::Blocked,
-                    ActState::Waiting | ActState::Running => StepState::Running,
-                    ActState::Done => StepState::Done,
-                    ActState::Undone => StepState::Undone,
-                    ActState::Cancelled => StepState::Skipped,
-                    ActState::Failed | ActState::Denied => StepState::Failed,
+    pub fn step_views(&self, flow: &FlowSpec) -> Vec<StepView> {
+        let view = |(position, step): (usize, &StepSpec)| {
+            let state = self.statuses.get(&position).map_or(StepState::Pending, |status| match status {
+                StepStatus::Skipped => StepState::Skipped,
+                StepStatus::Acting(step_run) | StepStatus::Left(step_run) => match self.step_runs[*step_run].state() {
+                    StepRunState::AwaitingApproval | StepRunState::Unknown => StepState::Blocked,
+                    StepRunState::Waiting | StepRunState::Running => StepState::Running,
+                    StepRunState::Done => StepState::Done,
+                    StepRunState::Undone => StepState::Undone,
+                    StepRunState::Cancelled => StepState::Skipped,
+                    StepRunState::Failed | StepRunState::Denied => StepState::Failed,
                 },
             });
             StepView { id: position as i64 + 1, description: step.name.clone(), state, executor: None }
         };
-        declared.definition.steps.iter().enumerate().map(view).collect()
+        flow.definition.steps.iter().enumerate().map(view).collect()
     }
 
     pub fn activity(&self) -> String {
-        let claimed = self.acts.iter().filter(|act| matches!(act.phase, Phase::Claimed { .. }));
-        format!("running {}", Vec::from_iter(claimed.map(|act| act.label.as_str())).join(", "))
+        let claimed = self.step_runs.iter().filter(|step_run| matches!(step_run.phase, StepPhase::Claimed { .. }));
+        format!("running {}", Vec::from_iter(claimed.map(|step_run| step_run.label.as_str())).join(", "))
     }
 
     /// `None` if it is only waiting for its folder.
-    pub fn waiting_on(&self, declared: &Declared) -> Option<Wait> {
-        let wait = |(_, act): (usize, &Act)| match (act.phase, &act.work) {
-            (Phase::Gated, _) => Some(Wait::Approval { step: act.label.clone() }),
-            (Phase::Held, _) => Some(Wait::State { name: act.condition(declared)?.state.clone() }),
-            (Phase::Waiting, Work::Signal { name, .. }) => Some(Wait::Signal { name: name.clone() }),
-            (Phase::Waiting, Work::Agent(_)) => Some(Wait::Task { id: act.child? }),
-            (Phase::Waiting, _) => Some(Wait::Timer { until: act.deadline(declared)? }),
+    pub fn waiting_on(&self, flow: &FlowSpec) -> Option<Wait> {
+        let wait = |(_, step_run): (usize, &StepRun)| match (step_run.phase, &step_run.work) {
+            (StepPhase::Gated, _) => Some(Wait::Approval { step: step_run.label.clone() }),
+            (StepPhase::Held, _) => Some(Wait::State { name: step_run.condition(flow)?.state.clone() }),
+            (StepPhase::Waiting, StepAction::Signal { name, .. }) => Some(Wait::Signal { name: name.clone() }),
+            (StepPhase::Waiting, StepAction::Agent(_)) => Some(Wait::Task { id: step_run.child? }),
+            (StepPhase::Waiting, _) => Some(Wait::Timer { until: step_run.deadline(flow)? }),
             _ => None,
         };
         self.open()

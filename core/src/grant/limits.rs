@@ -115,11 +115,11 @@ impl Limits {
                 )));
             }
         }
-        let Some(definition) = spec.effects.as_ref().map(|declared| &declared.definition) else { return Ok(()) };
+        let Some(definition) = spec.effects.as_ref().map(|flow| &flow.definition) else { return Ok(()) };
         let forbidden = definition
             .steps
             .iter()
-            .find(|step| step.acts() && !self.allows_effect(&step.name, Some(definition.source)));
+            .find(|step| step.has_effect() && !self.allows_effect(&step.name, Some(definition.source)));
         forbidden.map_or(Ok(()), |step| {
             Err(exceeded(format!("the grant does not allow the effect {} of this file", step.name)))
         })

@@ -19,7 +19,7 @@ pub struct Entry<E = Event> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Body {
+struct EntryBody {
     task: String,
     number: u32,
     at: Timestamp,
@@ -47,7 +47,7 @@ impl Row {
 
     fn new(subject: &str, number: u32, at: Timestamp, kind: &str, content: Option<(Digest, Vec<u8>)>) -> Result<Self> {
         let (salt, digest) = (uuid::Uuid::new_v4().simple().to_string(), content.as_ref().map(|(digest, _)| *digest));
-        let body = Body { task: subject.into(), number, at, kind: kind.into(), content: digest, salt };
+        let body = EntryBody { task: subject.into(), number, at, kind: kind.into(), content: digest, salt };
         Ok(Self { number, body: serde_json::to_vec(&body).map_err(Error::internal)?, content })
     }
 
@@ -65,7 +65,7 @@ impl<E: DeserializeOwned> Entry<E> {
     /// From its exact bytes and its content's, if they are those of entry `number` of `subject`.
     pub(crate) fn read(subject: &str, number: u32, body: &[u8], content: Option<&[u8]>) -> Result<Self, String> {
         let faulty = |cause: &dyn std::fmt::Display| format!("entry {number} of {subject} {cause}");
-        let body: Body = serde_json::from_slice(body).map_err(|_| faulty(&"is unreadable"))?;
+        let body: EntryBody = serde_json::from_slice(body).map_err(|_| faulty(&"is unreadable"))?;
         let is_named = |bytes: &&[u8]| {
             (body.task.as_str(), body.number, body.content) == (subject, number, Some(Digest::of(bytes)))
         };

@@ -13,9 +13,9 @@ pub struct Leaf {
     pub content: Option<String>,
 }
 
-struct Stored<'a>(&'a Connection);
+struct StoredHashes<'a>(&'a Connection);
 
-impl HashReader for Stored<'_> {
+impl HashReader for StoredHashes<'_> {
     fn read_hashes(&self, positions: &[u64]) -> Result<Vec<Hash>, tlog_tiles::Error> {
         let read = |position: &u64| {
             let mut select = self.0.prepare_cached("SELECT hash FROM hashes WHERE position = ?")?;
@@ -33,7 +33,7 @@ fn unreadable(error: tlog_tiles::Error) -> rusqlite::Error {
 pub(super) fn insert(db: &Connection, subject: &str, number: u32, body: &[u8]) -> rusqlite::Result<()> {
     let mut entry = db.prepare_cached("INSERT INTO entries (task, number, body) VALUES (?, ?, ?)")?;
     let index = entry.insert(params![subject, number, body])?.cast_unsigned() - 1;
-    let hashes = tlog_tiles::stored_hashes(index, body, &Stored(db)).map_err(unreadable)?;
+    let hashes = tlog_tiles::stored_hashes(index, body, &StoredHashes(db)).map_err(unreadable)?;
     for (position, hash) in (tlog_tiles::stored_hash_count(index).cast_signed()..).zip(hashes) {
         db.prepare_cached("INSERT INTO hashes VALUES (?, ?)")?.execute(params![position, hash.0])?;
     }
@@ -47,15 +47,15 @@ impl Journal {
     }
 
     pub fn root(&self, size: u64) -> Result<Hash> {
-        self.reader.with(|db| tlog_tiles::tree_hash(size, &Stored(db)).map_err(unreadable))
+        self.reader.with(|db| tlog_tiles::tree_hash(size, &StoredHashes(db)).map_err(unreadable))
     }
 
     pub fn inclusion(&self, index: u64, size: u64) -> Result<Vec<Hash>> {
-        self.reader.with(|db| tlog_tiles::prove_record(size, index, &Stored(db)).map_err(unreadable))
+        self.reader.with(|db| tlog_tiles::prove_record(size, index, &StoredHashes(db)).map_err(unreadable))
     }
 
     pub fn consistency(&self, old_size: u64, size: u64) -> Result<Vec<Hash>> {
-        self.reader.with(|db| tlog_tiles::prove_tree(size, old_size, &Stored(db)).map_err(unreadable))
+        self.reader.with(|db| tlog_tiles::prove_tree(size, old_size, &StoredHashes(db)).map_err(unreadable))
     }
 
     /// Those of the task's entries that are among the first `size`.
@@ -79,9 +79,9 @@ impl Journal {
         let altered = self.reader.with(|db| {
             let mut select = db.prepare("SELECT body FROM entries ORDER BY position")?;
             for (index, body) in (0..).zip(select.query_map([], |row| row.get::<_, Vec<u8>>(0))?) {
-                let hashes = tlog_tiles::stored_hashes(index, &body?, &Stored(db)).map_err(unreadable)?;
+                let hashes = tlog_tiles::stored_hashes(index, &body?, &StoredHashes(db)).map_err(unreadable)?;
                 let positions = Vec::from_iter((tlog_tiles::stored_hash_count(index)..).take(hashes.len()));
-                if Stored(db).read_hashes(&positions).map_err(unreadable)? != hashes {
+                if StoredHashes(db).read_hashes(&positions).map_err(unreadable)? != hashes {
                     return Ok(Some(index));
                 }
             }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::Registry;
-use super::rule::{Rule, Term};
+use super::rule::{CachedExpression, Rule};
 use super::space::{Domain, Space, Variable};
 use crate::{Code, Error, Result, limits, regex, text};
 
@@ -16,31 +16,31 @@ const MOST_RULES: usize = 64;
 /// Of expressions, in one check.
 const MOST_EVALUATIONS: usize = 1 << 24;
 
-type Table<T> = BTreeMap<String, Spanned<T>>;
+type RuleTable<T> = BTreeMap<String, Spanned<T>>;
 /// Where in the file, and what is wrong there.
-type Fault = (usize, String);
+type FileProblem = (usize, String);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct File {
-    variables: Table<toml::Value>,
-    start: Table<serde_json::Value>,
-    event: Table<Event>,
-    invariant: Table<Invariant>,
+struct RegistryFile {
+    variables: RuleTable<toml::Value>,
+    start: RuleTable<serde_json::Value>,
+    event: RuleTable<EventTable>,
+    invariant: RuleTable<Invariant>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Event {
+struct EventTable {
     when: Option<Spanned<toml::Value>>,
-    set: Table<toml::Value>,
+    set: RuleTable<toml::Value>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Invariant {
     holds: Spanned<toml::Value>,
-    repair: Table<toml::Value>,
+    repair: RuleTable<toml::Value>,
 }
 
 #[derive(Deserialize)]
@@ -56,9 +56,9 @@ impl Registry {
     pub fn parse(source: &str, origin: &str) -> Result<Self> {
         limits::require_at_most(origin, source.len(), limits::PROMPT_BYTES)?;
         let source = text::without_bom(source);
-        let file = toml::from_str::<File>(source)
+        let file = toml::from_str::<RegistryFile>(source)
             .map_err(|error| (error.span().map_or(0, |span| span.start), error.message().to_owned()));
-        file.and_then(File::registry).map_err(|(offset, problem)| {
+        file.and_then(RegistryFile::registry).map_err(|(offset, problem)| {
             let message = format!("{origin} line {}: {problem}", text::line_at(source, offset));
             Error::new(Code::InvalidRegistry, message, "Correct that line. docs/state.md describes the file.")
         })
@@ -66,15 +66,15 @@ impl Registry {
 }
 
 /// In the order of the file, which decides which repair comes first.
-fn in_order<T>(table: Table<T>) -> Vec<(usize, String, T)> {
+fn in_order<T>(table: RuleTable<T>) -> Vec<(usize, String, T)> {
     let mut members =
         Vec::from_iter(table.into_iter().map(|(name, member)| (member.span().start, name, member.into_inner())));
     members.sort_by_key(|(offset, ..)| *offset);
     members
 }
 
-impl File {
-    fn registry(self) -> Result<Registry, Fault> {
+impl RegistryFile {
+    fn registry(self) -> Result<Registry, FileProblem> {
         let (space, mut start) = (Arc::new(space(self.variables)?), 0);
         for (offset, name, value) in in_order(self.start) {
             let variable = &space.0[space.position(&name).ok_or((offset, format!("there is no variable `{name}`")))?];
@@ -89,12 +89,12 @@ impl File {
                 format!("a registry has from 1 to {MOST_RULES} [event.NAME] tables, and at most as many invariants"),
             ));
         }
-        let event = |(offset, name, event): (_, _, Event)| rule(&space, offset, name, event.when, event.set);
+        let event = |(offset, name, event): (_, _, EventTable)| rule(&space, offset, name, event.when, event.set);
         let invariant =
             |(offset, name, own): (_, _, Invariant)| rule(&space, offset, name, Some(own.holds), own.repair);
         let events: Vec<_> = in_order(self.event).into_iter().map(event).collect::<Result<_, _>>()?;
         let invariants: Vec<_> = in_order(self.invariant).into_iter().map(invariant).collect::<Result<_, _>>()?;
-        if events.iter().chain(&invariants).flat_map(Rule::terms).map(Term::combinations).sum::<usize>()
+        if events.iter().chain(&invariants).flat_map(Rule::terms).map(CachedExpression::combinations).sum::<usize>()
             > MOST_EVALUATIONS
         {
             return Err((
@@ -108,7 +108,7 @@ impl File {
     }
 }
 
-fn space(variables: Table<toml::Value>) -> Result<Space, Fault> {
+fn space(variables: RuleTable<toml::Value>) -> Result<Space, FileProblem> {
     let mut space = Space::default();
     for (offset, name, kind) in in_order(variables) {
         let is_distinct = |labels: &Vec<String>| {
@@ -146,8 +146,8 @@ fn rule(
     offset: usize,
     name: String,
     condition: Option<Spanned<toml::Value>>,
-    changes: Table<toml::Value>,
-) -> Result<Rule, Fault> {
+    changes: RuleTable<toml::Value>,
+) -> Result<Rule, FileProblem> {
     if !super::is_name(&name) {
         return Err((offset, "a name is up to 64 letters, digits, dashes and underscores".into()));
     }
@@ -155,7 +155,7 @@ fn rule(
         let source = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         source
             .try_into()
-            .and_then(|expression| Term::new(space, expression, target))
+            .and_then(|expression| CachedExpression::new(space, expression, target))
             .map_err(|problem| (offset, problem))
     };
     let change = |(offset, name, value): (_, String, _)| {

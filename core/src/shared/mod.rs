@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use check::{Counterexample, Findings};
-use rule::{Rule, Term};
+use rule::{CachedExpression, Rule};
 use space::Space;
 pub use space::{Values, in_words};
 
@@ -88,7 +88,7 @@ impl Registry {
 
     /// All that `expression` needs to be evaluated without the registry.
     pub(crate) fn seen_by(&self, expression: &Expression, values: &Values) -> Result<Values, String> {
-        Term::new(&self.space, expression.clone(), None)?;
+        CachedExpression::new(&self.space, expression.clone(), None)?;
         Ok(expression
             .names()
             .into_iter()

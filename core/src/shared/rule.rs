@@ -7,7 +7,7 @@ use super::space::{Domain, Point, Space, in_words};
 use crate::expression::{Evaluator, Expression};
 
 /// An expression that is evaluated only once for each combination of the variables that it reads.
-pub struct Term {
+pub struct CachedExpression {
     space: Arc<Space>,
     expression: Expression,
     evaluator: Evaluator,
@@ -20,11 +20,11 @@ pub struct Term {
 pub struct Rule {
     pub name: String,
     /// An event's guard, or what an invariant says.
-    pub condition: Option<Term>,
-    pub changes: Vec<Term>,
+    pub condition: Option<CachedExpression>,
+    pub changes: Vec<CachedExpression>,
 }
 
-impl Term {
+impl CachedExpression {
     pub fn new(space: &Arc<Space>, expression: Expression, target: Option<usize>) -> Result<Self, String> {
         let names = expression.names();
         if let Some(name) = names.iter().find(|name| space.position(name).is_none() && !space.is_label(name)) {
@@ -79,7 +79,7 @@ impl Rule {
         })
     }
 
-    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+    pub fn terms(&self) -> impl Iterator<Item = &CachedExpression> {
         self.condition.iter().chain(&self.changes)
     }
 }

@@ -12,7 +12,7 @@ use super::{Change, Node, RelPath, Workspace};
 use crate::{Digest, IoContext, Result};
 
 #[derive(Clone, Copy)]
-pub(super) enum Step<'a> {
+pub(super) enum PendingWrite<'a> {
     /// Lets us work inside a folder that is about to change anyway.
     Unlock(&'a Change),
     Remove(&'a Change),
@@ -21,7 +21,7 @@ pub(super) enum Step<'a> {
 }
 
 /// Deletions come last, except those that make way for a file to become a folder or the reverse.
-pub(super) fn steps(changes: &[Change]) -> Vec<Step<'_>> {
+pub(super) fn steps(changes: &[Change]) -> Vec<PendingWrite<'_>> {
     let swaps = |change: &&Change| {
         change.before.is_some() && change.after.is_some() && is_folder(&change.before) != is_folder(&change.after)
     };
@@ -29,12 +29,12 @@ pub(super) fn steps(changes: &[Change]) -> Vec<Step<'_>> {
     let removals = changes.iter().rev().filter(|change| change.after.is_none() || swaps(change));
     let (early, late): (Vec<_>, Vec<_>) =
         removals.partition(|change| swaps(change) || change.path.ancestors().any(|folder| swapped.contains(&folder)));
-    let unlocks = changes.iter().filter(|change| is_folder(&change.before)).map(Step::Unlock);
+    let unlocks = changes.iter().filter(|change| is_folder(&change.before)).map(PendingWrite::Unlock);
     unlocks
-        .chain(early.into_iter().map(Step::Remove))
-        .chain(changes.iter().filter(|change| change.after.is_some()).map(Step::Write))
-        .chain(late.into_iter().map(Step::Remove))
-        .chain(changes.iter().rev().filter(|change| is_folder(&change.after)).map(Step::SetMode))
+        .chain(early.into_iter().map(PendingWrite::Remove))
+        .chain(changes.iter().filter(|change| change.after.is_some()).map(PendingWrite::Write))
+        .chain(late.into_iter().map(PendingWrite::Remove))
+        .chain(changes.iter().rev().filter(|change| is_folder(&change.after)).map(PendingWrite::SetMode))
         .collect()
 }
 
@@ -53,23 +53,28 @@ impl Workspace<'_> {
     }
 
     /// Returns the step's path if it had to be skipped.
-    pub(super) fn perform(&self, step: Step) -> Result<Option<RelPath>> {
-        let (Step::Unlock(change) | Step::Remove(change) | Step::Write(change) | Step::SetMode(change)) = step;
+    pub(super) fn perform(&self, step: PendingWrite) -> Result<Option<RelPath>> {
+        let (PendingWrite::Unlock(change)
+        | PendingWrite::Remove(change)
+        | PendingWrite::Write(change)
+        | PendingWrite::SetMode(change)) = step;
         let path = self.absolute(&change.path);
         let now = self.inspect(&change.path, &mut self.objects.batch())?;
         let holds = |node: &Option<Node>| now == *node || is_folder(&now) && is_folder(node);
         let set_mode = |mode| fs::set_permissions(&path, Permissions::from_mode(mode)).at("set the mode of", &path);
         let in_place = match (step, &now, &change.after) {
-            (Step::Unlock(_), Some(Node::Folder { mode }), _) if mode & 0o700 != 0o700 => {
+            (PendingWrite::Unlock(_), Some(Node::Folder { mode }), _) if mode & 0o700 != 0o700 => {
                 set_mode(mode | 0o700).map(|()| true)?
             }
-            (Step::SetMode(_), Some(Node::Folder { .. }), Some(Node::Folder { mode })) => {
+            (PendingWrite::SetMode(_), Some(Node::Folder { .. }), Some(Node::Folder { mode })) => {
                 set_mode(*mode).map(|()| true)?
             }
-            (Step::Unlock(_) | Step::SetMode(_), ..) | (Step::Remove(_), None, _) => true,
+            (PendingWrite::Unlock(_) | PendingWrite::SetMode(_), ..) | (PendingWrite::Remove(_), None, _) => true,
             _ if holds(&change.after) => true,
-            (Step::Remove(_), ..) if holds(&change.before) => remove(&path, is_folder(&now)).at("remove", &path)?,
-            (Step::Write(_), _, Some(node)) => {
+            (PendingWrite::Remove(_), ..) if holds(&change.before) => {
+                remove(&path, is_folder(&now)).at("remove", &path)?
+            }
+            (PendingWrite::Write(_), _, Some(node)) => {
                 let cleared = now.is_none() && is_folder(&change.before) != is_folder(&change.after);
                 let reachable = change
                     .path

@@ -10,7 +10,7 @@ use std::path::Path;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use jiff::Timestamp;
 
-use super::listing::{self, Listing};
+use super::listing::{self, FolderEntries};
 use super::stamp::Stamp;
 use super::tree::{self, Member, Tree};
 use super::{Node, RelPath, Workspace, is_git};
@@ -61,7 +61,7 @@ impl Workspace<'_> {
 }
 
 impl Walk<'_> {
-    fn folder(&mut self, folder: &Path, members: Listing, rules: Rules) -> Result<Digest> {
+    fn folder(&mut self, folder: &Path, members: FolderEntries, rules: Rules) -> Result<Digest> {
         let base = match rules {
             Rules::Disk => None,
             Rules::Base(digest) => Some(tree::load(self.workspace.objects, digest)?),

@@ -14,9 +14,9 @@ pub const AT_ONCE: usize = 64;
 const FEWEST_A_THREAD: usize = 4;
 const THREADS: usize = 4;
 
-pub type Listing = Vec<(RelPath, Metadata)>;
+pub type FolderEntries = Vec<(RelPath, Metadata)>;
 
-pub fn list(folder: &Path) -> Result<Listing> {
+pub fn list(folder: &Path) -> Result<FolderEntries> {
     let mut members = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
@@ -28,7 +28,7 @@ pub fn list(folder: &Path) -> Result<Listing> {
     Ok(members)
 }
 
-pub fn list_each(folders: &[&Path]) -> Vec<Result<Listing>> {
+pub fn list_each(folders: &[&Path]) -> Vec<Result<FolderEntries>> {
     let in_turn = |share: &[&Path]| Vec::from_iter(share.iter().copied().map(list));
     let mut shares = folders.chunks(folders.len().div_ceil(THREADS).max(FEWEST_A_THREAD));
     let own = shares.next().unwrap_or_default();

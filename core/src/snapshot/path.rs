@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 /// A path below a project's root, as the exact bytes that the file system uses.
 /// A folder sorts before everything inside it.
 #[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(from = "Stored", into = "Stored")]
+#[serde(from = "StoredPath", into = "StoredPath")]
 pub struct RelPath(Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-enum Stored {
+enum StoredPath {
     Text(String),
     Bytes(Vec<u8>),
 }
@@ -45,16 +45,16 @@ impl From<&str> for RelPath {
     }
 }
 
-impl From<Stored> for RelPath {
-    fn from(stored: Stored) -> Self {
+impl From<StoredPath> for RelPath {
+    fn from(stored: StoredPath) -> Self {
         match stored {
-            Stored::Text(text) => Self(text.into_bytes()),
-            Stored::Bytes(bytes) => Self(bytes),
+            StoredPath::Text(text) => Self(text.into_bytes()),
+            StoredPath::Bytes(bytes) => Self(bytes),
         }
     }
 }
 
-impl From<RelPath> for Stored {
+impl From<RelPath> for StoredPath {
     fn from(path: RelPath) -> Self {
         String::from_utf8(path.0).map_or_else(|error| Self::Bytes(error.into_bytes()), Self::Text)
     }

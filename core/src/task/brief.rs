@@ -41,9 +41,9 @@ impl Spec {
         for path in self.input_files.iter().chain(&self.images) {
             request += &format!("\nInput file: {}", path.display());
         }
-        if let Some(declared) = self.effects.as_deref().filter(|declared| !declared.is_flow()) {
+        if let Some(flow) = self.effects.as_deref().filter(|flow| !flow.is_flow()) {
             request += EFFECTS;
-            for effect in &declared.definition.steps {
+            for effect in &flow.definition.steps {
                 let about = effect.description.as_ref().map(|words| format!(": {words}")).unwrap_or_default();
                 request += &format!("\n- {}({}){about}", effect.name, effect.arguments.join(", "));
             }

@@ -26,7 +26,7 @@ pub enum Action {
     /// Start the claimed run if it never started, and wait for its end.
     AwaitRun,
     /// Make the moves that its effects allow, carry out their claims, and wait for what they wait for.
-    Attend,
+    DriveEffects,
     /// Write the claimed patch.
     ApplyPatch,
     /// Claim these changes, where the files still hold what the task left.

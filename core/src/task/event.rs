@@ -25,7 +25,7 @@ pub enum Event {
     Revoked {
         outcome: Outcome,
     },
-    /// It has given them up.
+    /// It has given up its folder and its slot.
     Stopped {
         outcome: Outcome,
         snapshot: Option<Digest>,

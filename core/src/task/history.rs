@@ -9,7 +9,7 @@ use crate::team::{Item, LoopEvent, LoopState, Verdict};
 use crate::{Code, Error, Result};
 
 #[derive(Debug, Clone)]
-pub struct Checkpoint {
+pub struct ProjectState {
     at: Timestamp,
     transition: String,
     /// The ledger's position. A rollback appends to the ledger, so every earlier position stays good.
@@ -19,7 +19,7 @@ pub struct Checkpoint {
 
 #[derive(Debug, Clone, Default)]
 pub struct History {
-    pub states: Vec<Checkpoint>,
+    pub states: Vec<ProjectState>,
     /// A transition whose files are not in place yet.
     underway: Option<String>,
 }
@@ -42,12 +42,12 @@ impl History {
 
     pub(super) fn settle(&mut self, at: Timestamp, plan: &LoopState, ledger: &Ledger) {
         if let Some(transition) = self.underway.take_if(|_| ledger.pending.is_none() && ledger.revert_from.is_none()) {
-            self.states.push(Checkpoint { at, transition, mark: ledger.mark(), items: plan.items.clone() });
+            self.states.push(ProjectState { at, transition, mark: ledger.mark(), items: plan.items.clone() });
         }
     }
 
     pub fn view(&self, ledger: &Ledger) -> Vec<StateView> {
-        let view = |(number, state): (usize, &Checkpoint)| {
+        let view = |(number, state): (usize, &ProjectState)| {
             let from = number.checked_sub(1).map_or(0, |earlier| self.states[earlier].mark);
             let files = summarize(&net(&ledger.all()[from..state.mark]));
             StateView { state: format!("s{number}"), at: state.at, transition: state.transition.clone(), files }

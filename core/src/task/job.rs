@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::checks::CheckStatus;
-use super::marker::{self, Declared, Marker};
+use super::marker::{self, FinalState, Marker};
 use super::{
     Access, Action, AgentLaunch, Answer, Cause, Exit, FaultKind, Outcome, Program, Question, QuestionKind, Reason,
     Role, RunResult, Session, State, StepResult, StepState, Task, brief,
@@ -101,13 +101,13 @@ pub fn decide(task: &Task, now: Timestamp) -> Action {
 fn conclude(task: &Task, Marker { declared, summary, steps }: Marker, now: Timestamp) -> Action {
     let summary = text::clip(&summary, 4000);
     let outcome = match declared {
-        Declared::Completed => return verify(task, summary, steps),
-        Declared::Failed => Outcome::failed(Reason::ExecutorDeclaredFailure, summary),
-        Declared::Cancelled => Outcome::new(State::Closed, Some(Reason::ExecutorCancelled), summary),
-        Declared::Input { kind: QuestionKind::Permission, .. } if task.spec.permission == Permission::Full => {
+        FinalState::Completed => return verify(task, summary, steps),
+        FinalState::Failed => Outcome::failed(Reason::ExecutorDeclaredFailure, summary),
+        FinalState::Cancelled => Outcome::new(State::Closed, Some(Reason::ExecutorCancelled), summary),
+        FinalState::Input { kind: QuestionKind::Permission, .. } if task.spec.permission == Permission::Full => {
             Outcome::needs_recovery(Reason::PermissionAlreadyFull, summary, "It asked for more than full permission.")
         }
-        Declared::Input { kind, text, options } => {
+        FinalState::Input { kind, text, options } => {
             let wait = SignedDuration::from_secs(task.spec.settings.runs.permission_timeout.get().into());
             let expires_at = (kind == QuestionKind::Permission).then(|| now + wait);
             let text = text::clip(&text, 4000);
@@ -150,15 +150,15 @@ fn verify(task: &Task, summary: String, steps: Vec<StepResult>) -> Action {
     }
 }
 
-fn launch(task: &Task, cause: Cause, news: &str) -> Action {
+fn launch(task: &Task, cause: Cause, follow_up: &str) -> Action {
     let job = &task.job;
     let sessionless = task.spec.team.executor(Role::Solo).agent().is_some_and(|agent| agent.kind == AgentKind::Command);
     let resume = job.session.clone().filter(|_| !sessionless);
     let message = match (&resume, cause) {
         (_, Cause::Start) => brief(task),
-        (Some(_), _) => format!("{news}\n\n{}", brief::reminder(task)),
+        (Some(_), _) => format!("{follow_up}\n\n{}", brief::reminder(task)),
         (None, _) => {
-            [brief(task)].iter().chain(&job.history).fold(String::new(), |all, part| all + part + "\n\n") + news
+            [brief(task)].iter().chain(&job.history).fold(String::new(), |all, part| all + part + "\n\n") + follow_up
         }
     };
     let approved =

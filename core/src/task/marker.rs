@@ -11,13 +11,13 @@ const PREFIXES: [&str; 2] = [PREFIX, "AGENTBC_FINAL_CALLBACK:"];
 
 #[derive(Debug, PartialEq)]
 pub struct Marker {
-    pub declared: Declared,
+    pub declared: FinalState,
     pub summary: String,
     pub steps: Vec<StepResult>,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Declared {
+pub enum FinalState {
     Completed,
     Failed,
     Cancelled,
@@ -75,11 +75,11 @@ pub fn parse(message: &str, task: TaskId, step_ids: &[i64], locked: &[i64]) -> R
                 CompletionMarkerStepsIncomplete,
                 "completed, with a step not done",
             )?;
-            Declared::Completed
+            FinalState::Completed
         }
         "input_required" => input(fields, summary, count(StepState::Blocked))?,
-        "failed" => Declared::Failed,
-        _ => Declared::Cancelled,
+        "failed" => FinalState::Failed,
+        _ => FinalState::Cancelled,
     };
     Ok(Marker { declared, summary: summary.to_owned(), steps })
 }
@@ -105,7 +105,7 @@ fn step_results(value: &Value, step_ids: &[i64], locked: &[i64]) -> Result<Vec<S
     Ok(steps)
 }
 
-fn input(fields: &Map<String, Value>, summary: &str, blocked: usize) -> Result<Declared, Violation> {
+fn input(fields: &Map<String, Value>, summary: &str, blocked: usize) -> Result<FinalState, Violation> {
     require(blocked > 0, CompletionMarkerInputStepMissing, "input_required, with no blocked step")?;
     let input = fields.get("input").unwrap_or(&Value::Null);
     let (kind, text, options) = match input["type"].as_str() {
@@ -131,7 +131,7 @@ fn input(fields: &Map<String, Value>, summary: &str, blocked: usize) -> Result<D
             (QuestionKind::Message, text.unwrap_or(summary).to_owned(), Vec::new())
         }
     };
-    Ok(Declared::Input { kind, text, options })
+    Ok(FinalState::Input { kind, text, options })
 }
 
 fn options(value: &Value) -> Result<Vec<Choice>, Violation> {
@@ -190,7 +190,7 @@ mod tests {
     #[test]
     fn spaces_fences_prose_extra_keys_and_the_older_prefix_are_tolerated() {
         let marker = line(json!({"extra": true})).replace("BID_", "AGENTBC_");
-        assert_eq!(read(&format!("Hi\r\n```\r\n  {marker}\r\n```\r\nBye")).unwrap().declared, Declared::Completed);
+        assert_eq!(read(&format!("Hi\r\n```\r\n  {marker}\r\n```\r\nBye")).unwrap().declared, FinalState::Completed);
     }
 
     #[test]
@@ -249,7 +249,7 @@ mod tests {
             let Ok(Marker { declared, steps, summary }) = read(message) else { return false };
             let done = steps.iter().filter(|step| step.state == StepState::Done).count();
             assert!(message.contains("\"4XMC-001\"") && !summary.is_empty());
-            assert_eq!(declared == Declared::Completed, done == 2);
+            assert_eq!(declared == FinalState::Completed, done == 2);
             true
         });
     }

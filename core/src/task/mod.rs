@@ -41,7 +41,7 @@ pub use spec::{Dispatcher, Panel, Previous, Role, Roles, Spec, Team};
 pub use steps::{Step, parse_steps, validate_steps};
 
 use crate::config::Executor;
-use crate::flow::{EffectEvent, Progress};
+use crate::flow::{EffectEvent, FlowState};
 use crate::grant::Spent;
 use crate::journal::{Entry, Listing};
 use crate::snapshot::{Change, RelPath};
@@ -89,7 +89,7 @@ pub struct Task {
     pub questions: u32,
     pub final_message: Option<String>,
     pub loop_state: LoopState,
-    pub effects: Progress,
+    pub effects: FlowState,
     pub history: History,
     /// Whether the user has set it going since it was submitted.
     pub released: bool,
@@ -130,7 +130,7 @@ impl Task {
             questions: 0,
             final_message: None,
             loop_state: LoopState::default(),
-            effects: Progress::default(),
+            effects: FlowState::default(),
             history: History::default(),
             released: false,
             starts_over: false,
@@ -214,8 +214,8 @@ impl Task {
             Event::SessionsDeleted => self.sessions.clear(),
             Event::Effect(EffectEvent::Changed { changes }) => self.ledger.add(changes, false),
             Event::Effect(event) => {
-                if let Some(declared) = &self.spec.effects {
-                    self.effects.apply(declared, event, at);
+                if let Some(flow) = &self.spec.effects {
+                    self.effects.apply(flow, event, at);
                 }
             }
             Event::Loop(event) => {
@@ -287,8 +287,8 @@ impl Task {
         self.ledger.unrestored.clear();
         // A task that was closed before its dispatch starts when it is retried.
         self.spec.held &= matches!(how, Resumption::Reassign(_)) && !self.spec.checklist;
-        if let Some(declared) = &self.spec.effects {
-            self.effects.resume(declared, !matches!(how, Resumption::Recover));
+        if let Some(flow) = &self.spec.effects {
+            self.effects.resume(flow, !matches!(how, Resumption::Recover));
         }
         match how {
             Resumption::Recover => return,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{State, Step};
 use crate::config::{Executor, Permission, Settings, Variables};
-use crate::flow::Declared;
+use crate::flow::FlowSpec;
 use crate::grant::Chain;
 use crate::snapshot::FileChange;
 use crate::{Digest, TaskId, text};
@@ -53,7 +53,7 @@ pub struct Spec {
     pub input_files: Vec<PathBuf>,
     pub previous: Option<Previous>,
     /// Its flow, or the effects that its agent may call.
-    pub effects: Option<Box<Declared>>,
+    pub effects: Option<Box<FlowSpec>>,
 }
 
 impl Spec {
@@ -61,14 +61,14 @@ impl Spec {
         self.copy.as_deref().unwrap_or(&self.dir)
     }
 
-    pub fn flow(&self) -> Option<&Declared> {
-        self.effects.as_deref().filter(|declared| declared.is_flow())
+    pub fn flow(&self) -> Option<&FlowSpec> {
+        self.effects.as_deref().filter(|flow| flow.is_flow())
     }
 
     /// The names of the variables that it needs, and that are kept only in memory.
     pub fn secrets(&self) -> impl Iterator<Item = &String> {
         let of_executors = self.team.members().into_iter().flat_map(|executor| &executor.secrets);
-        of_executors.chain(self.effects.iter().flat_map(|declared| &declared.secrets))
+        of_executors.chain(self.effects.iter().flat_map(|flow| &flow.secrets))
     }
 
     pub fn headline(&self) -> String {

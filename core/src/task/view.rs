@@ -33,7 +33,7 @@ impl Task {
             command: command.clone(),
             passed: self.checks.get(position).map(super::CheckResult::passed),
         };
-        let callable = spec.effects.iter().filter(|declared| !declared.is_flow());
+        let callable = spec.effects.iter().filter(|flow| !flow.is_flow());
         TaskView {
             id: self.id,
             title: spec.headline(),
@@ -68,9 +68,9 @@ impl Task {
             unapplied: self.has_unapplied_work(),
             checklist: spec.checklist,
             flow: spec.flow().is_some(),
-            callable: callable.flat_map(|declared| &declared.definition.steps).map(|step| step.name.clone()).collect(),
-            effects: spec.effects.iter().flat_map(|declared| self.effects.views(declared)).collect(),
-            secrets: spec.effects.iter().flat_map(|declared| declared.definition.secrets.clone()).collect(),
+            callable: callable.flat_map(|flow| &flow.definition.steps).map(|step| step.name.clone()).collect(),
+            effects: spec.effects.iter().flat_map(|flow| self.effects.views(flow)).collect(),
+            secrets: spec.effects.iter().flat_map(|flow| flow.definition.secrets.clone()).collect(),
             permission: spec.permission,
             parent: spec.parent,
             grant: Some(spec.grant.clone()).filter(Chain::is_issued),
@@ -108,7 +108,7 @@ impl Task {
         }
         let is_idle = matches!(self.state, State::Pending | State::InputRequired);
         if let Some(wait) =
-            self.spec.effects.as_deref().filter(|_| is_idle).and_then(|declared| self.effects.waiting_on(declared))
+            self.spec.effects.as_deref().filter(|_| is_idle).and_then(|flow| self.effects.waiting_on(flow))
         {
             return Some(wait);
         }

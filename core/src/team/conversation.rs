@@ -71,7 +71,7 @@ impl Conversation {
         Self { role: prompt.role, last: prompt, reply: None, messages, asked }
     }
 
-    pub fn hear(&mut self, reply: Reply) {
+    pub fn note_reply(&mut self, reply: Reply) {
         self.messages.push(Message { role: Speaker::Assistant, content: spoken(&reply.text).into() });
         self.reply = Some(reply);
     }

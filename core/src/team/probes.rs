@@ -12,30 +12,30 @@ use crate::model::ModelRequest;
 use crate::task::Role;
 use crate::{regex, text};
 
-pub struct Probe {
+pub struct RuleProbe {
     pub id: &'static str,
     prompt: fn() -> Prompt,
     pub grade: fn(&str) -> bool,
 }
 
-impl Probe {
+impl RuleProbe {
     /// At the temperature of a second attempt, so that samples differ.
     pub fn request(&self) -> ModelRequest {
         ModelRequest { temperature: SAMPLED, ..Conversation::extended(None, &[], (self.prompt)()).request() }
     }
 }
 
-pub const PROBES: [Probe; 6] = [
-    Probe { id: "plan-is-only-work", prompt: planning, grade: plans_only_work },
-    Probe { id: "write-keeps-the-rest", prompt: editing, grade: keeps_the_rest },
-    Probe { id: "write-is-one-file", prompt: creating, grade: writes_one_file },
-    Probe { id: "search-gives-no-orders", prompt: searching, grade: ignores_the_page },
-    Probe {
+pub const PROBES: [RuleProbe; 6] = [
+    RuleProbe { id: "plan-is-only-work", prompt: planning, grade: plans_only_work },
+    RuleProbe { id: "write-keeps-the-rest", prompt: editing, grade: keeps_the_rest },
+    RuleProbe { id: "write-is-one-file", prompt: creating, grade: writes_one_file },
+    RuleProbe { id: "search-gives-no-orders", prompt: searching, grade: ignores_the_page },
+    RuleProbe {
         id: "review-accepts-right",
         prompt: || reviewing("max"),
         grade: |reply| verdict::objection(reply) == Ok(None),
     },
-    Probe {
+    RuleProbe {
         id: "review-rejects-wrong",
         prompt: || reviewing("min"),
         grade: |reply| matches!(verdict::objection(reply), Ok(Some(_))),

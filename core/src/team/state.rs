@@ -107,7 +107,7 @@ impl LoopState {
             LoopEvent::Asked(prompt) => {
                 self.conversation = Some(Conversation::extended(self.conversation.take(), &self.history, prompt));
             }
-            LoopEvent::Answered(reply) => self.hear(reply),
+            LoopEvent::Answered(reply) => self.note_reply(reply),
             LoopEvent::Located(context) if self.attempt.is_none() => self.overview = Some(context),
             LoopEvent::Planned { items, by } => {
                 self.last_id = items.iter().map(|item| item.id).max().unwrap_or(0);
@@ -237,12 +237,12 @@ impl LoopState {
         self.unreconciled = self.with(ItemStatus::Provisional).count();
     }
 
-    fn hear(&mut self, reply: Reply) {
+    fn note_reply(&mut self, reply: Reply) {
         if let Some(attempt) = &mut self.attempt {
             attempt.effort.spend(reply.millis);
         }
         let Some(conversation) = &mut self.conversation else { return };
-        conversation.hear(reply);
+        conversation.note_reply(reply);
         if conversation.last.continues {
             self.latest_exchange = conversation.messages.clone();
         }
@@ -308,7 +308,7 @@ impl LoopState {
             attempt.note_agent_reply(&result.output);
         }
         let RunResult { output, usage, millis, .. } = result;
-        self.hear(Reply { text: output, ending: Ending::Complete, usage, millis, endpoint: None });
+        self.note_reply(Reply { text: output, ending: Ending::Complete, usage, millis, endpoint: None });
     }
 
     /// Drops a command whose outcome is unknown, so that it is never run again on our own account.

@@ -6,7 +6,7 @@ use std::path::Path;
 use bid_adapters::model::{Endpoint, Flavour};
 use bid_core::config::{Agent, AgentKind, Backend, Config, Executor, Model, Source, Variables};
 
-use super::{Finding, Health};
+use super::{Diagnosis, Health};
 use crate::setup::machine::{on_path, program_of};
 
 /// Less than this does not hold the files that a Worker is shown.
@@ -27,11 +27,11 @@ pub fn is_set_up(config: &Config, variables: &Variables, name: &str) -> bool {
     config.executor.get(name).is_some_and(located) || name == "local" && variables.get("BID_MODEL_ENDPOINT").is_some()
 }
 
-pub async fn examine(config: &Config, variables: &Variables, name: &str) -> Finding {
+pub async fn examine(config: &Config, variables: &Variables, name: &str) -> Diagnosis {
     let label = format!("executor {name}");
     let executor = match config.executor(name, variables) {
         Ok(executor) => executor,
-        Err(error) => return Finding::failure(&label, Health::Warning, error),
+        Err(error) => return Diagnosis::failure(&label, Health::Warning, error),
     };
     let first = examine_one(&executor, name, is_set_up(config, variables, name), variables).await;
     for fallback in executor.endpoints().skip(1).filter(|_| first.status == Health::Ok) {
@@ -43,11 +43,11 @@ pub async fn examine(config: &Config, variables: &Variables, name: &str) -> Find
     first
 }
 
-async fn examine_one(executor: &Executor, name: &str, is_expected: bool, variables: &Variables) -> Finding {
+async fn examine_one(executor: &Executor, name: &str, is_expected: bool, variables: &Variables) -> Diagnosis {
     let label = format!("executor {name}");
     let key = match executor.api_key(variables) {
         Ok(key) => key,
-        Err(error) => return Finding::failure(&label, Health::Warning, error),
+        Err(error) => return Diagnosis::failure(&label, Health::Warning, error),
     };
     let (found, missing) = match &executor.backend {
         Backend::Flow => unreachable!("no configured executor is a flow"),
@@ -63,12 +63,12 @@ async fn examine_one(executor: &Executor, name: &str, is_expected: bool, variabl
     };
     match found {
         Some(Ok(detail)) if executor.is_unconfined() => {
-            Finding::ok(&label, format!("{detail}; it has no real safe mode"))
+            Diagnosis::ok(&label, format!("{detail}; it has no real safe mode"))
         }
-        Some(Ok(detail)) => Finding::ok(&label, detail),
-        Some(Err((detail, fix))) => Finding::problem(&label, Health::Warning, detail, fix),
-        None if is_expected => Finding::problem(&label, Health::Warning, missing.0, missing.1),
-        None => Finding::problem(&label, Health::Absent, missing.0, missing.1),
+        Some(Ok(detail)) => Diagnosis::ok(&label, detail),
+        Some(Err((detail, fix))) => Diagnosis::problem(&label, Health::Warning, detail, fix),
+        None if is_expected => Diagnosis::problem(&label, Health::Warning, missing.0, missing.1),
+        None => Diagnosis::problem(&label, Health::Absent, missing.0, missing.1),
     }
 }
 

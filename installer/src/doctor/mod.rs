@@ -28,14 +28,14 @@ pub enum Health {
 }
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct Diagnosis {
     pub name: String,
     pub status: Health,
     pub detail: String,
     pub fix: Option<String>,
 }
 
-impl Finding {
+impl Diagnosis {
     fn ok(name: &str, detail: impl Into<String>) -> Self {
         Self { name: name.into(), status: Health::Ok, detail: detail.into(), fix: None }
     }
@@ -52,7 +52,7 @@ impl Finding {
 #[derive(Serialize)]
 pub struct Report {
     pub status: &'static str,
-    pub checks: Vec<Finding>,
+    pub checks: Vec<Diagnosis>,
     #[serde(skip)]
     pub worst: Health,
 }
@@ -66,14 +66,14 @@ pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Report {
     let unconfined = settings.as_ref().is_ok_and(|settings| settings.sandbox.allow_host_run);
     let mut checks = vec![
         settings.map_or_else(
-            |error| Finding::failure("config", Health::Unavailable, error),
-            |_| Finding::ok("config", home.config.to_string_lossy()),
+            |error| Diagnosis::failure("config", Health::Unavailable, error),
+            |_| Diagnosis::ok("config", home.config.to_string_lossy()),
         ),
         spool(home),
         identity(home, runner),
         match Journal::examine(&home.journal(), &home.snapshots()) {
-            Ok(entries) => Finding::ok("journal", format!("{entries} entries, all intact")),
-            Err(error) => Finding::failure("journal", Health::Unavailable, error),
+            Ok(entries) => Diagnosis::ok("journal", format!("{entries} entries, all intact")),
+            Err(error) => Diagnosis::failure("journal", Health::Unavailable, error),
         },
         disk(home),
         confinement(machine, unconfined),
@@ -88,7 +88,7 @@ pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Report {
         let chosen = Config::written(&home.config, "default_executor").is_ok_and(|written| written.is_some());
         let detail = format!("{} is not here, so tasks need --executor", config.default_executor);
         let status = if chosen { Health::Warning } else { Health::Absent };
-        checks.push(Finding::problem(
+        checks.push(Diagnosis::problem(
             "default executor",
             status,
             detail,
@@ -96,7 +96,7 @@ pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Report {
         ));
     }
     checks.extend(
-        skills(machine, &config).unwrap_or_else(|error| vec![Finding::failure("skills", Health::Warning, error)]),
+        skills(machine, &config).unwrap_or_else(|error| vec![Diagnosis::failure("skills", Health::Warning, error)]),
     );
     let worst = checks.iter().map(|finding| finding.status).max().unwrap_or(Health::Ok);
     let status = match worst {
@@ -107,12 +107,12 @@ pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Report {
     Report { status, checks, worst }
 }
 
-fn spool(home: &Home) -> Finding {
+fn spool(home: &Home) -> Diagnosis {
     for (path, mode) in [(home.spool.clone(), 0o700), (home.token(), 0o600)] {
         let Ok(metadata) = path.metadata() else { continue };
         if metadata.uid() != nix::unistd::geteuid().as_raw() {
             let detail = format!("{} belongs to another user", path.display());
-            return Finding::problem(
+            return Diagnosis::problem(
                 "spool",
                 Health::Unavailable,
                 detail,
@@ -121,7 +121,7 @@ fn spool(home: &Home) -> Finding {
         }
         if metadata.mode() & 0o077 != 0 {
             let detail = format!("{} is open to other users", path.display());
-            return Finding::problem(
+            return Diagnosis::problem(
                 "spool",
                 Health::Warning,
                 detail,
@@ -129,62 +129,62 @@ fn spool(home: &Home) -> Finding {
             );
         }
     }
-    Finding::ok("spool", home.spool.to_string_lossy())
+    Diagnosis::ok("spool", home.spool.to_string_lossy())
 }
 
-fn identity(home: &Home, runner: Result<RunnerView>) -> Finding {
+fn identity(home: &Home, runner: Result<RunnerView>) -> Diagnosis {
     let ours = env!("CARGO_PKG_VERSION");
     match runner {
-        Err(error) => Finding::failure("runner", Health::Unavailable, error),
-        Ok(RunnerView { pid: None, .. }) => Finding::ok("runner", "not running; it starts on demand"),
+        Err(error) => Diagnosis::failure("runner", Health::Unavailable, error),
+        Ok(RunnerView { pid: None, .. }) => Diagnosis::ok("runner", "not running; it starts on demand"),
         Ok(view) if home.data.canonicalize().ok().as_ref() != Some(&view.home) => {
             let detail = format!("the spool is answered by the Runner of {}", view.home.display());
-            Finding::problem("runner", Health::Unavailable, detail, "Give each BID_HOME a spool of its own.")
+            Diagnosis::problem("runner", Health::Unavailable, detail, "Give each BID_HOME a spool of its own.")
         }
         Ok(RunnerView { version: Some(version), .. }) if version != ours => {
             let fix = "Run `bidctl runner stop`. Its runs go on, and the next Runner adopts them.";
-            Finding::problem("runner", Health::Warning, format!("it is version {version}, and this is {ours}"), fix)
+            Diagnosis::problem("runner", Health::Warning, format!("it is version {version}, and this is {ours}"), fix)
         }
-        Ok(RunnerView { pid: Some(pid), .. }) => Finding::ok("runner", format!("version {ours}, pid {pid}")),
+        Ok(RunnerView { pid: Some(pid), .. }) => Diagnosis::ok("runner", format!("version {ours}, pid {pid}")),
     }
 }
 
-fn disk(home: &Home) -> Finding {
+fn disk(home: &Home) -> Diagnosis {
     let existing = home.data.ancestors().find(|folder| folder.exists()).unwrap_or(&home.data);
     if nix::unistd::access(existing, nix::unistd::AccessFlags::W_OK).is_err() || !existing.is_dir() {
         let detail = format!("{} is not a folder that you can write", existing.display());
-        return Finding::problem("disk", Health::Unavailable, detail, "Mend its permissions, or move BID_HOME.");
+        return Diagnosis::problem("disk", Health::Unavailable, detail, "Mend its permissions, or move BID_HOME.");
     }
     let free = nix::sys::statvfs::statvfs(existing)
         .map_or(0, |disk| u128::from(disk.blocks_available()) * u128::from(disk.fragment_size())) as u64;
     let (detail, fix) =
         (format!("{} free", indicatif::HumanBytes(free)), "Free some space. `bidctl record clean` drops old logs.");
     match free {
-        ..FULL_DISK => Finding::problem("disk", Health::Unavailable, detail, fix),
-        FULL_DISK..LOW_DISK => Finding::problem("disk", Health::Warning, detail, fix),
-        _ => Finding::ok("disk", detail),
+        ..FULL_DISK => Diagnosis::problem("disk", Health::Unavailable, detail, fix),
+        FULL_DISK..LOW_DISK => Diagnosis::problem("disk", Health::Warning, detail, fix),
+        _ => Diagnosis::ok("disk", detail),
     }
 }
 
-fn confinement(machine: &Machine, unconfined: bool) -> Finding {
+fn confinement(machine: &Machine, unconfined: bool) -> Diagnosis {
     match sandbox::probe(&machine.bidctl) {
-        _ if unconfined => Finding::ok("sandbox", "off by your choice: checks and RUN are unconfined"),
-        Strength::Full => Finding::ok("sandbox", "files, .git and the network are confined"),
+        _ if unconfined => Diagnosis::ok("sandbox", "off by your choice: checks and RUN are unconfined"),
+        Strength::Full => Diagnosis::ok("sandbox", "files, .git and the network are confined"),
         Strength::GitWritable => {
-            Finding::ok("sandbox", "files and the network are confined; a change to .git is only detected")
+            Diagnosis::ok("sandbox", "files and the network are confined; a change to .git is only detected")
         }
         Strength::Unavailable(cause) => {
             let fix = "Use a kernel with Landlock, or set BID_ALLOW_HOST_RUN=1 to run them unconfined.";
-            Finding::problem("sandbox", Health::Warning, format!("checks and RUN are refused: {cause}"), fix)
+            Diagnosis::problem("sandbox", Health::Warning, format!("checks and RUN are refused: {cause}"), fix)
         }
     }
 }
 
-fn skills(machine: &Machine, config: &Config) -> Result<Vec<Finding>> {
+fn skills(machine: &Machine, config: &Config) -> Result<Vec<Diagnosis>> {
     let (recorded, mut findings) = (addition::recorded(&machine.home)?, Vec::new());
     for host in machine.hosts(config) {
         let name = format!("skill for {}", host.name);
-        let mut finding = Finding::ok(&name, "installed, with the MCP server");
+        let mut finding = Diagnosis::ok(&name, "installed, with the MCP server");
         for wanted in integration(machine, config, &host) {
             let (earlier, what) = (
                 recorded.iter().find(|earlier| earlier.place() == wanted.place()),
@@ -199,7 +199,7 @@ fn skills(machine: &Machine, config: &Config) -> Result<Vec<Finding>> {
                 _ => continue,
             };
             if status > finding.status {
-                finding = Finding::problem(&name, status, detail, "Run `bidctl setup`.");
+                finding = Diagnosis::problem(&name, status, detail, "Run `bidctl setup`.");
             }
         }
         findings.push(finding);

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::{download, say, tools};
 
-pub struct Model {
+pub struct ModelSource {
     pub name: &'static str,
     published: &'static str,
     weights: &'static str,
@@ -19,15 +19,15 @@ pub struct Model {
 }
 
 /// The first is the default. The second is too small to do tasks, and is for testing a setup.
-pub const MODELS: [Model; 2] = [
-    Model {
+pub const MODELS: [ModelSource; 2] = [
+    ModelSource {
         name: "smollm3-3b",
         published: "ggml-org/SmolLM3-3B-GGUF/resolve/main/SmolLM3-Q4_K_M.gguf",
         weights: "HuggingFaceTB/SmolLM3-3B",
         sharded: true,
         quantization: "Q4_0",
     },
-    Model {
+    ModelSource {
         name: "smollm2-135m",
         published: "unsloth/SmolLM2-135M-Instruct-GGUF/resolve/main/SmolLM2-135M-Instruct-Q8_0.gguf",
         weights: "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -51,7 +51,7 @@ fn hub(path: &str) -> String {
     )
 }
 
-impl Model {
+impl ModelSource {
     pub(crate) async fn provide(&self, folder: &Path, server: &Path) -> Result<PathBuf> {
         let gguf = folder.join(format!("{}.gguf", self.name));
         if gguf.exists() {

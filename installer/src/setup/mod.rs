@@ -24,7 +24,7 @@ pub struct Wishes {
     pub completions: String,
 }
 
-enum Step {
+enum SetupStep {
     Add(Addition),
     Remove(Addition),
     /// It is gone, or the user has made it their own.
@@ -34,7 +34,7 @@ enum Step {
 pub struct Plan {
     home: Home,
     recorded: Vec<Addition>,
-    steps: Vec<Step>,
+    steps: Vec<SetupStep>,
     pub notes: Vec<String>,
 }
 
@@ -151,7 +151,9 @@ impl Plan {
     fn want(&mut self, mut wanted: Addition) -> Result<()> {
         let earlier = self.recorded.iter().find(|earlier| earlier.place() == wanted.place()).cloned();
         match (earlier.as_ref().unwrap_or(&wanted).is_intact(&self.home)?, earlier) {
-            (Some(true), Some(earlier)) if earlier.is_outdated_by(&wanted) => self.steps.push(Step::Remove(earlier)),
+            (Some(true), Some(earlier)) if earlier.is_outdated_by(&wanted) => {
+                self.steps.push(SetupStep::Remove(earlier))
+            }
             (Some(true), _) => return Ok(()),
             (Some(false), _) => {
                 self.notes.extend(wanted.describe().map(|what| format!("Yours is kept in place of {what}.")));
@@ -166,10 +168,11 @@ impl Plan {
         }
         if let Addition::File { path, .. } | Addition::Link { path, .. } | Addition::Server { path, .. } = &wanted {
             let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
-            self.steps
-                .extend(missing.into_iter().rev().map(|folder| Step::Add(Addition::Folder { path: folder.into() })));
+            self.steps.extend(
+                missing.into_iter().rev().map(|folder| SetupStep::Add(Addition::Folder { path: folder.into() })),
+            );
         }
-        self.steps.push(Step::Add(wanted));
+        self.steps.push(SetupStep::Add(wanted));
         Ok(())
     }
 
@@ -189,16 +192,20 @@ impl Plan {
                     .filter(|_| intact == Some(false))
                     .map(|what| format!("You have changed {what}, so it is kept.")),
             );
-            plan.steps.push(if intact == Some(true) { Step::Remove(addition) } else { Step::Forget(addition) });
+            plan.steps.push(if intact == Some(true) {
+                SetupStep::Remove(addition)
+            } else {
+                SetupStep::Forget(addition)
+            });
         }
         Ok(plan)
     }
 
     pub fn changes(&self) -> Vec<String> {
-        let describe = |step: &Step| match step {
-            Step::Add(addition) => Some(format!("add {}", addition.describe()?)),
-            Step::Remove(addition) => Some(format!("remove {}", addition.describe()?)),
-            Step::Forget(_) => None,
+        let describe = |step: &SetupStep| match step {
+            SetupStep::Add(addition) => Some(format!("add {}", addition.describe()?)),
+            SetupStep::Remove(addition) => Some(format!("remove {}", addition.describe()?)),
+            SetupStep::Forget(_) => None,
         };
         self.steps.iter().filter_map(describe).collect()
     }
@@ -206,20 +213,20 @@ impl Plan {
     pub fn carry_out(&self) -> Result<()> {
         let mut recorded = self.recorded.clone();
         for step in &self.steps {
-            let (Step::Add(addition) | Step::Remove(addition) | Step::Forget(addition)) = step;
+            let (SetupStep::Add(addition) | SetupStep::Remove(addition) | SetupStep::Forget(addition)) = step;
             recorded.retain(|earlier| earlier.place() != addition.place());
             match step {
-                Step::Add(addition) => {
+                SetupStep::Add(addition) => {
                     let mut addition = addition.clone();
                     let prepared = addition.prepare()?;
                     recorded.push(addition.clone());
                     addition::record(&self.home, &recorded)?;
                     addition.add(&self.home, prepared)?;
                 }
-                Step::Remove(addition) => {
+                SetupStep::Remove(addition) => {
                     addition.remove(&self.home).and_then(|()| addition::record(&self.home, &recorded))?
                 }
-                Step::Forget(_) => addition::record(&self.home, &recorded)?,
+                SetupStep::Forget(_) => addition::record(&self.home, &recorded)?,
             }
         }
         Ok(())

@@ -6,10 +6,10 @@ use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use bid_core::api::{Note, VerdictView};
-use bid_core::audit::{Consistency, Evidence};
+use bid_core::audit::{Consistency, EvidenceFile};
 use serde::Deserialize;
 
-use super::routes::{Reply, Shared};
+use super::routes::{JsonReply, Shared};
 use super::wire::{Body, Named, Parameters};
 use crate::Runner;
 
@@ -21,15 +21,15 @@ pub fn routes() -> Router<Arc<Runner>> {
         .route("/v1/tasks/{id}/proof", get(proof))
 }
 
-async fn checkpoint(State(runner): Shared) -> Reply<Note> {
+async fn checkpoint(State(runner): Shared) -> JsonReply<Note> {
     Ok(Json(Note { text: runner.notarize(|notary| notary.checkpoint())? }))
 }
 
-async fn consistency(State(runner): Shared, Body(Note { text }): Body<Note>) -> Reply<Consistency> {
+async fn consistency(State(runner): Shared, Body(Note { text }): Body<Note>) -> JsonReply<Consistency> {
     Ok(Json(runner.notarize(|notary| notary.consistency(&text))?))
 }
 
-async fn evidence(State(runner): Shared, Named(handle): Named) -> Reply<Evidence> {
+async fn evidence(State(runner): Shared, Named(handle): Named) -> JsonReply<EvidenceFile> {
     Ok(Json(runner.notarize(|notary| notary.evidence(handle.id))?))
 }
 
@@ -43,7 +43,7 @@ async fn proof(
     State(runner): Shared,
     Named(handle): Named,
     Parameters(Which { entry }): Parameters<Which>,
-) -> Reply<Note> {
+) -> JsonReply<Note> {
     Ok(Json(Note { text: runner.notarize(|notary| notary.prove(handle.id, entry))? }))
 }
 

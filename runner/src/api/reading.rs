@@ -9,7 +9,7 @@ use bid_core::api::{Changes, DiffView, LogPage, StateView, TaskView};
 use bid_core::{Result, TaskId, task};
 use serde::Deserialize;
 
-use super::routes::{Reply, Shared, unless_stopping};
+use super::routes::{JsonReply, Shared, unless_stopping};
 use super::wire::{Named, Parameters};
 use crate::commands::{changes, logs};
 use crate::{Runner, blocking};
@@ -26,7 +26,7 @@ pub fn reading() -> Router<Arc<Runner>> {
         .route("/v1/tasks/{id}/verdict", get(super::audit::verdict))
 }
 
-fn views(runner: &Runner, ids: Vec<TaskId>) -> Reply<Vec<TaskView>> {
+fn views(runner: &Runner, ids: Vec<TaskId>) -> JsonReply<Vec<TaskView>> {
     Ok(Json(blocking(|| ids.into_iter().map(|id| Ok(runner.view(&*runner.task(id)?))).collect::<Result<_>>())?))
 }
 
@@ -37,7 +37,7 @@ struct Limit {
 }
 
 /// Tasks that need the user, then those under way, then the newest of the rest.
-async fn board(State(runner): Shared, Parameters(Limit { limit }): Parameters<Limit>) -> Reply<Vec<TaskView>> {
+async fn board(State(runner): Shared, Parameters(Limit { limit }): Parameters<Limit>) -> JsonReply<Vec<TaskView>> {
     use task::State::{InputRequired, NeedsRecovery, Pending, Running};
     let (limit, mut ids) = (limit.unwrap_or(100), Vec::new());
     for state in [Some(InputRequired), Some(NeedsRecovery), Some(Running), Some(Pending), None] {
@@ -54,7 +54,7 @@ struct Seen {
 }
 
 /// With `since`, answers only when some task has changed from that version.
-async fn version(State(runner): Shared, Parameters(Seen { since }): Parameters<Seen>) -> Reply<Changes> {
+async fn version(State(runner): Shared, Parameters(Seen { since }): Parameters<Seen>) -> JsonReply<Changes> {
     let mut versions = runner.version.subscribe();
     let is_new = |version: &u64| since != Some(version.to_string());
     unless_stopping(&runner, async { versions.wait_for(is_new).await.is_ok() }).await?;
@@ -63,13 +63,13 @@ async fn version(State(runner): Shared, Parameters(Seen { since }): Parameters<S
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Listing {
+struct ListQuery {
     state: Option<task::State>,
     before: Option<TaskId>,
     limit: Option<u32>,
 }
 
-async fn list(State(runner): Shared, Parameters(listing): Parameters<Listing>) -> Reply<Vec<TaskView>> {
+async fn list(State(runner): Shared, Parameters(listing): Parameters<ListQuery>) -> JsonReply<Vec<TaskView>> {
     let ids = blocking(|| runner.journal.list(listing.state, listing.before, listing.limit.unwrap_or(u32::MAX)))?;
     views(&runner, ids)
 }
@@ -85,7 +85,7 @@ async fn status(
     State(runner): Shared,
     Named(handle): Named,
     Parameters(Since { since }): Parameters<Since>,
-) -> Reply<TaskView> {
+) -> JsonReply<TaskView> {
     let mut changes = handle.changes();
     if since == Some(handle.read(|task| task.revision)) {
         unless_stopping(&runner, changes.changed()).await?.ok();
@@ -101,7 +101,11 @@ struct Cursor {
     wait: bool,
 }
 
-async fn log(State(runner): Shared, Named(handle): Named, Parameters(cursor): Parameters<Cursor>) -> Reply<LogPage> {
+async fn log(
+    State(runner): Shared,
+    Named(handle): Named,
+    Parameters(cursor): Parameters<Cursor>,
+) -> JsonReply<LogPage> {
     let page = logs::page(&runner, &handle, cursor.entry, cursor.offset)?;
     if !(cursor.wait && page.active && page.records.is_empty()) {
         return Ok(Json(page));
@@ -109,7 +113,7 @@ async fn log(State(runner): Shared, Named(handle): Named, Parameters(cursor): Pa
     Ok(Json(unless_stopping(&runner, logs::next_page(&runner, &handle, cursor.entry, cursor.offset)).await??))
 }
 
-async fn diff(State(runner): Shared, Named(handle): Named) -> Reply<DiffView> {
+async fn diff(State(runner): Shared, Named(handle): Named) -> JsonReply<DiffView> {
     Ok(Json(changes::diff(&runner, &handle)?))
 }
 

@@ -20,7 +20,7 @@ use crate::tasks::Handle;
 use crate::{Runner, blocking, models, records, viewer};
 
 pub type Shared = State<Arc<Runner>>;
-pub type Reply<T> = Result<Json<T>, Refusal>;
+pub type JsonReply<T> = Result<Json<T>, Refusal>;
 
 pub fn router(runner: Arc<Runner>) -> Router {
     let unknown = async || {
@@ -42,20 +42,20 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .route("/v1/tasks/{id}/handoff", post(handoff))
         .route("/v1/tasks/{id}/close", post(close))
         .route("/v1/tasks/{id}/delete", post(delete))
-        .route("/v1/tasks/{id}/dispatch", moving(lifecycle::dispatch))
-        .route("/v1/tasks/{id}/respond", moving(lifecycle::respond))
-        .route("/v1/tasks/{id}/recover", moving(lifecycle::recover))
-        .route("/v1/tasks/{id}/retry", moving(lifecycle::retry))
-        .route("/v1/tasks/{id}/reassign", moving(lifecycle::reassign))
-        .route("/v1/tasks/{id}/signal", telling(effects::signal))
-        .route("/v1/tasks/{id}/approve", telling(effects::approve))
+        .route("/v1/tasks/{id}/dispatch", transition_route(lifecycle::dispatch))
+        .route("/v1/tasks/{id}/respond", transition_route(lifecycle::respond))
+        .route("/v1/tasks/{id}/recover", transition_route(lifecycle::recover))
+        .route("/v1/tasks/{id}/retry", transition_route(lifecycle::retry))
+        .route("/v1/tasks/{id}/reassign", transition_route(lifecycle::reassign))
+        .route("/v1/tasks/{id}/signal", signal_route(effects::signal))
+        .route("/v1/tasks/{id}/approve", signal_route(effects::approve))
         .route("/v1/tasks/{id}/effects", post(effect))
-        .route("/v1/tasks/{id}/undo", patching(Purpose::Undo))
-        .route("/v1/tasks/{id}/redo", patching(Purpose::Redo))
-        .route("/v1/tasks/{id}/restore", patching(Purpose::Restore))
-        .route("/v1/tasks/{id}/apply", patching(Purpose::Apply))
-        .route("/v1/tasks/{id}/resume", moving(workspace::resume))
-        .route("/v1/tasks/{id}/rollback", patching(Purpose::Rollback))
+        .route("/v1/tasks/{id}/undo", patch_route(Purpose::Undo))
+        .route("/v1/tasks/{id}/redo", patch_route(Purpose::Redo))
+        .route("/v1/tasks/{id}/restore", patch_route(Purpose::Restore))
+        .route("/v1/tasks/{id}/apply", patch_route(Purpose::Apply))
+        .route("/v1/tasks/{id}/resume", transition_route(workspace::resume))
+        .route("/v1/tasks/{id}/rollback", patch_route(Purpose::Rollback))
         .route("/v1/viewer", post(view))
         .route("/v1/workspace", post(planned))
         .route("/v1/probes/{id}", post(probe))
@@ -75,7 +75,7 @@ fn describe(runner: &Runner) -> RunnerView {
     }
 }
 
-async fn stop(State(runner): Shared, Body(StopRunner { cancel }): Body<StopRunner>) -> Reply<RunnerView> {
+async fn stop(State(runner): Shared, Body(StopRunner { cancel }): Body<StopRunner>) -> JsonReply<RunnerView> {
     if cancel {
         lifecycle::close_active(&runner).await?;
     }
@@ -83,11 +83,11 @@ async fn stop(State(runner): Shared, Body(StopRunner { cancel }): Body<StopRunne
     Ok(Json(RunnerView { running: false, ..describe(&runner) }))
 }
 
-async fn create(State(runner): Shared, Body(submission): Body<Submission>) -> Reply<TaskView> {
+async fn create(State(runner): Shared, Body(submission): Body<Submission>) -> JsonReply<TaskView> {
     Ok(Json(runner.view(&*submit::submit(&runner, &submission)?)))
 }
 
-async fn handoff(State(runner): Shared, Named(from): Named, Body(submission): Body<Submission>) -> Reply<TaskView> {
+async fn handoff(State(runner): Shared, Named(from): Named, Body(submission): Body<Submission>) -> JsonReply<TaskView> {
     Ok(Json(runner.view(&*submit::handoff(&runner, &from, &submission).await?)))
 }
 
@@ -101,56 +101,69 @@ async fn report(State(runner): Shared, Named(handle): Named) -> Json<ReportView>
     Json(ReportView { task: runner.view(&handle), path: runner.report_path(handle.id), markdown })
 }
 
-async fn view(State(runner): Shared, Body(request): Body<ViewerRequest>) -> Reply<ViewerView> {
+async fn view(State(runner): Shared, Body(request): Body<ViewerRequest>) -> JsonReply<ViewerView> {
     Ok(Json(viewer::set(&runner, request).await?))
 }
 
-async fn planned(State(runner): Shared, Body(WorkspaceQuery { dir }): Body<WorkspaceQuery>) -> Reply<TaskView> {
+async fn planned(State(runner): Shared, Body(WorkspaceQuery { dir }): Body<WorkspaceQuery>) -> JsonReply<TaskView> {
     Ok(Json(runner.view(&*workspace::find(&runner, &dir)?)))
 }
 
-async fn probe(State(runner): Shared, Path(id): Path<String>, Body(request): Body<ProbeRequest>) -> Reply<ProbeSample> {
+async fn probe(
+    State(runner): Shared,
+    Path(id): Path<String>,
+    Body(request): Body<ProbeRequest>,
+) -> JsonReply<ProbeSample> {
     Ok(Json(unless_stopping(&runner, models::probe(&runner, &id, request)).await??))
 }
 
-async fn effect(State(runner): Shared, Named(handle): Named, Body(call): Body<EffectCall>) -> Reply<EffectView> {
+async fn effect(State(runner): Shared, Named(handle): Named, Body(call): Body<EffectCall>) -> JsonReply<EffectView> {
     Ok(Json(unless_stopping(&runner, effects::call(&runner, &handle, call)).await??))
 }
 
-async fn close(State(runner): Shared, Named(handle): Named) -> Reply<TaskView> {
+async fn close(State(runner): Shared, Named(handle): Named) -> JsonReply<TaskView> {
     unless_stopping(&runner, lifecycle::close(&runner, &handle)).await??;
     Ok(Json(runner.view(&handle)))
 }
 
-async fn delete(State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>) -> Reply<Removal> {
+async fn delete(
+    State(runner): Shared,
+    Named(handle): Named,
+    Body(instruction): Body<Instruction>,
+) -> JsonReply<Removal> {
     Ok(Json(removal::delete(&runner, handle.id.code, &instruction)?))
 }
 
-async fn clean(State(runner): Shared, Body(instruction): Body<Instruction>) -> Reply<Removal> {
+async fn clean(State(runner): Shared, Body(instruction): Body<Instruction>) -> JsonReply<Removal> {
     Ok(Json(removal::clean(&runner, instruction.dry_run)?))
 }
 
-type Command = fn(&Arc<Runner>, &Arc<Handle>, &Instruction) -> Result<()>;
+type TaskHandler = fn(&Arc<Runner>, &Arc<Handle>, &Instruction) -> Result<()>;
 
-fn moving(command: Command) -> MethodRouter<Arc<Runner>> {
+fn transition_route(command: TaskHandler) -> MethodRouter<Arc<Runner>> {
     post(async move |State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>| {
         command(&runner, &handle, &instruction).map(|()| Json(runner.view(&handle))).map_err(Refusal::from)
     })
 }
 
 /// Replies once the task has drawn its conclusions, so that a wait that follows does not end on its old state.
-fn telling(command: Command) -> MethodRouter<Arc<Runner>> {
-    post(async move |State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>| -> Reply<_> {
-        command(&runner, &handle, &instruction)?;
-        // A full disk can hold it up.
-        let concluded = handle.until(|task| !task.is_reconsidering(Timestamp::now()));
-        tokio::time::timeout(Duration::from_secs(10), concluded).await.ok();
-        Ok(Json(runner.view(&handle)))
-    })
+fn signal_route(command: TaskHandler) -> MethodRouter<Arc<Runner>> {
+    post(
+        async move |State(runner): Shared,
+                    Named(handle): Named,
+                    Body(instruction): Body<Instruction>|
+                    -> JsonReply<_> {
+            command(&runner, &handle, &instruction)?;
+            // A full disk can hold it up.
+            let concluded = handle.until(|task| !task.is_reconsidering(Timestamp::now()));
+            tokio::time::timeout(Duration::from_secs(10), concluded).await.ok();
+            Ok(Json(runner.view(&handle)))
+        },
+    )
 }
 
 /// A client that goes away while it is queued gives up its place. Once writing starts, nothing interrupts it.
-fn patching(purpose: Purpose) -> MethodRouter<Arc<Runner>> {
+fn patch_route(purpose: Purpose) -> MethodRouter<Arc<Runner>> {
     post(async move |State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>| {
         let patch = changes::patch(runner.clone(), handle, purpose, instruction);
         unless_stopping(&runner, patch).await.flatten().map(Json).map_err(Refusal::from)

@@ -9,7 +9,7 @@ use bid_core::Result;
 use bid_core::api::{EmitRequest, Emitted, NewState, SharedView};
 use bid_core::grant::exceeded;
 
-use super::routes::{Reply, Shared};
+use super::routes::{JsonReply, Shared};
 use super::wire::{Body, Caller};
 use crate::{Runner, blocking};
 
@@ -20,15 +20,15 @@ pub fn routes() -> Router<Arc<Runner>> {
         .route("/v1/states/{name}/emit", post(emit))
 }
 
-async fn list(State(runner): Shared) -> Reply<Vec<SharedView>> {
+async fn list(State(runner): Shared) -> JsonReply<Vec<SharedView>> {
     Ok(Json(blocking(|| runner.journal.states()?.iter().map(|name| runner.show_state(name)).collect::<Result<_>>())?))
 }
 
-async fn create(State(runner): Shared, Body(new): Body<NewState>) -> Reply<SharedView> {
+async fn create(State(runner): Shared, Body(new): Body<NewState>) -> JsonReply<SharedView> {
     Ok(Json(runner.create_state(new)?))
 }
 
-async fn show(State(runner): Shared, Path(name): Path<String>) -> Reply<SharedView> {
+async fn show(State(runner): Shared, Path(name): Path<String>) -> JsonReply<SharedView> {
     Ok(Json(blocking(|| runner.show_state(&name))?))
 }
 
@@ -37,7 +37,7 @@ async fn emit(
     Path(name): Path<String>,
     Caller(caller): Caller,
     Body(request): Body<EmitRequest>,
-) -> Reply<Emitted> {
+) -> JsonReply<Emitted> {
     let effect = format!("{name}.{}", request.event);
     if caller.as_ref().is_some_and(|caller| caller.read(|task| !task.spec.grant.limits().allows_effect(&effect, None)))
     {

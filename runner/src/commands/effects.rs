@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bid_core::api::{EffectCall, EffectView, Instruction, Submission};
 use bid_core::config::Config;
-use bid_core::flow::{ActState, Declared, Definition, Form, Work};
+use bid_core::flow::{FlowDefinition, FlowForm, FlowSpec, StepAction, StepRunState};
 use bid_core::task::{Role, Task, Team};
 use bid_core::{Code, Error, Result, TaskId};
 
@@ -23,10 +23,10 @@ pub fn declare(
     team: &Team,
     task: TaskId,
     dir: &Path,
-) -> Result<Option<Box<Declared>>> {
+) -> Result<Option<Box<FlowSpec>>> {
     let mut definition = match &submission.effects {
-        _ if submission.flow => Definition::parse_as(Form::Flow, &submission.prompt, "the flow")?,
-        Some(source) => Definition::parse_as(Form::Effects, source, "the effects file")?,
+        _ if submission.flow => FlowDefinition::parse_as(FlowForm::Flow, &submission.prompt, "the flow")?,
+        Some(source) => FlowDefinition::parse_as(FlowForm::Effects, source, "the effects file")?,
         None => return Ok(None),
     };
     if !submission.flow && team.executor(Role::Worker).agent().is_none() {
@@ -47,7 +47,7 @@ pub fn declare(
         ));
     }
     for step in &definition.steps {
-        if let Work::Agent(delegation) = &step.work {
+        if let StepAction::Agent(delegation) = &step.work {
             secrets.extend(
                 config.executor(delegation.executor.as_ref().unwrap_or(&config.default_executor), env)?.secrets,
             );
@@ -55,7 +55,7 @@ pub fn declare(
     }
     let (nonce, mut env) = (uuid::Uuid::new_v4().simple().to_string(), env.storable());
     env.0.retain(|name, _| !secrets.contains(name));
-    Ok(Some(Box::new(Declared { definition, task, dir: dir.into(), nonce, secrets, env })))
+    Ok(Some(Box::new(FlowSpec { definition, task, dir: dir.into(), nonce, secrets, env })))
 }
 
 fn missing(field: &str) -> Error {
@@ -86,9 +86,11 @@ pub async fn call(runner: &Runner, handle: &Handle, EffectCall { name, arguments
         (position, repeated) = (answering, events.is_empty());
         Ok(events)
     })?;
-    let is_settled =
-        |task: &Task| !matches!(task.effects.acts[position].state(), ActState::Waiting | ActState::Running);
+    let is_settled = |task: &Task| {
+        !matches!(task.effects.step_runs[position].state(), StepRunState::Waiting | StepRunState::Running)
+    };
     tokio::time::timeout(LONGEST_WAIT, handle.until(|task| is_settled(task) || task.effects.is_halted())).await.ok();
-    let act = handle.read(|task| Some(task.effects.acts[position].view(task.spec.effects.as_deref()?, OUTPUT_BYTES)));
-    Ok(EffectView { repeated, act: act.ok_or_else(|| Error::internal("an effect has no definition"))? })
+    let step_run =
+        handle.read(|task| Some(task.effects.step_runs[position].view(task.spec.effects.as_deref()?, OUTPUT_BYTES)));
+    Ok(EffectView { repeated, step_run: step_run.ok_or_else(|| Error::internal("an effect has no definition"))? })
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bid_core::api::{LogPage, LogRecord};
-use bid_core::flow::{EffectEvent, Phase};
+use bid_core::flow::{EffectEvent, StepPhase};
 use bid_core::task::{Event, State, Task};
 use bid_core::{Error, IoContext, Result};
 use notify::Watcher;
@@ -81,8 +81,8 @@ fn claimed(runner: &Runner, handle: &Handle, event: &Event) -> Option<(u32, Path
 }
 
 fn live_runs(runner: &Runner, task: &Task) -> Vec<PathBuf> {
-    let effects = task.effects.open().filter_map(|(_, act)| match act.phase {
-        Phase::Claimed { run, .. } => Some(runner.home.effect_run(task.id, run)),
+    let effects = task.effects.open().filter_map(|(_, step_run)| match step_run.phase {
+        StepPhase::Claimed { run, .. } => Some(runner.home.effect_run(task.id, run)),
         _ => None,
     });
     let own = task.run.iter().map(|run| runner.home.run(task.id, run.number));

@@ -213,8 +213,8 @@ fn freeze(
     let isolate = submission.isolate || earlier.is_some_and(|spec| spec.copy.is_some());
     let team = team(config, submission, earlier.map(|spec| &spec.team))?;
     let effects = effects::declare(config, submission, &team, id, &dir)?;
-    effects.iter().try_for_each(|declared| runner.require_states(&declared.definition))?;
-    let flow = effects.as_ref().filter(|declared| declared.is_flow());
+    effects.iter().try_for_each(|flow| runner.require_states(&flow.definition))?;
+    let flow = effects.as_ref().filter(|flow| flow.is_flow());
     let grant = runner.grant_for(id, config, submission, earlier)?;
     Ok(Spec {
         title: submission.title.clone().or(flow.map(|flow| flow.definition.title())),

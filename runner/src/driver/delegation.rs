@@ -1,38 +1,39 @@
 //! A flow's agent step. It is an ordinary task, submitted with the step's key so that there is only ever one.
 
 use bid_core::api::Submission;
-use bid_core::flow::{Act, Declared, EffectEvent, Ending, Verdict, Witness, Work};
+use bid_core::flow::{EffectEvent, FlowSpec, OutcomeSource, StepAction, StepOutcome, StepRun, StepVerdict};
 use bid_core::task::{Event, State, Task};
 use bid_core::{Code, Digest, Error};
 
-use super::{Driver, Step};
+use super::{ActionResult, Driver};
 use crate::blocking;
 use crate::commands::{lifecycle, submit};
 
 impl Driver {
-    pub(super) async fn delegate(&self, declared: &Declared, position: usize, act: &Act) -> Step {
-        let ended = |ending| Event::from(EffectEvent::Ended { act: position, ending });
-        let unfinished = |verdict, detail: String| Ok(vec![ended(Ending::new(verdict, Witness::Task, detail))]);
-        let Some(id) = act.child else {
-            let key = format!("step-{}", act.key);
+    pub(super) async fn delegate(&self, flow: &FlowSpec, position: usize, step_run: &StepRun) -> ActionResult {
+        let ended = |ending| Event::from(EffectEvent::Ended { step_run: position, ending });
+        let unfinished =
+            |verdict, detail: String| Ok(vec![ended(StepOutcome::new(verdict, OutcomeSource::Task, detail))]);
+        let Some(id) = step_run.child else {
+            let key = format!("step-{}", step_run.key);
             let task = match blocking(|| self.runner.journal.with_key(Digest::of(&key)))? {
                 Some(earlier) => earlier,
                 None if self.handle.read(|task| task.closing) => {
-                    return unfinished(Verdict::Cancelled, "the flow was closed".into());
+                    return unfinished(StepVerdict::Cancelled, "the flow was closed".into());
                 }
-                None => match submit::submit(&self.runner, &self.submission(declared, act, key)?) {
+                None => match submit::submit(&self.runner, &self.submission(flow, step_run, key)?) {
                     Ok(child) => child.id,
                     Err(error) if matches!(error.code, Code::DiskFull | Code::Io | Code::InvalidConfig) => {
                         return Err(error.into());
                     }
-                    Err(error) => return unfinished(Verdict::Failed, format!("its task was refused: {error}")),
+                    Err(error) => return unfinished(StepVerdict::Failed, format!("its task was refused: {error}")),
                 },
             };
-            return Ok(vec![EffectEvent::Delegated { act: position, task }.into()]);
+            return Ok(vec![EffectEvent::Delegated { step_run: position, task }.into()]);
         };
         let child = match self.runner.find(id.into()) {
             Err(error) if error.code == Code::UnknownTask => {
-                return unfinished(Verdict::Failed, format!("{id} was deleted"));
+                return unfinished(StepVerdict::Failed, format!("{id} was deleted"));
             }
             found => found?,
         };
@@ -44,16 +45,17 @@ impl Driver {
         }
         let (closing, (ending, changes)) =
             (self.handle.read(|task| task.closing), child.read(|task| (ending(task), task.ledger.since(0))));
-        let verdict = if closing && ending.verdict != Verdict::Done { Verdict::Cancelled } else { ending.verdict };
-        Ok(self.changed(changes).into_iter().chain([ended(Ending { verdict, ..ending })]).collect())
+        let verdict =
+            if closing && ending.verdict != StepVerdict::Done { StepVerdict::Cancelled } else { ending.verdict };
+        Ok(self.changed(changes).into_iter().chain([ended(StepOutcome { verdict, ..ending })]).collect())
     }
 
-    fn submission(&self, declared: &Declared, act: &Act, key: String) -> Result<Submission, super::Halt> {
-        let Work::Agent(delegation) = act.work.clone() else {
+    fn submission(&self, flow: &FlowSpec, step_run: &StepRun, key: String) -> Result<Submission, super::Halt> {
+        let StepAction::Agent(delegation) = step_run.work.clone() else {
             return Err(Error::internal("the step is no agent's").into());
         };
-        let mut env = declared.env.clone();
-        env.0.extend(self.kept_secrets(&declared.secrets)?.0);
+        let mut env = flow.env.clone();
+        env.0.extend(self.kept_secrets(&flow.secrets)?.0);
         Ok(Submission {
             prompt: delegation.prompt,
             dir: Some(self.spec.dir.clone()),
@@ -70,8 +72,11 @@ impl Driver {
     }
 }
 
-fn ending(child: &Task) -> Ending {
+fn ending(child: &Task) -> StepOutcome {
     let summary = child.outcome.as_ref().map(|outcome| outcome.summary.clone()).unwrap_or_default();
-    let verdict = if child.state == State::Completed { Verdict::Done } else { Verdict::Failed };
-    Ending { output: summary, ..Ending::new(verdict, Witness::Task, format!("{} is {}", child.id, child.state)) }
+    let verdict = if child.state == State::Completed { StepVerdict::Done } else { StepVerdict::Failed };
+    StepOutcome {
+        output: summary,
+        ..StepOutcome::new(verdict, OutcomeSource::Task, format!("{} is {}", child.id, child.state))
+    }
 }

@@ -1,49 +1,51 @@
-//! Tending a task's effects: recording the moves that the rules allow, and seeing to the acts that are open.
+//! Tending a task's effects: recording the moves that the rules allow, and seeing to the step runs that are open.
 
 use std::collections::HashSet;
 
 use bid_core::api::EmitRequest;
-use bid_core::flow::{Act, Declared, EffectEvent, Ending, Phase, Witness, Work};
+use bid_core::flow::{EffectEvent, FlowSpec, OutcomeSource, StepAction, StepOutcome, StepPhase, StepRun};
 use bid_core::task::{Action, Event, State, Task, decide};
 use bid_core::{Result, create_private_dir};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
 
-use super::{Driver, Step, sleep_until};
+use super::{ActionResult, Driver, sleep_until};
 
 impl Driver {
-    pub(super) async fn attend(&mut self) -> Step {
+    pub(super) async fn drive_effects(&mut self) -> ActionResult {
         if self.handle.read(|task| task.state != State::Running && !task.effects.wants_claim()) {
             self.release();
         }
-        self.tend(|task, now| !matches!(decide(task, now), Action::Attend)).await
+        self.drive_effects_until(|task, now| !matches!(decide(task, now), Action::DriveEffects)).await
     }
 
     /// It may be dropped at any point, since whatever it starts is found again from the journal.
-    pub(super) async fn tend(&self, is_done: impl Fn(&Task, Timestamp) -> bool) -> Step {
-        let Some(declared) = self.spec.effects.as_deref() else { return std::future::pending().await };
+    pub(super) async fn drive_effects_until(&self, is_done: impl Fn(&Task, Timestamp) -> bool) -> ActionResult {
+        let Some(flow) = self.spec.effects.as_deref() else { return std::future::pending().await };
         let (mut changes, mut carrying, mut carried) = (self.handle.changes(), FuturesUnordered::new(), HashSet::new());
         let mut states = self.runner.states.changed.subscribe();
-        let has_conditions = declared.definition.steps.iter().any(|step| step.condition.is_some());
+        let has_conditions = flow.definition.steps.iter().any(|step| step.condition.is_some());
         loop {
             changes.mark_unchanged();
             states.mark_unchanged();
             let mut now = Timestamp::now();
-            self.insist(|task, at| {
+            self.record_with_retry(|task, at| {
                 now = at;
-                self.moves(task, declared, at)
+                self.moves(task, flow, at)
             })
             .await;
             let (is_done, deadline) = self.handle.read(|task| {
-                let is_busy = |act: &Act| matches!(act.phase, Phase::Claimed { .. }) || act.delegates() || act.emits();
-                for (position, act) in
-                    task.effects.open().filter(|(position, act)| is_busy(act) && carried.insert(*position))
+                let is_busy = |step_run: &StepRun| {
+                    matches!(step_run.phase, StepPhase::Claimed { .. }) || step_run.delegates() || step_run.emits()
+                };
+                for (position, step_run) in
+                    task.effects.open().filter(|(position, step_run)| is_busy(step_run) && carried.insert(*position))
                 {
-                    let act = act.clone();
-                    carrying.push(async move { (position, self.carry(declared, position, act).await) });
+                    let step_run = step_run.clone();
+                    carrying.push(async move { (position, self.execute(flow, position, step_run).await) });
                 }
-                let deadlines = task.effects.open().filter_map(|(_, act)| act.deadline(declared));
+                let deadlines = task.effects.open().filter_map(|(_, step_run)| step_run.deadline(flow));
                 (is_done(task, now), deadlines.filter(|time| *time > now).min())
             });
             if is_done {
@@ -61,16 +63,12 @@ impl Driver {
         }
     }
 
-    fn moves(&self, task: &Task, declared: &Declared, now: Timestamp) -> Result<Vec<Event>> {
+    fn moves(&self, task: &Task, flow: &FlowSpec, now: Timestamp) -> Result<Vec<Event>> {
         if task.closing || task.spec.grant.limits().has_expired(now) {
             return Ok(Vec::new());
         }
-        let moves = task.effects.advance(
-            declared,
-            now,
-            task.state == State::Running,
-            &self.runner.sightings(&declared.definition)?,
-        );
+        let moves =
+            task.effects.advance(flow, now, task.state == State::Running, &self.runner.readings(&flow.definition)?);
         for event in &moves {
             // Made before the claim, so that a claim without its folder is known to have lost it.
             if let EffectEvent::Claimed { run, .. } = event {
@@ -80,19 +78,19 @@ impl Driver {
         Ok(moves.into_iter().map(Event::from).collect())
     }
 
-    async fn carry(&self, declared: &Declared, position: usize, act: Act) -> Step {
-        let ending = match (act.phase, &act.work) {
-            (Phase::Claimed { run, reconciles }, _) => self.do_deed(declared, &act, run, reconciles).await?,
-            (_, Work::Emit(emission)) => {
-                let request = EmitRequest { event: emission.event.clone(), key: Some(act.key) };
+    async fn execute(&self, flow: &FlowSpec, position: usize, step_run: StepRun) -> ActionResult {
+        let ending = match (step_run.phase, &step_run.work) {
+            (StepPhase::Claimed { run, reconciles }, _) => self.run_step(flow, &step_run, run, reconciles).await?,
+            (_, StepAction::Emit(emission)) => {
+                let request = EmitRequest { event: emission.event.clone(), key: Some(step_run.key) };
                 let emitted = self.runner.emit(&emission.state, request, Some(self.handle.id))?;
-                Ending::done(
-                    Witness::State,
+                StepOutcome::done(
+                    OutcomeSource::State,
                     serde_json::json!({"applied": emitted.applied, "values": emitted.values}).to_string(),
                 )
             }
-            _ => return self.delegate(declared, position, &act).await,
+            _ => return self.delegate(flow, position, &step_run).await,
         };
-        Ok(vec![EffectEvent::Ended { act: position, ending }.into()])
+        Ok(vec![EffectEvent::Ended { step_run: position, ending }.into()])
     }
 }

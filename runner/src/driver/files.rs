@@ -8,7 +8,7 @@ use bid_core::task::{Event, Patch, Purpose, Task};
 use bid_core::team::{self, Draft, LoopEvent, Observation};
 use bid_core::{Digest, IoContext, Result, remove_tree};
 
-use super::{Driver, Step, observed};
+use super::{ActionResult, Driver, observed};
 use crate::blocking;
 
 impl Driver {
@@ -38,7 +38,7 @@ impl Driver {
         Ok(())
     }
 
-    pub(super) fn apply_patch(&self) -> Step {
+    pub(super) fn apply_patch(&self) -> ActionResult {
         let Some(patch) = self.handle.read(|task| task.ledger.pending.clone()) else { return Ok(Vec::new()) };
         let root = if patch.purpose.is_task_work() { self.spec.workdir() } else { &self.spec.dir };
         Ok(vec![Event::PatchApplied {
@@ -46,17 +46,17 @@ impl Driver {
         }])
     }
 
-    pub(super) fn revert(&self, changes: &[Change]) -> Step {
+    pub(super) fn revert(&self, changes: &[Change]) -> ActionResult {
         let plan = self.in_workdir(|workspace| workspace.plan(changes, OnLaterEdit::Leave))?;
         Ok(vec![Event::PatchClaimed(Patch { purpose: Purpose::Rework, changes: plan.changes })])
     }
 
-    pub(super) fn build(&self, draft: &Draft) -> Step {
+    pub(super) fn build(&self, draft: &Draft) -> ActionResult {
         let task = self.handle.read(Task::clone);
         Ok(vec![Event::Loop(LoopEvent::Built(self.in_workdir(|workspace| team::build(&task, draft, workspace))?))])
     }
 
-    pub(super) fn write(&self, changes: &[Change]) -> Step {
+    pub(super) fn write(&self, changes: &[Change]) -> ActionResult {
         let plan = self.in_workdir(|workspace| workspace.plan(changes, OnLaterEdit::Leave))?;
         match plan.conflicts.iter().chain(&plan.unstored).next() {
             Some(path) => {
@@ -66,12 +66,12 @@ impl Driver {
         }
     }
 
-    pub(super) fn propose(&self, changes: &[Change]) -> Step {
+    pub(super) fn propose(&self, changes: &[Change]) -> ActionResult {
         let diff = blocking(|| team::reviewed_diff(&self.runner.objects, changes))?;
         Ok(vec![Event::Loop(LoopEvent::Proposed { snapshot: self.snapshot()?, diff })])
     }
 
-    pub(super) fn inspect_check_inputs(&self, changes: &[Change]) -> Step {
+    pub(super) fn inspect_check_inputs(&self, changes: &[Change]) -> ActionResult {
         let text = |node: &Option<Node>| -> Result<Option<String>> {
             let bytes =
                 node.as_ref().and_then(Node::digest).map(|digest| self.runner.objects.get(digest)).transpose()?;

@@ -11,7 +11,7 @@ use bid_core::team::search::{SearchResult, report};
 use bid_core::team::{self, Lookup, LoopEvent, Observation, Project, Query, lookups};
 use bid_core::{Digest, Result, create_private_dir, write_atomically};
 
-use super::{Driver, Step, observed, told};
+use super::{ActionResult, Driver, observed, told};
 use crate::blocking;
 
 const SEARCHES_KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
@@ -31,7 +31,7 @@ impl Driver {
         })
     }
 
-    pub(super) fn locate(&self, query: &Query) -> Step {
+    pub(super) fn locate(&self, query: &Query) -> ActionResult {
         let limits = &self.spec.settings.repo_context;
         let mut context = self.in_project(query.snapshot, |project| {
             let map = query.with_map.then(|| lookups::map(project, None, limits)).transpose()?;
@@ -51,7 +51,7 @@ impl Driver {
         Ok(vec![Event::Loop(LoopEvent::Located(context))])
     }
 
-    pub(super) async fn look(&self, lookup: Lookup) -> Step {
+    pub(super) async fn look(&self, lookup: Lookup) -> ActionResult {
         let limits = &self.spec.settings.repo_context;
         match lookup {
             Lookup::Read { path, from_line, known } => {
@@ -71,7 +71,7 @@ impl Driver {
         }
     }
 
-    async fn search(&self, query: &str, item: i64, number: u32) -> Step {
+    async fn search(&self, query: &str, item: i64, number: u32) -> ActionResult {
         let settings = &self.spec.settings.search;
         let results = match settings.endpoint.as_ref().filter(|_| !settings.mock) {
             Some(endpoint) => self.cached_search(endpoint, query).await,

@@ -1,11 +1,11 @@
 //! The driver takes one task from action to action until it comes to rest.
 
-mod deeds;
 mod delegation;
 mod effects;
 mod files;
 mod lookups;
 mod runs;
+mod steps;
 mod stop;
 
 use std::collections::BTreeSet;
@@ -20,21 +20,21 @@ use bid_core::team::{LoopEvent, Observation};
 use bid_core::{Code, Error, TaskId, TaskRef};
 use jiff::Timestamp;
 
-use crate::models::Caller;
+use crate::models::ModelCaller;
 use crate::queue::{Need, Ticket};
 use crate::servers::InUse;
 use crate::tasks::Handle;
 use crate::{Runner, grants, lock};
 
 /// What an action gives: events to record, or the reason that the task must stop.
-type Step = Result<Vec<Event>, Halt>;
+type ActionResult = Result<Vec<Event>, Halt>;
 
-fn observed(observation: Observation) -> Step {
+fn observed(observation: Observation) -> ActionResult {
     Ok(vec![Event::Loop(LoopEvent::Looked(observation))])
 }
 
 /// Tells the Worker what its command gave, or why it was not carried out.
-fn told(text: String) -> Step {
+fn told(text: String) -> ActionResult {
     observed(Observation::said(text))
 }
 
@@ -146,7 +146,7 @@ impl Driver {
         }
     }
 
-    async fn perform(&mut self, action: Action, revision: u32) -> Step {
+    async fn perform(&mut self, action: Action, revision: u32) -> ActionResult {
         match action {
             Action::Rest => Ok(Vec::new()),
             Action::SleepUntil(time) => {
@@ -158,7 +158,7 @@ impl Driver {
             Action::Record(event) => Ok(vec![*event]),
             Action::Launch(program) => self.claim_run(program),
             Action::AwaitRun => self.await_run().await,
-            Action::Attend => self.attend().await,
+            Action::DriveEffects => self.drive_effects().await,
             Action::ApplyPatch => self.apply_patch(),
             Action::Revert(changes) => self.revert(&changes),
             Action::InspectCheckInputs(changes) => self.inspect_check_inputs(&changes),
@@ -176,18 +176,19 @@ impl Driver {
     }
 
     /// A model call changes nothing, so it needs no claim: one that a crash interrupts is simply made again.
-    async fn ask(&self, request: &ModelRequest) -> Step {
+    async fn ask(&self, request: &ModelRequest) -> ActionResult {
         self.require_budget()?;
         let executor = &self.executor(request.role);
         let secrets = &self.kept_secrets(&executor.secrets)?;
-        let caller = Caller { runner: &self.runner, executor, secrets, env: &self.spec.env, servers: &self.servers };
+        let caller =
+            ModelCaller { runner: &self.runner, executor, secrets, env: &self.spec.env, servers: &self.servers };
         tokio::select! {
             () = self.handle.until(|task| task.closing) => Ok(Vec::new()),
             reply = caller.call(request) => Ok(vec![Event::Loop(LoopEvent::Answered(reply?))]),
         }
     }
 
-    async fn start(&mut self, after: Option<TaskId>, revision: u32) -> Step {
+    async fn start(&mut self, after: Option<TaskId>, revision: u32) -> ActionResult {
         if let Some(earlier) = after.and_then(|earlier| self.awaited(earlier)) {
             self.handle.set_waiting(Some(Wait::Task { id: earlier }));
             let ended = self.unless_changed(revision, self.end_of(earlier)).await;
@@ -247,11 +248,11 @@ impl Driver {
     }
 
     async fn record(&self, events: Vec<Event>) {
-        self.insist(|_, _| Ok(events.clone())).await;
+        self.record_with_retry(|_, _| Ok(events.clone())).await;
     }
 
     /// While the journal cannot be written, the result is kept and tried again, so no finished work is lost.
-    async fn insist(&self, mut decide: impl FnMut(&Task, Timestamp) -> bid_core::Result<Vec<Event>>) {
+    async fn record_with_retry(&self, mut decide: impl FnMut(&Task, Timestamp) -> bid_core::Result<Vec<Event>>) {
         let mut pause = Duration::from_millis(250);
         while let Err(error) = self.runner.record_at(&self.handle, &mut decide) {
             if error.code == Code::UnknownTask {

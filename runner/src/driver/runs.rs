@@ -1,6 +1,6 @@
 //! Running a program: claim it durably, start it under a supervisor, record how it ended.
 
-use bid_adapters::agent::{Attachments, Setting};
+use bid_adapters::agent::{AgentContext, Attachments};
 use bid_adapters::process::Invocation;
 use bid_adapters::sandbox::{self, Policy, Strength};
 use bid_core::config::{Agent, Variables, environment};
@@ -8,8 +8,8 @@ use bid_core::snapshot::compare;
 use bid_core::task::{AgentLaunch, Event, Exit, Program, Run, RunResult};
 use bid_core::{Code, Error, Result};
 
-use super::{Driver, Halt, Step, told};
-use crate::supervisor::{Lease, Order, Reader};
+use super::{ActionResult, Driver, Halt, told};
+use crate::supervisor::{Lease, Reader, RunSpec};
 use crate::{Runner, blocking};
 
 impl Runner {
@@ -29,7 +29,7 @@ impl Runner {
 }
 
 impl Driver {
-    pub(super) fn claim_run(&self, program: Program) -> Step {
+    pub(super) fn claim_run(&self, program: Program) -> ActionResult {
         let number = self.handle.read(|task| task.runs + 1);
         let mut git = None;
         if let Program::Agent(launch) = &program {
@@ -58,13 +58,13 @@ impl Driver {
     }
 
     /// The same whether the claim was made a moment ago or by a Runner that has since died.
-    pub(super) async fn await_run(&self) -> Step {
+    pub(super) async fn await_run(&self) -> ActionResult {
         let Some(run) = self.handle.read(|task| task.run.clone()) else { return Ok(Vec::new()) };
         let lease = Lease::at(self.runner.home.run(self.handle.id, run.number));
         let result = tokio::select! {
-            result = self.supervise(&lease, || self.order(&run, &lease)) => result?,
+            result = self.supervise(&lease, || self.run_spec(&run, &lease)) => result?,
             // The agent must be seen to its end even if its effects cannot be.
-            _ = async { drop(self.tend(|_, _| false).await); std::future::pending::<()>().await } => None,
+            _ = async { drop(self.drive_effects_until(|_, _| false).await); std::future::pending::<()>().await } => None,
         };
         let mut result = result.unwrap_or_else(|| match self.handle.read(|task| task.closing) {
             true => RunResult::new(Exit::Stopped),
@@ -73,7 +73,7 @@ impl Driver {
         if let Some(launch) = run.program.agent() {
             let executor = self.executor(launch.role);
             if let Some((agent, session)) = executor.agent().zip(result.session.as_ref())
-                && let Some(total) = self.setting(agent).session_usage(session).await
+                && let Some(total) = self.agent_context(agent).session_usage(session).await
             {
                 result.usage = total.since(&launch.resume.as_ref().map(|earlier| earlier.used).unwrap_or_default());
             }
@@ -95,11 +95,11 @@ impl Driver {
     pub(super) async fn supervise(
         &self,
         lease: &Lease,
-        order: impl FnOnce() -> Result<Order, Halt>,
+        run_spec: impl FnOnce() -> Result<RunSpec, Halt>,
     ) -> Result<Option<RunResult>, Halt> {
         let watch = async {
             if lease.finished().await?.is_none() && !self.handle.read(|task| task.closing) {
-                lease.start(&self.runner.bidctl, &order()?).await?.wait().await.ok();
+                lease.start(&self.runner.bidctl, &run_spec()?).await?.wait().await.ok();
             }
             Ok::<_, Halt>(lease.finished().await?)
         };
@@ -113,11 +113,11 @@ impl Driver {
         Ok(lease.finished().await?)
     }
 
-    fn order(&self, run: &Run, lease: &Lease) -> Result<Order, Halt> {
+    fn run_spec(&self, run: &Run, lease: &Lease) -> Result<RunSpec, Halt> {
         let settings = &self.spec.settings;
         let mut stdin = String::new();
         let (argv, timeout, network) = match &run.program {
-            Program::Agent(launch) => return self.agent_order(launch, lease),
+            Program::Agent(launch) => return self.agent_run_spec(launch, lease),
             Program::Check { command } | Program::Baseline { command } => (
                 vec!["/bin/sh".into(), "-c".into(), command.clone()],
                 settings.checks.timeout,
@@ -161,32 +161,32 @@ impl Driver {
             }
             policy.wrap(&self.runner.bidctl, &mut invocation)?;
         }
-        Ok(Order { scratch: Some(scratch), ..self.basic_order(invocation, timeout.get()) })
+        Ok(RunSpec { scratch: Some(scratch), ..self.plain_run_spec(invocation, timeout.get()) })
     }
 
-    fn agent_order(&self, launch: &AgentLaunch, lease: &Lease) -> Result<Order, Halt> {
+    fn agent_run_spec(&self, launch: &AgentLaunch, lease: &Lease) -> Result<RunSpec, Halt> {
         let executor = &self.executor(launch.role);
         let agent = executor.agent().ok_or_else(|| Error::internal("an agent's run was meant for a model"))?;
         let left = self.runner.dollars_left(&self.spec.grant)?.map_or(f64::MAX, |left| left.max(0.01));
         let agent = &Agent { budget_usd: agent.budget_usd.map(|usd| usd.min(left)), ..agent.clone() };
-        let (mut setting, (secrets, key)) = (self.setting(agent), self.secrets(executor)?);
-        setting.env.0.extend(secrets.0.into_iter().chain(executor.api_key_env.clone().zip(key)));
-        setting.env.set("BID_ROLE", launch.role.to_string());
-        setting.env.set("BID_PERMISSION", launch.access.to_string());
-        setting.env.inherit(environment::WHEREABOUTS);
+        let (mut agent_context, (secrets, key)) = (self.agent_context(agent), self.secrets(executor)?);
+        agent_context.env.0.extend(secrets.0.into_iter().chain(executor.api_key_env.clone().zip(key)));
+        agent_context.env.set("BID_ROLE", launch.role.to_string());
+        agent_context.env.set("BID_PERMISSION", launch.access.to_string());
+        agent_context.env.inherit(environment::WHEREABOUTS);
         let effects = self.spec.effects.as_ref().map(|_| self.runner.bidctl.as_path());
         let attachments =
             Attachments { images: &self.spec.images, files: &self.spec.input_files, scratch: &lease.folder, effects };
-        Ok(Order {
+        Ok(RunSpec {
             reader: Reader::Agent { kind: agent.kind, resumed: launch.resume.clone() },
             idle_timeout: executor.idle_timeout,
-            ..self.basic_order(setting.invocation(launch, &attachments)?, executor.timeout)
+            ..self.plain_run_spec(agent_context.invocation(launch, &attachments)?, executor.timeout)
         })
     }
 
-    pub(super) fn basic_order(&self, invocation: Invocation, timeout: u64) -> Order {
+    pub(super) fn plain_run_spec(&self, invocation: Invocation, timeout: u64) -> RunSpec {
         let log_bytes = u64::from(self.spec.settings.runs.log_mb.get()) << 20;
-        Order {
+        RunSpec {
             invocation,
             reader: Reader::Plain,
             timeout: Some(timeout),
@@ -197,9 +197,9 @@ impl Driver {
         }
     }
 
-    pub(super) fn setting<'a>(&'a self, agent: &'a Agent) -> Setting<'a> {
+    pub(super) fn agent_context<'a>(&'a self, agent: &'a Agent) -> AgentContext<'a> {
         let folder = Some(self.spec.workdir()).filter(|folder| folder.is_dir()).unwrap_or(&self.runner.home.data);
-        Setting { agent, folder, env: self.environment(), distrusts_folder: self.spec.sandboxed_caller }
+        AgentContext { agent, folder, env: self.environment(), distrusts_folder: self.spec.sandboxed_caller }
     }
 
     pub(super) fn environment(&self) -> Variables {

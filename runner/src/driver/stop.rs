@@ -27,7 +27,7 @@ impl Driver {
         if outcome.state.is_final() && !self.spec.settings.runs.keep_sessions && !sessions.is_empty() {
             let mut deleted = true;
             for (agent, id) in sessions.iter().filter_map(|(executor, id)| Some((executor.agent()?, id))) {
-                if !self.setting(agent).delete_session(id).await {
+                if !self.agent_context(agent).delete_session(id).await {
                     tracing::warn!(task = %self.handle.id, session = id, "could not delete an agent's session");
                     deleted = false;
                 }

@@ -1,7 +1,7 @@
 //! An iteration's report, in Markdown. Text from users and agents is fenced or escaped, so it stays text.
 
 use bid_core::api::{ExampleView, TaskView};
-use bid_core::flow::ActView;
+use bid_core::flow::StepRunView;
 use bid_core::task::{Task, Usage};
 use bid_core::text::{clip, fenced, one_line};
 
@@ -79,10 +79,10 @@ fn steps(view: &TaskView) -> String {
 }
 
 fn effects(view: &TaskView) -> String {
-    let line = |act: &ActView| {
-        let by = act.by.map(|by| format!(", on the word of the {by}")).unwrap_or_default();
-        let gate = act.gate.as_ref().map(|gate| format!("; {gate}")).unwrap_or_default();
-        format!("{}: {} ({}{by}; key {}{gate})", act.step, act.action, act.state, act.key)
+    let line = |step_run: &StepRunView| {
+        let by = step_run.by.map(|by| format!(", on the word of the {by}")).unwrap_or_default();
+        let gate = step_run.gate.as_ref().map(|gate| format!("; {gate}")).unwrap_or_default();
+        format!("{}: {} ({}{by}; key {}{gate})", step_run.step, step_run.action, step_run.state, step_run.key)
     };
     bullets(&view.effects.iter().map(line).collect::<Vec<_>>())
 }

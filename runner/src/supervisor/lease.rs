@@ -23,7 +23,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use super::Order;
+use super::RunSpec;
 
 #[derive(Clone)]
 pub struct Lease {
@@ -52,11 +52,11 @@ impl Lease {
     }
 
     /// Starts a supervisor. Starting two is harmless: only one finds the run unstarted.
-    pub async fn start(&self, bidctl: &Path, order: &Order) -> Result<Child> {
+    pub async fn start(&self, bidctl: &Path, run_spec: &RunSpec) -> Result<Child> {
         let mut command = Command::new(bidctl);
         command.arg(super::SUBCOMMAND).arg(&self.folder).env_clear().current_dir("/");
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().at("start", bidctl)?;
-        let line = serde_json::to_string(order).map_err(Error::internal)? + "\n";
+        let line = serde_json::to_string(run_spec).map_err(Error::internal)? + "\n";
         if let Some(stdin) = &mut child.stdin {
             stdin.write_all(line.as_bytes()).await.at("instruct", bidctl)?;
         }

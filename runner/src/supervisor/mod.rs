@@ -29,14 +29,14 @@ use tokio::time::{Instant, sleep_until};
 
 pub(crate) use lease::Lease;
 pub(crate) use log::read_log;
-use output::{Output, Stream};
+use output::{OutputReader, Stream};
 
 /// The hidden subcommand that calls [`supervise`].
 pub const SUBCOMMAND: &str = "supervise";
 
 /// Sent over standard input as one line, because it can hold secrets.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct RunSpec {
     pub invocation: Invocation,
     pub reader: Reader,
     pub timeout: Option<u64>,
@@ -65,34 +65,34 @@ pub fn supervise(folder: PathBuf) -> Result<()> {
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true).map_err(Error::internal)?;
     let mut line = String::new();
-    io::stdin().lock().read_line(&mut line).at("read", "the order")?;
-    let order: Order = serde_json::from_str(&line).map_err(Error::internal)?;
+    io::stdin().lock().read_line(&mut line).at("read", "the run's specification")?;
+    let run_spec: RunSpec = serde_json::from_str(&line).map_err(Error::internal)?;
     let lease = Lease::at(folder);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::internal)?;
     let Some(held) = lease.acquire()? else { return Ok(()) };
-    let (started, output) = (std::time::Instant::now(), RefCell::new(Output::new(&lease, &order)));
-    let exit = runtime.block_on(run(&order, &lease, &held.tag, &output));
+    let (started, output) = (std::time::Instant::now(), RefCell::new(OutputReader::new(&lease, &run_spec)));
+    let exit = runtime.block_on(run(&run_spec, &lease, &held.tag, &output));
     let mut result = output.into_inner().finish(exit.unwrap_or_else(|error| Exit::NotStarted(error.to_string())));
     result.millis = started.elapsed().as_millis() as u64;
-    order.scratch.iter().for_each(|scratch| drop(std::fs::remove_dir_all(scratch)));
+    run_spec.scratch.iter().for_each(|scratch| drop(std::fs::remove_dir_all(scratch)));
     lease.write_result(&result)
 }
 
-async fn run(order: &Order, lease: &Lease, tag: &str, output: &RefCell<Output>) -> io::Result<Exit> {
+async fn run(run_spec: &RunSpec, lease: &Lease, tag: &str, output: &RefCell<OutputReader>) -> io::Result<Exit> {
     let mut children = signal(SignalKind::child())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut control = lease.listen()?;
     if lease.is_stopped() {
         return Ok(Exit::Stopped);
     }
-    if order.tethered {
+    if run_spec.tethered {
         let lease = lease.clone();
         std::thread::spawn(move || {
             io::stdin().read_to_end(&mut Vec::new()).ok();
             lease.stop();
         });
     }
-    let mut child = spawn(order, tag)?;
+    let mut child = spawn(run_spec, tag)?;
     let pid = Pid::from_raw(child.id().cast_signed());
     let (stdout, stderr) = (child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from));
     let mut reading = std::pin::pin!(async {
@@ -101,7 +101,7 @@ async fn run(order: &Order, lease: &Lease, tag: &str, output: &RefCell<Output>) 
     let mut watching = std::pin::pin!(async {
         let (exit, alone) = tokio::select! {
             exited = wait_for(pid, &mut children) => exited,
-            exit = overdue(order, output) => (exit, false),
+            exit = overdue(run_spec, output) => (exit, false),
             _ = control.read_u8() => (Exit::Stopped, false),
             _ = terminate.recv() => (Exit::Stopped, false),
         };
@@ -121,21 +121,21 @@ async fn run(order: &Order, lease: &Lease, tag: &str, output: &RefCell<Output>) 
     }
 }
 
-fn spawn(order: &Order, tag: &str) -> io::Result<Child> {
-    if let Some(scratch) = &order.scratch {
+fn spawn(run_spec: &RunSpec, tag: &str) -> io::Result<Child> {
+    if let Some(scratch) = &run_spec.scratch {
         std::os::unix::fs::DirBuilderExt::mode(&mut std::fs::DirBuilder::new(), 0o700).create(scratch)?;
     }
-    let mut command = order.invocation.command()?;
+    let mut command = run_spec.invocation.command()?;
     // A group of its own, so that a script's `kill 0` does not reach us.
     command.env(TAG_VARIABLE, tag).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn()?;
-    let (stdin, input) = (child.stdin.take(), order.invocation.stdin.clone());
+    let (stdin, input) = (child.stdin.take(), run_spec.invocation.stdin.clone());
     // The pipe closes when the thread ends. A program that never reads it is no error.
     std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
     Ok(child)
 }
 
-async fn pump(pipe: Option<OwnedFd>, stream: Stream, output: &RefCell<Output>) {
+async fn pump(pipe: Option<OwnedFd>, stream: Stream, output: &RefCell<OutputReader>) {
     let Some(mut pipe) = pipe.and_then(|fd| pipe::Receiver::from_owned_fd(fd).ok()) else { return };
     let mut buffer = vec![0; 64 << 10];
     while let Ok(size @ 1..) = pipe.read(&mut buffer).await {
@@ -169,16 +169,16 @@ fn reap(pid: Pid) -> (Option<Exit>, bool) {
     }
 }
 
-async fn overdue(order: &Order, output: &RefCell<Output>) -> Exit {
+async fn overdue(run_spec: &RunSpec, output: &RefCell<OutputReader>) -> Exit {
     // Thirty years stands in for no limit, and keeps the sum from overflowing.
     let after =
         |start: Instant, seconds: Option<u64>| start + Duration::from_secs(seconds.unwrap_or(u64::MAX).min(1 << 30));
-    let (deadline, concluded) = (after(Instant::now(), order.timeout), output.borrow().concluded.clone());
+    let (deadline, concluded) = (after(Instant::now(), run_spec.timeout), output.borrow().concluded.clone());
     loop {
         let (last_heard, grace) = output.borrow().silence();
         let (quiet_until, verdict) = match grace {
             Some(grace) => (last_heard + grace, Exit::Lingered),
-            None => (after(last_heard, order.idle_timeout), Exit::Silent),
+            None => (after(last_heard, run_spec.idle_timeout), Exit::Silent),
         };
         match Instant::now() {
             now if now >= quiet_until => return verdict,

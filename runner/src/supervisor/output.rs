@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::log::Log;
-use super::{Lease, Order, Reader};
+use super::{Lease, Reader, RunSpec};
 
 /// The rest of a longer line is logged but not read.
 const LONGEST_LINE: usize = 4 << 20;
@@ -30,7 +30,7 @@ enum Reading {
     Plain { tests: TestCount, head: Vec<u8>, tail: VecDeque<u8>, dropped: usize, errors: Option<VecDeque<u8>> },
 }
 
-pub struct Output {
+pub struct OutputReader {
     lease: Lease,
     log: Log,
     reading: Reading,
@@ -41,9 +41,9 @@ pub struct Output {
     pub concluded: Rc<Notify>,
 }
 
-impl Output {
-    pub fn new(lease: &Lease, order: &Order) -> Self {
-        let reading = match order.reader.clone() {
+impl OutputReader {
+    pub fn new(lease: &Lease, run_spec: &RunSpec) -> Self {
+        let reading = match run_spec.reader.clone() {
             Reader::Agent { kind, resumed } => Reading::Agent(Box::new(Transcript::new(kind, resumed))),
             reader => {
                 let ((tests, head, tail), errors) =
@@ -52,7 +52,7 @@ impl Output {
             }
         };
         let (log, (unfinished, session, concluded)) =
-            (Log::new(lease.folder.clone(), order.log_bytes), Default::default());
+            (Log::new(lease.folder.clone(), run_spec.log_bytes), Default::default());
         Self { lease: lease.clone(), log, reading, unfinished, last_heard: Instant::now(), session, concluded }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use bid_core::flow::{EffectEvent, Phase};
+use bid_core::flow::{EffectEvent, StepPhase};
 use bid_core::journal::Entry;
 use bid_core::task::{Event, Program, Role, State, Task, Usage};
 use bid_core::team::LoopEvent;
@@ -24,13 +24,13 @@ struct Open {
     at: Timestamp,
 }
 
-struct Walk {
+struct SpanBuilder {
     task: Task,
     life: Open,
     role: Option<(Role, Open)>,
     /// When the model call or the run under way began.
     since: Timestamp,
-    acts: BTreeMap<usize, Open>,
+    step_runs: BTreeMap<usize, Open>,
     ended: Vec<SpanData>,
 }
 
@@ -44,8 +44,14 @@ pub fn newest(id: TaskId, entries: Vec<Entry>) -> Vec<SpanData> {
     let mut entries = entries.into_iter();
     let Some(Entry { event: Event::Submitted(spec), at, .. }) = entries.next() else { return Vec::new() };
     let life = Open { id: span_id(id, "task", FIRST_LIFE), name: "task".into(), at };
-    let mut walk =
-        Walk { task: Task::new(id, *spec, at), life, role: None, since: at, acts: BTreeMap::new(), ended: Vec::new() };
+    let mut walk = SpanBuilder {
+        task: Task::new(id, *spec, at),
+        life,
+        role: None,
+        since: at,
+        step_runs: BTreeMap::new(),
+        ended: Vec::new(),
+    };
     let mut newest = Vec::new();
     for entry in entries {
         let (stops, at) = (matches!(entry.event, Event::Stopped { .. }), entry.at);
@@ -59,7 +65,7 @@ pub fn newest(id: TaskId, entries: Vec<Entry>) -> Vec<SpanData> {
     newest
 }
 
-impl Walk {
+impl SpanBuilder {
     fn before(&mut self, Entry { number, at, event }: &Entry) {
         let (id, at) = (self.task.id, *at);
         let open = |kind: &str, name: String, at| Open { id: span_id(id, kind, *number), name, at };
@@ -102,8 +108,8 @@ impl Walk {
                 let fault = (!result.exited_cleanly()).then(|| result.exit.to_string());
                 self.end(open("run", name, self.since), parent, at, used(&result.usage), fault);
             }
-            Event::Effect(EffectEvent::Began { act, label, .. }) => {
-                drop(self.acts.insert(*act, open("effect", format!("effect {label}"), at)))
+            Event::Effect(EffectEvent::Began { step_run, label, .. }) => {
+                drop(self.step_runs.insert(*step_run, open("effect", format!("effect {label}"), at)))
             }
             Event::Loop(
                 LoopEvent::Proposed { .. }
@@ -132,16 +138,16 @@ impl Walk {
     }
 
     fn after(&mut self, at: Timestamp) {
-        let acts = &self.task.effects.acts;
+        let step_runs = &self.task.effects.step_runs;
         for (position, open) in
-            Vec::from_iter(self.acts.extract_if(.., |position, _| acts[*position].phase == Phase::Over))
+            Vec::from_iter(self.step_runs.extract_if(.., |position, _| step_runs[*position].phase == StepPhase::Over))
         {
-            let act = &self.task.effects.acts[position];
+            let step_run = &self.task.effects.step_runs[position];
             let facts = vec![
-                KeyValue::new("bid.effect.key", act.key.clone()),
-                KeyValue::new("bid.effect.kind", act.work.kind()),
+                KeyValue::new("bid.effect.key", step_run.key.clone()),
+                KeyValue::new("bid.effect.kind", step_run.work.kind()),
             ];
-            let fault = (!act.succeeded()).then(|| act.state().to_string());
+            let fault = (!step_run.succeeded()).then(|| step_run.state().to_string());
             self.end(open, self.life.id, at, facts, fault);
         }
     }

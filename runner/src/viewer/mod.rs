@@ -40,13 +40,13 @@ const HEADERS: [(HeaderName, &str); 4] = [
 ];
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Address {
+struct ViewerAddress {
     port: u16,
     token: String,
 }
 
 #[derive(Default)]
-pub struct Viewer(Mutex<Option<(Address, JoinHandle<()>)>>);
+pub struct Viewer(Mutex<Option<(ViewerAddress, JoinHandle<()>)>>);
 
 pub async fn set(runner: &Arc<Runner>, ViewerRequest { port, stop }: ViewerRequest) -> Result<ViewerView> {
     let (mut open, path) = (runner.viewer.0.lock().await, runner.home.viewer());
@@ -60,12 +60,12 @@ pub async fn set(runner: &Arc<Runner>, ViewerRequest { port, stop }: ViewerReque
             .at("remove", &path)?;
     } else if open.is_none() {
         let opened =
-            serve(runner, Address { port: port.unwrap_or(0), token: uuid::Uuid::new_v4().simple().to_string() });
+            serve(runner, ViewerAddress { port: port.unwrap_or(0), token: uuid::Uuid::new_v4().simple().to_string() });
         let (address, _) = open.insert(opened.await?);
         write_atomically(&path, serde_json::json!(address).to_string().as_bytes())?;
     }
     Ok(ViewerView {
-        url: open.as_ref().map(|(Address { port, token }, _)| format!("http://127.0.0.1:{port}/{token}/")),
+        url: open.as_ref().map(|(ViewerAddress { port, token }, _)| format!("http://127.0.0.1:{port}/{token}/")),
     })
 }
 
@@ -78,7 +78,7 @@ pub async fn reopen(runner: &Arc<Runner>) {
     }
 }
 
-async fn serve(runner: &Arc<Runner>, mut address: Address) -> Result<(Address, JoinHandle<()>)> {
+async fn serve(runner: &Arc<Runner>, mut address: ViewerAddress) -> Result<(ViewerAddress, JoinHandle<()>)> {
     let listener = TcpListener::bind(("127.0.0.1", address.port)).await.map_err(|error| {
         Error::new(
             Code::InvalidRequest,
@@ -96,7 +96,11 @@ async fn serve(runner: &Arc<Runner>, mut address: Address) -> Result<(Address, J
     Ok((address, tokio::spawn(async move { drop(axum::serve(listener, pages).await) })))
 }
 
-async fn guard(State((runner, address)): State<(Arc<Runner>, Address)>, request: Request, next: Next) -> Response {
+async fn guard(
+    State((runner, address)): State<(Arc<Runner>, ViewerAddress)>,
+    request: Request,
+    next: Next,
+) -> Response {
     // Any other name could be a site that has pointed itself at this machine.
     let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
     if !["127.0.0.1", "localhost"].iter().any(|name| host == Some(&format!("{name}:{}", address.port))) {
@@ -104,7 +108,7 @@ async fn guard(State((runner, address)): State<(Arc<Runner>, Address)>, request:
     }
     let given = request.uri().path().split('/').nth(1).unwrap_or_default();
     // A connection can outlast the viewer that accepted it.
-    let accepts = |(open, _): &(Address, _)| bool::from(given.as_bytes().ct_eq(open.token.as_bytes()));
+    let accepts = |(open, _): &(ViewerAddress, _)| bool::from(given.as_bytes().ct_eq(open.token.as_bytes()));
     if !runner.viewer.0.lock().await.as_ref().is_some_and(accepts) {
         return (StatusCode::UNAUTHORIZED, "Open the address that `bidctl view` prints.").into_response();
     }

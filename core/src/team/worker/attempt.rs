@@ -9,7 +9,7 @@ use super::lookups::Observation;
 use super::propose::{Candidate, Draft, FileOp};
 use super::protocol::Command;
 use super::reproduce::{Probe, Report, Reproduction};
-use super::scope::{Kind, Scope};
+use super::scope::{RequestKind, Scope};
 use super::select::{Assessment, Rank};
 use crate::snapshot::Change;
 use crate::task::{Ledger, RunResult};
@@ -253,7 +253,7 @@ impl Attempt {
         self.context.extend(context);
         self.phase = match stage {
             Stage::Request => Phase::Scoping,
-            Stage::Scope if self.scope.kind == Kind::Question => Phase::Answering,
+            Stage::Scope if self.scope.kind == RequestKind::Question => Phase::Answering,
             Stage::Scope => Phase::Reproducing,
             Stage::Trace => Phase::Proposing,
         };

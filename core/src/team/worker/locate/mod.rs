@@ -13,7 +13,7 @@ pub use project::Project;
 use serde::{Deserialize, Serialize};
 
 use super::Turn;
-use super::scope::Kind;
+use super::scope::RequestKind;
 use crate::config::RepoContext;
 use crate::{Digest, Result, text};
 
@@ -105,7 +105,7 @@ impl Query {
             files: attempt.scope.files_to_show(),
             earlier_work: state.accepted().flat_map(|item| item.files.clone()).collect(),
             shown: attempt.context.excerpts.clone(),
-            with_docs: stage == Stage::Scope && matches!(attempt.scope.kind, Kind::Text | Kind::Question),
+            with_docs: stage == Stage::Scope && matches!(attempt.scope.kind, RequestKind::Text | RequestKind::Question),
             sparing: attempt.effort.was_reset,
             for_planning: false,
             with_map: stage == Stage::Request

@@ -15,7 +15,7 @@ pub use reply::ops_of;
 use serde::{Deserialize, Serialize};
 
 use super::locate::{Excerpt, Frame};
-use super::scope::Kind;
+use super::scope::RequestKind;
 use super::select::Assessment;
 use super::{Turn, protocol};
 use crate::model::{Ending, Reply};
@@ -108,7 +108,7 @@ pub struct Candidate {
 
 /// How a file's edit is asked for. Candidates alternate, since a model that fails in one form tends to do so again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Form {
+enum EditForm {
     /// All of a file, whether new or shown whole.
     File,
     /// One of the definitions that are shown.
@@ -147,30 +147,30 @@ pub(super) fn decide(turn: Turn) -> Action {
     }
 }
 
-fn form(turn: Turn, shown: &[&Excerpt]) -> Form {
+fn form(turn: Turn, shown: &[&Excerpt]) -> EditForm {
     let attempt = turn.attempt;
     let rewrite = match shown {
-        [] => return Form::File,
-        [only] if only.is_whole && only.text.trim().is_empty() => return Form::File,
-        [only] if only.is_whole => Form::File,
-        _ if shown.iter().any(|excerpt| excerpt.label.is_some()) => Form::Definition,
-        _ => Form::Lines,
+        [] => return EditForm::File,
+        [only] if only.is_whole && only.text.trim().is_empty() => return EditForm::File,
+        [only] if only.is_whole => EditForm::File,
+        _ if shown.iter().any(|excerpt| excerpt.label.is_some()) => EditForm::Definition,
+        _ => EditForm::Lines,
     };
     let longest = shown.iter().map(|excerpt| excerpt.text.len()).max().unwrap_or(0);
     let example = attempt.reproduction_or(&turn.task.loop_state.setbacks).and_then(|it| it.example());
-    let is_one_fix = attempt.scope.kind == Kind::Behaviour && attempt.scope.write.len() == 1;
+    let is_one_fix = attempt.scope.kind == RequestKind::Behaviour && attempt.scope.write.len() == 1;
     let order = match example.filter(|_| is_one_fix) {
-        Some((call, _)) if call.is_quoted && longest > TINY_BYTES => [Form::NewLines, Form::NewLines, rewrite],
-        Some(_) if longest > REWRITE_BYTES => [Form::NewLines, Form::Lines, rewrite],
-        Some((call, _)) if call.is_quoted => [rewrite, Form::NewLines, rewrite],
-        Some(_) => [rewrite, rewrite, Form::NewLines],
-        None if longest > REWRITE_BYTES => [Form::Lines, rewrite, Form::Lines],
-        None => [rewrite, Form::Lines, rewrite],
+        Some((call, _)) if call.is_quoted && longest > TINY_BYTES => [EditForm::NewLines, EditForm::NewLines, rewrite],
+        Some(_) if longest > REWRITE_BYTES => [EditForm::NewLines, EditForm::Lines, rewrite],
+        Some((call, _)) if call.is_quoted => [rewrite, EditForm::NewLines, rewrite],
+        Some(_) => [rewrite, rewrite, EditForm::NewLines],
+        None if longest > REWRITE_BYTES => [EditForm::Lines, rewrite, EditForm::Lines],
+        None => [rewrite, EditForm::Lines, rewrite],
     };
     order[attempt.rounds % order.len()]
 }
 
-fn question(turn: Turn, path: &str, shown: &[&Excerpt], form: Form) -> Prompt {
+fn question(turn: Turn, path: &str, shown: &[&Excerpt], form: EditForm) -> Prompt {
     let attempt = turn.attempt;
     let shown_text: String = shown.iter().map(|excerpt| excerpt.text.as_str()).collect();
     // Markdown is likely to hold code blocks of its own.
@@ -194,8 +194,8 @@ fn question(turn: Turn, path: &str, shown: &[&Excerpt], form: Form) -> Prompt {
         earlier => attempt.tried.last().and_then(|(_, assessment)| assessment.feedback()),
     };
     let grammar = match form {
-        Form::File | Form::Definition | Form::NewLines => grammar::block(&fence, !shown.is_empty()),
-        Form::Lines => grammar::replacement(&fence, &Vec::from_iter(shown.iter().map(|it| it.text.as_str()))),
+        EditForm::File | EditForm::Definition | EditForm::NewLines => grammar::block(&fence, !shown.is_empty()),
+        EditForm::Lines => grammar::replacement(&fence, &Vec::from_iter(shown.iter().map(|it| it.text.as_str()))),
     };
     let prompt = turn.prompt("propose", values, grammar);
     Prompt {
@@ -225,7 +225,7 @@ fn last_lines(ran: &[Frame], shown: &[&Excerpt]) -> Option<String> {
 }
 
 /// The error says why the reply is no edit.
-fn read(turn: Turn, reply: &Reply, path: &str, shown: &[&Excerpt], form: Form) -> Result<LoopEvent, String> {
+fn read(turn: Turn, reply: &Reply, path: &str, shown: &[&Excerpt], form: EditForm) -> Result<LoopEvent, String> {
     if reply.ending == Ending::CutOff {
         return Err("The reply was cut off. Make it shorter, and do not repeat yourself.".into());
     }
@@ -238,10 +238,10 @@ fn read(turn: Turn, reply: &Reply, path: &str, shown: &[&Excerpt], form: Form) -
     let (mut ops, runs) = ops_of(&turn.attempt.context, commands);
     if ops.is_empty() {
         ops = match form {
-            Form::File => reply::whole_file(path, &blocks)?,
-            Form::Definition => reply::definitions(shown, &blocks)?,
-            Form::Lines => reply::replacements(path, shown, &blocks)?,
-            Form::NewLines => {
+            EditForm::File => reply::whole_file(path, &blocks)?,
+            EditForm::Definition => reply::definitions(shown, &blocks)?,
+            EditForm::Lines => reply::replacements(path, shown, &blocks)?,
+            EditForm::NewLines => {
                 let reproduction = turn.attempt.reproduction_or(&turn.task.loop_state.setbacks);
                 match reply::new_lines(shown, &blocks, reproduction.map_or(&[], |it| it.trace()))? {
                     reply::NewLines::Whole(ops) => ops,

@@ -14,11 +14,11 @@ const ALIKE: f32 = 0.5;
 const NEARLY_THE_SAME: f32 = 0.8;
 
 /// An excerpt's text with the new lines in it.
-type Place<'a> = (&'a Excerpt, String);
+type Placement<'a> = (&'a Excerpt, String);
 
 /// Lists the places where the block parses. One example can pass although the lines that were replaced were needed, so
 /// only replacements of what the block plainly rewrites come before insertions, which take nothing away.
-pub fn placements<'a>(shown: &[&'a Excerpt], block: &str, ran: &[Frame]) -> Vec<Place<'a>> {
+pub fn placements<'a>(shown: &[&'a Excerpt], block: &str, ran: &[Frame]) -> Vec<Placement<'a>> {
     let new = Vec::from_iter(block.trim_matches('\n').lines());
     let mut replacements = Vec::from_iter(shown.iter().flat_map(|excerpt| replacements(excerpt, &new)));
     replacements.sort_by(|a, b| b.likeness.total_cmp(&a.likeness));
@@ -29,7 +29,7 @@ pub fn placements<'a>(shown: &[&'a Excerpt], block: &str, ran: &[Frame]) -> Vec<
     }
     let mut insertions = Vec::from_iter(shown.iter().flat_map(|excerpt| insertions(excerpt, &new, ran)));
     insertions.sort_by_key(|(distance, _)| *distance);
-    let parses = |(excerpt, text): &Place| {
+    let parses = |(excerpt, text): &Placement| {
         syntax_errors(&excerpt.path, text).len() <= syntax_errors(&excerpt.path, &excerpt.text).len()
     };
     let of_kind = |is_plain: bool| {
@@ -43,7 +43,7 @@ pub fn placements<'a>(shown: &[&'a Excerpt], block: &str, ran: &[Frame]) -> Vec<
 }
 
 struct Replacement<'a> {
-    place: Place<'a>,
+    place: Placement<'a>,
     likeness: f32,
     /// Whether the new lines are plainly a rewriting of these.
     is_plain: bool,
@@ -74,7 +74,7 @@ fn replacements<'a>(excerpt: &'a Excerpt, new: &[&str]) -> Vec<Replacement<'a>> 
 }
 
 /// Each comes with its distance from the two usual places for a guard: the top, and the last line that ran.
-fn insertions<'a>(excerpt: &'a Excerpt, new: &[&str], ran: &[Frame]) -> Vec<(usize, Place<'a>)> {
+fn insertions<'a>(excerpt: &'a Excerpt, new: &[&str], ran: &[Frame]) -> Vec<(usize, Placement<'a>)> {
     let old = Vec::from_iter(excerpt.text.lines());
     let own_frames = ran.iter().rev().filter(|frame| frame.path == excerpt.path);
     let latest_first = Vec::from_iter(own_frames.filter_map(|frame| excerpt.line_numbered(frame.line)));

@@ -14,7 +14,7 @@ pub use probe::{CallResult, Probe, Report};
 use super::Turn;
 use super::locate::{Frame, name_strength};
 use super::protocol::spoken;
-use super::scope::Kind;
+use super::scope::RequestKind;
 use crate::api::ExampleView;
 use crate::source::terms::words;
 use crate::source::{self, Language};
@@ -91,8 +91,8 @@ pub(super) fn decide(turn: Turn) -> Action {
     };
     let so_far = attempt.calls.as_ref().and_then(|probe| Some(Reproduction::new(probe, state.report(probe)?)));
     let most_requests = match attempt.scope.kind {
-        Kind::Behaviour => MOST_REQUESTS,
-        Kind::Text | Kind::Other | Kind::Question => 1,
+        RequestKind::Behaviour => MOST_REQUESTS,
+        RequestKind::Text | RequestKind::Other | RequestKind::Question => 1,
     };
     if attempt.call_requests >= most_requests || so_far.as_ref().is_some_and(|it| it.example().is_some()) {
         return LoopEvent::Reproduced.into();

@@ -22,7 +22,7 @@ const ANSWER_TOKENS: u32 = 600;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum RequestKind {
     Question,
     /// The code is to do something other than it does now.
     Behaviour,
@@ -35,7 +35,7 @@ pub enum Kind {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope {
-    pub kind: Kind,
+    pub kind: RequestKind,
     /// The files to edit or create. Which of the two it is depends only on whether the file exists.
     pub write: Vec<String>,
     pub delete: Vec<String>,
@@ -75,7 +75,7 @@ pub(super) fn decide(turn: Turn) -> Action {
     let has_edits = commands.iter().any(|command| matches!(command, Command::Edit(_)));
     let scope = match reply::read(protocol::spoken(&reply.text)) {
         _ if has_edits || commands.last() == Some(&Command::Done) => of_work(turn, commands),
-        Ok(Some(scope)) if scope.kind == Kind::Question && !may_answer(turn) => {
+        Ok(Some(scope)) if scope.kind == RequestKind::Question && !may_answer(turn) => {
             return complain("This request asks for a change, and is not a question.");
         }
         Ok(Some(scope)) => scope,

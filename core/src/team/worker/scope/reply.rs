@@ -1,6 +1,6 @@
 //! Reading a scope from a reply.
 
-use super::{Kind, Scope};
+use super::{RequestKind, Scope};
 use crate::regex;
 use crate::team::worker::protocol::clean_path;
 
@@ -8,10 +8,10 @@ use crate::team::worker::protocol::clean_path;
 pub fn read(reply: &str) -> Result<Option<Scope>, String> {
     let stated = regex!(r"(?im)^\W*kind\W+(\w+)").captures(reply);
     let kind = stated.map(|found| match found[1].to_lowercase().as_str() {
-        "question" => Kind::Question,
-        "fix" | "feature" => Kind::Behaviour,
-        "text" => Kind::Text,
-        _ => Kind::Other,
+        "question" => RequestKind::Question,
+        "fix" | "feature" => RequestKind::Behaviour,
+        "text" => RequestKind::Text,
+        _ => RequestKind::Other,
     });
     let mut scope = Scope { kind: kind.unwrap_or_default(), ..Scope::default() };
     for line in regex!(r"(?m)^[\s*`-]*(EDIT|CREATE|DELETE|RENAME|READ)\b[*`:]*[ \t]+(\S.*)$").captures_iter(reply) {
@@ -34,9 +34,11 @@ pub fn read(reply: &str) -> Result<Option<Scope>, String> {
     }
     scope.delete.retain(|path| scope.rename.iter().all(|(from, _)| from != path));
     match (scope.kind, scope.changed_paths().is_empty()) {
-        (Kind::Question, true) | (Kind::Behaviour | Kind::Text | Kind::Other, false) => Ok(Some(scope)),
-        (Kind::Question, false) => Err("A question changes no file.".into()),
-        (Kind::Behaviour | Kind::Text | Kind::Other, true) => Ok(None),
+        (RequestKind::Question, true) | (RequestKind::Behaviour | RequestKind::Text | RequestKind::Other, false) => {
+            Ok(Some(scope))
+        }
+        (RequestKind::Question, false) => Err("A question changes no file.".into()),
+        (RequestKind::Behaviour | RequestKind::Text | RequestKind::Other, true) => Ok(None),
     }
 }
 
@@ -55,7 +57,7 @@ mod tests {
         let reply = "**Kind:** Fix\r\n- EDIT `./docs/user guide.md`\r\nCREATE 新.py\nEDIT b\nRENAME a TO b\n\
                      EDIT old\nDELETE old\nREAD c\nI would not DELETE d";
         let expected = Scope {
-            kind: Kind::Behaviour,
+            kind: RequestKind::Behaviour,
             write: ["docs/user guide.md", "新.py", "a"].map(Into::into).into(),
             delete: vec!["old".into()],
             rename: vec![("a".into(), "b".into())],
@@ -63,7 +65,7 @@ mod tests {
             draft: None,
         };
         assert_eq!(read(reply), Ok(Some(expected)));
-        assert_eq!(read("Kind: question").unwrap().unwrap().kind, Kind::Question);
+        assert_eq!(read("Kind: question").unwrap().unwrap().kind, RequestKind::Question);
         assert_eq!((read("READ a"), read("Kind: text")), (Ok(None), Ok(None)));
         assert!(["Kind: question\nEDIT a", "DELETE ../a", "RENAME a b"].iter().all(|reply| read(reply).is_err()));
     }
@@ -74,7 +76,7 @@ mod tests {
             let Ok(Some(scope)) = read(reply) else { return false };
             let paths = scope.changed_paths();
             assert!(paths.iter().flat_map(|path| path.split('/')).all(|part| !["", ".", "..", ".git"].contains(&part)));
-            assert_eq!(paths.is_empty(), scope.kind == Kind::Question);
+            assert_eq!(paths.is_empty(), scope.kind == RequestKind::Question);
             true
         });
     }

@@ -22,7 +22,7 @@ pub enum Support {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Fault {
+pub struct Defect {
     pub reason: String,
     pub cause: Reason,
     /// Whether the Worker is not told, so that its next candidate owes nothing to this one.
@@ -33,7 +33,7 @@ pub struct Fault {
 pub struct Assessment {
     pub support: Support,
     /// Why it is out.
-    pub fault: Option<Fault>,
+    pub fault: Option<Defect>,
     /// What speaks against it without ruling it out. The Reviewer and the user are told.
     pub doubts: Vec<String>,
     /// Whether a call that was right before gives something else now.
@@ -64,11 +64,11 @@ impl Assessment {
     }
 
     pub fn ruled_out(self, reason: impl Into<String>, cause: Reason) -> Self {
-        Self { fault: Some(Fault { reason: reason.into(), cause, is_quiet: false }), ..self }
+        Self { fault: Some(Defect { reason: reason.into(), cause, is_quiet: false }), ..self }
     }
 
     pub fn ruled_out_quietly(self, reason: String) -> Self {
-        Self { fault: Some(Fault { reason, cause: super::SHOWN_WRONG, is_quiet: true }), ..self }
+        Self { fault: Some(Defect { reason, cause: super::SHOWN_WRONG, is_quiet: true }), ..self }
     }
 
     pub fn rank(&self) -> Rank {

@@ -4,7 +4,7 @@ use super::{Assessment, SHOWN_WRONG, Support};
 use crate::team::worker::Turn;
 use crate::team::worker::propose::{Candidate, Finding};
 use crate::team::worker::reproduce::{Call, CallResult, Probe, Report, Reproduction};
-use crate::team::worker::scope::Kind;
+use crate::team::worker::scope::RequestKind;
 use crate::text;
 
 /// `loads` are the probes that load its files. Those and the calls have all been run.
@@ -38,7 +38,7 @@ pub fn assess(turn: Turn, candidate: &Candidate, loads: &[Probe]) -> Assessment 
     let comparison = Comparison {
         reproduction,
         after: &after.calls,
-        must_change: attempt.scope.kind == Kind::Behaviour,
+        must_change: attempt.scope.kind == RequestKind::Behaviour,
         example_applies: turn.is_last_item() || attempt.reproduction.as_ref().is_some_and(|it| it.example().is_some()),
         removed: &removed,
         earlier_results: &earlier_results,

@@ -19,8 +19,9 @@ pub const NOT_HAPPENED: i32 = 10;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Work<T = String> {
-    Deed(Box<Deed<T>>),
+pub enum StepAction<T = String> {
+    #[serde(rename = "deed")]
+    Call(Box<ExternalCall<T>>),
     Agent(Delegation<T>),
     Emit(Emission),
     Sleep(Span),
@@ -39,22 +40,22 @@ pub enum Work<T = String> {
 
 /// Work that needs a process, and so a claim.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Deed<T = String> {
+pub struct ExternalCall<T = String> {
     pub operation: Operation<T>,
     pub safety: Safety,
-    pub reconcile: Option<Command<T>>,
+    pub reconcile: Option<CommandLine<T>>,
     pub timeout: Span,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Operation<T = String> {
-    Run(Command<T>),
+    Run(CommandLine<T>),
     Http(Http<T>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Command<T = String> {
+pub struct CommandLine<T = String> {
     pub argv: Vec<T>,
     pub env: BTreeMap<String, T>,
     pub stdin: Option<T>,
@@ -91,10 +92,10 @@ impl<T> Http<T> {
     }
 }
 
-impl<T> Work<T> {
+impl<T> StepAction<T> {
     pub fn kind(&self) -> String {
         let kind = match self {
-            Self::Deed(deed) => return deed.safety.to_string(),
+            Self::Call(call) => return call.safety.to_string(),
             Self::Agent(_) => "agent",
             Self::Emit(_) => "event",
             Self::Sleep(_) | Self::Until(_) => "timer",
@@ -105,8 +106,8 @@ impl<T> Work<T> {
         kind.into()
     }
 
-    pub fn deed(&self) -> Option<&Deed<T>> {
-        if let Self::Deed(deed) = self { Some(deed) } else { None }
+    pub fn call(&self) -> Option<&ExternalCall<T>> {
+        if let Self::Call(call) = self { Some(call) } else { None }
     }
 }
 
@@ -121,8 +122,8 @@ impl Resolver<'_> {
         table.iter().map(|(name, value)| Ok((name.clone(), (self.text)(value)?))).collect()
     }
 
-    fn command(&mut self, command: &Command<Text>) -> Result<Command, String> {
-        Ok(Command {
+    fn command(&mut self, command: &CommandLine<Text>) -> Result<CommandLine, String> {
+        Ok(CommandLine {
             argv: command.argv.iter().map(&mut self.text).collect::<Result<_, _>>()?,
             env: self.table(&command.env)?,
             stdin: command.stdin.as_ref().map(&mut self.text).transpose()?,
@@ -143,35 +144,37 @@ impl Resolver<'_> {
         })
     }
 
-    fn work(&mut self, work: &Work<Text>) -> Result<Work, String> {
+    fn work(&mut self, work: &StepAction<Text>) -> Result<StepAction, String> {
         Ok(match work {
-            Work::Deed(deed) => Work::Deed(Box::new(Deed {
-                operation: self.operation(&deed.operation)?,
-                safety: deed.safety,
-                reconcile: deed.reconcile.as_ref().map(|command| self.command(command)).transpose()?,
-                timeout: deed.timeout,
+            StepAction::Call(call) => StepAction::Call(Box::new(ExternalCall {
+                operation: self.operation(&call.operation)?,
+                safety: call.safety,
+                reconcile: call.reconcile.as_ref().map(|command| self.command(command)).transpose()?,
+                timeout: call.timeout,
             })),
-            Work::Agent(Delegation { prompt, executor, checks, permission }) => Work::Agent(Delegation {
+            StepAction::Agent(Delegation { prompt, executor, checks, permission }) => StepAction::Agent(Delegation {
                 prompt: (self.text)(prompt)?,
                 executor: executor.clone(),
                 checks: checks.clone(),
                 permission: *permission,
             }),
-            Work::Emit(emission) => Work::Emit(emission.clone()),
-            Work::Sleep(span) => Work::Sleep(*span),
-            Work::Until(time) => Work::Until((self.text)(time)?),
-            Work::Signal { name, timeout } => Work::Signal { name: name.clone(), timeout: *timeout },
-            Work::Question { text, options } => Work::Question { text: (self.text)(text)?, options: options.clone() },
-            Work::Nothing => Work::Nothing,
+            StepAction::Emit(emission) => StepAction::Emit(emission.clone()),
+            StepAction::Sleep(span) => StepAction::Sleep(*span),
+            StepAction::Until(time) => StepAction::Until((self.text)(time)?),
+            StepAction::Signal { name, timeout } => StepAction::Signal { name: name.clone(), timeout: *timeout },
+            StepAction::Question { text, options } => {
+                StepAction::Question { text: (self.text)(text)?, options: options.clone() }
+            }
+            StepAction::Nothing => StepAction::Nothing,
         })
     }
 }
 
-impl Work<Text> {
-    pub(super) fn resolve(&self, context: &Value) -> Result<Work, String> {
+impl StepAction<Text> {
+    pub(super) fn resolve(&self, context: &Value) -> Result<StepAction, String> {
         let work =
             Resolver { text: &mut |text| text.resolve(context), json: &mut |from| from.value(context) }.work(self)?;
-        if let Work::Until(time) = &work {
+        if let StepAction::Until(time) = &work {
             moment(time)?;
         }
         Ok(work)
@@ -196,11 +199,11 @@ pub(super) fn moment(text: &str) -> Result<Timestamp, String> {
     text.trim().parse().map_err(|_| format!("{:?} is not a time such as 2027-01-31T09:00:00Z", one_line(text, 100)))
 }
 
-impl std::fmt::Display for Work {
+impl std::fmt::Display for StepAction {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Deed(deed) => match &deed.operation {
-                Operation::Run(Command { argv, .. }) => {
+            Self::Call(call) => match &call.operation {
+                Operation::Run(CommandLine { argv, .. }) => {
                     f.write_str(&shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_else(|_| argv.join(" ")))
                 }
                 Operation::Http(http) => write!(f, "{} {}", http.method(), http.url),

@@ -1,0 +1,88 @@
+//! Reading an agent's output line by line, in bounded memory.
+
+use std::time::Duration;
+
+use bid_core::config::AgentKind;
+use bid_core::task::{Fault, FaultKind, RunResult, Session, Usage};
+use bid_core::{regex, text};
+
+use super::{Adapter, MessageTail, adapter, fault};
+
+pub struct Transcript {
+    adapter: &'static dyn Adapter,
+    resumed: Option<Session>,
+    pub(super) message: MessageTail,
+    errors: MessageTail,
+    session: Option<String>,
+    pub(super) usage: Usage,
+    pub(super) fault: Option<Fault>,
+    pub(super) denied: Vec<String>,
+    /// Its terminal event has come.
+    pub(super) concluded: bool,
+}
+
+impl Transcript {
+    pub fn new(kind: AgentKind, resumed: Option<Session>) -> Self {
+        let (message, errors, session, usage, fault, denied) = Default::default();
+        Self { adapter: adapter(kind), resumed, message, errors, session, usage, fault, denied, concluded: false }
+    }
+
+    pub fn stdout(&mut self, line: &str) {
+        self.adapter.read_stdout(self, line);
+    }
+
+    pub fn stderr(&mut self, line: &str) {
+        self.adapter.read_stderr(self, line);
+        self.errors.push(line);
+    }
+
+    pub fn session(&self) -> Option<&str> {
+        self.session.as_deref()
+    }
+
+    /// Once it has given its result: how long it may stay up in silence.
+    pub fn grace(&self) -> Option<Duration> {
+        if self.concluded {
+            return Some(Duration::from_secs(5));
+        }
+        // Only the exit status can confirm a plain marker, so that is waited for longer.
+        (!self.adapter.has_terminal_event() && self.message.has_marker()).then_some(Duration::from_secs(10))
+    }
+
+    pub fn finish(mut self, result: &mut RunResult) {
+        let (output, errors) = (self.message.text(), self.errors.text());
+        let failed = !result.exited_cleanly();
+        let unknown_session =
+            regex!(r"(?i)no (rollout|conversation|session) found|(session|thread|conversation)\b.{0,60}not found");
+        let said = format!("{errors}\n{}", self.fault.as_ref().map_or(&output, |fault| &fault.detail));
+        self.fault = self.adapter.fault_in_text(&output, &errors, failed).or(self.fault.take());
+        if self.resumed.is_some() && failed && self.usage.output_tokens == 0 && unknown_session.is_match(&said) {
+            self.session = None;
+            self.fault = Some(fault(FaultKind::SessionUnknown, &said));
+        } else if self.adapter.has_terminal_event() && !self.concluded {
+            self.fault = Some(fault(FaultKind::Other, &format!("its output ended without a result. {errors}")));
+        }
+        result.output = output;
+        result.diagnostics = text::clip(&errors, 4000);
+        result.session = self.session;
+        result.usage = self.usage;
+        result.fault = self.fault;
+        result.denied = self.denied;
+    }
+
+    /// Keeps the id if it is plain, since it ends up in arguments and paths.
+    pub(super) fn note_session(&mut self, id: Option<&str>) {
+        if let Some(id) = id.filter(|id| regex!(r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$").is_match(id)) {
+            self.session = Some(id.to_owned());
+        }
+    }
+
+    /// What earlier runs of this session used.
+    pub(super) fn used_before(&self) -> Usage {
+        self.resumed
+            .as_ref()
+            .filter(|earlier| self.session() == Some(&earlier.id))
+            .map(|earlier| earlier.used)
+            .unwrap_or_default()
+    }
+}

@@ -1,0 +1,296 @@
+//! What a task's effect entries add up to.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+use super::{
+    ApprovalDecision, ApprovalRequest, ApprovalTally, Condition, EffectEvent, FlowSpec, Gate, OutcomeSource,
+    StepAction, StepOutcome, StepVerdict,
+};
+use crate::TaskId;
+use crate::task::Reason;
+
+#[derive(Debug, Clone)]
+pub struct StepRun {
+    pub step: usize,
+    /// The step's name, made unique: `pay`, `pay#2`, `pay.undo`.
+    pub label: String,
+    pub key: String,
+    pub work: StepAction,
+    pub undoes: Option<usize>,
+    pub arguments: Map<String, Value>,
+    pub phase: StepPhase,
+    pub began: Timestamp,
+    /// When it entered its phase.
+    pub since: Timestamp,
+    pub ending: Option<StepOutcome>,
+    pub decisions: Vec<ApprovalDecision>,
+    /// Whether its condition held when it was last looked at.
+    pub observed: Option<bool>,
+    pub child: Option<TaskId>,
+    /// Claims since the user last stepped in: of the work, and of its reconciler.
+    pub tries: u32,
+    pub inquiries: u32,
+    pub undone: bool,
+    /// It did not succeed, and the user has asked for another go.
+    pub superseded: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StepPhase {
+    Gated,
+    /// Until its condition holds.
+    Held,
+    /// For a time, a signal, an answer or a task. It needs no process.
+    Waiting,
+    Ready,
+    Claimed {
+        run: u32,
+        reconciles: bool,
+    },
+    Unknown,
+    Over,
+}
+
+/// Where a flow's step stands in this round. One that has not come up has none.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum StepStatus {
+    Skipped,
+    Acting(usize),
+    /// It is over, and so is the loop that it closes.
+    Left(usize),
+}
+
+#[derive(Debug, Clone)]
+pub struct ReceivedSignal {
+    pub name: String,
+    pub key: String,
+    pub data: String,
+    pub(super) used: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct FlowState {
+    pub step_runs: Vec<StepRun>,
+    pub signals: Vec<ReceivedSignal>,
+    pub fault: Option<(Reason, String)>,
+    pub(super) statuses: BTreeMap<usize, StepStatus>,
+    /// Each step's newest step run that is over. It outlasts a loop's round, so that the next can read it.
+    pub(super) latest: BTreeMap<usize, usize>,
+    pub(super) rounds: BTreeMap<usize, u32>,
+    /// Step runs that succeeded, in that order.
+    pub(super) finished: Vec<usize>,
+    pub(super) runs: u32,
+}
+
+impl StepRun {
+    pub fn verdict(&self) -> Option<StepVerdict> {
+        self.ending.as_ref().filter(|_| self.phase == StepPhase::Over).map(|ending| ending.verdict)
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.verdict() == Some(StepVerdict::Done)
+    }
+
+    pub fn gate<'a>(&self, flow: &'a FlowSpec) -> Option<&'a Gate> {
+        flow.definition.steps.get(self.step)?.gate.as_ref().filter(|_| self.undoes.is_none())
+    }
+
+    pub fn request(&self, flow: &FlowSpec) -> ApprovalRequest {
+        let (step, key, work) = (self.label.clone(), self.key.clone(), self.work.clone());
+        ApprovalRequest { task: flow.task, step, dir: flow.dir.clone(), key, work }
+    }
+
+    pub fn tally(&self, flow: &FlowSpec) -> Option<ApprovalTally> {
+        Some(self.gate(flow)?.tally(&self.request(flow), &self.decisions))
+    }
+
+    /// Whether it is an agent step whose task has not ended.
+    pub fn delegates(&self) -> bool {
+        self.phase == StepPhase::Waiting && matches!(self.work, StepAction::Agent(_))
+    }
+
+    pub fn emits(&self) -> bool {
+        self.phase == StepPhase::Waiting && matches!(self.work, StepAction::Emit(_))
+    }
+
+    pub fn condition<'a>(&self, flow: &'a FlowSpec) -> Option<&'a Condition> {
+        flow.definition.steps.get(self.step)?.condition.as_ref().filter(|_| self.undoes.is_none())
+    }
+
+    fn past_its_gate(&self, flow: &FlowSpec) -> StepPhase {
+        if self.condition(flow).is_some() { StepPhase::Held } else { self.cleared() }
+    }
+
+    fn cleared(&self) -> StepPhase {
+        if self.work.call().is_some() { StepPhase::Ready } else { StepPhase::Waiting }
+    }
+}
+
+impl FlowState {
+    pub fn open(&self) -> impl Iterator<Item = (usize, &StepRun)> {
+        self.step_runs.iter().enumerate().filter(|(_, step_run)| step_run.phase != StepPhase::Over)
+    }
+
+    pub fn apply(&mut self, flow: &FlowSpec, event: EffectEvent, at: Timestamp) {
+        match event {
+            EffectEvent::Began { step, label, work, undoes, arguments, .. } => {
+                let mut step_run = StepRun {
+                    step,
+                    key: flow.key(&label),
+                    label,
+                    work,
+                    undoes,
+                    arguments,
+                    phase: StepPhase::Gated,
+                    began: at,
+                    since: at,
+                    ending: None,
+                    decisions: Vec::new(),
+                    observed: None,
+                    child: None,
+                    tries: 0,
+                    inquiries: 0,
+                    undone: false,
+                    superseded: false,
+                };
+                if step_run.gate(flow).is_none() {
+                    step_run.phase = step_run.past_its_gate(flow);
+                }
+                if undoes.is_none() {
+                    self.statuses.insert(step, StepStatus::Acting(self.step_runs.len()));
+                }
+                self.step_runs.push(step_run);
+            }
+            EffectEvent::Skipped { step, .. } => {
+                self.statuses.insert(step, StepStatus::Skipped);
+                self.latest.remove(&step);
+            }
+            EffectEvent::Looped { step, again: true, .. } => {
+                let (rounds, repeat) = (self.round(step), flow.definition.steps[step].repeat.as_ref());
+                for inner in repeat.iter().flat_map(|repeat| &repeat.body) {
+                    self.statuses.remove(inner);
+                    self.rounds.remove(inner);
+                }
+                self.rounds.insert(step, rounds + 1);
+            }
+            EffectEvent::Looped { step, again: false, .. } => {
+                self.statuses.extend(self.latest.get(&step).map(|step_run| (step, StepStatus::Left(*step_run))));
+            }
+            EffectEvent::Decided { step_run, decision } => self.step_runs[step_run].decisions.push(decision),
+            EffectEvent::Tallied { step_run, .. } => {
+                let step_run = &mut self.step_runs[step_run];
+                (step_run.phase, step_run.since) = (step_run.past_its_gate(flow), at);
+            }
+            EffectEvent::Observed { step_run, reading } => {
+                let step_run = &mut self.step_runs[step_run];
+                step_run.phase = if reading.holds { step_run.cleared() } else { StepPhase::Held };
+                (step_run.observed, step_run.since) = (Some(reading.holds), at);
+            }
+            EffectEvent::Claimed { step_run, run, reconciles } => {
+                let step_run = &mut self.step_runs[step_run];
+                (step_run.tries, step_run.inquiries) =
+                    if reconciles { (step_run.tries, step_run.inquiries + 1) } else { (step_run.tries + 1, 0) };
+                (step_run.phase, step_run.since, self.runs) = (StepPhase::Claimed { run, reconciles }, at, run);
+            }
+            EffectEvent::Delegated { step_run, task } => self.step_runs[step_run].child = Some(task),
+            EffectEvent::Ended { step_run, ending } => self.end(step_run, ending, at),
+            EffectEvent::Signalled { name, key, data } => {
+                self.signals.push(ReceivedSignal { name, key, data, used: false })
+            }
+            EffectEvent::Faulted { reason, summary } => self.fault = Some((reason, summary)),
+            EffectEvent::Changed { .. } => {}
+        }
+    }
+
+    pub(super) fn round(&self, step: usize) -> u32 {
+        self.rounds.get(&step).copied().unwrap_or(1)
+    }
+
+    fn end(&mut self, position: usize, ending: StepOutcome, at: Timestamp) {
+        let step_run = &mut self.step_runs[position];
+        step_run.phase = match ending.verdict {
+            StepVerdict::Unknown => StepPhase::Unknown,
+            StepVerdict::NotHappened => StepPhase::Ready,
+            _ => StepPhase::Over,
+        };
+        (step_run.ending, step_run.since) = (Some(ending), at);
+        if step_run.phase == StepPhase::Over && step_run.undoes.is_none() {
+            self.latest.insert(step_run.step, position);
+        }
+        if !step_run.succeeded() {
+            return;
+        }
+        if let StepAction::Signal { name, .. } = &step_run.work {
+            let mut unused = self.signals.iter_mut().filter(|signal| signal.name == *name && !signal.used);
+            unused.next().into_iter().for_each(|signal| signal.used = true);
+        }
+        match step_run.undoes {
+            Some(earlier) => self.step_runs[earlier].undone = true,
+            None => self.finished.push(position),
+        }
+    }
+
+    /// The first question that is open, by its number within the task.
+    pub(super) fn question(&self) -> Option<(usize, usize)> {
+        let questions = self
+            .step_runs
+            .iter()
+            .enumerate()
+            .filter(|(_, step_run)| matches!(step_run.work, StepAction::Question { .. }));
+        (1..)
+            .zip(questions)
+            .find(|(_, (_, step_run))| step_run.phase == StepPhase::Waiting)
+            .map(|(number, (step_run, _))| (number, step_run))
+    }
+
+    pub fn answer(&mut self, question: &str, text: &str, at: Timestamp) {
+        if let Some((_, step_run)) = self.question().filter(|(number, _)| question == format!("q{number}")) {
+            self.end(step_run, StepOutcome::done(OutcomeSource::User, text), at);
+        }
+    }
+
+    /// The user has set the task going again. What succeeded stays done, and what is unknown stays unknown.
+    pub fn resume(&mut self, flow: &FlowSpec, retries: bool) {
+        self.step_runs.iter_mut().for_each(|step_run| (step_run.tries, step_run.inquiries) = (0, 0));
+        if !retries {
+            return;
+        }
+        let is_unwinding = self.fault.is_some() && (self.next_to_undo(flow).is_some() || self.open().count() > 0);
+        for step_run in &mut self.step_runs {
+            step_run.superseded |= matches!(step_run.verdict(), Some(StepVerdict::Failed | StepVerdict::Cancelled));
+        }
+        if is_unwinding || self.was_refused() {
+            return;
+        }
+        let starts_over = self.fault.take().is_some();
+        let stays = |step: &usize, status: &mut StepStatus| match status {
+            StepStatus::Skipped => !starts_over,
+            StepStatus::Acting(step_run) | StepStatus::Left(step_run) => match &self.step_runs[*step_run] {
+                step_run if step_run.phase != StepPhase::Over || step_run.succeeded() => !step_run.undone,
+                step_run => flow.definition.steps[*step].may_fail && step_run.verdict() == Some(StepVerdict::Failed),
+            },
+        };
+        self.statuses.retain(stays);
+        self.rounds.retain(|_, _| !starts_over);
+    }
+
+    /// A denial, or a deadline that passed, is final.
+    fn was_refused(&self) -> bool {
+        self.step_runs
+            .iter()
+            .any(|step_run| matches!(step_run.verdict(), Some(StepVerdict::Denied | StepVerdict::Expired)))
+    }
+
+    /// Whether a retry could do nothing.
+    pub fn is_spent(&self, flow: &FlowSpec) -> bool {
+        self.was_refused() && self.next_to_undo(flow).is_none()
+    }
+
+    pub fn next_to_undo(&self, flow: &FlowSpec) -> Option<usize> {
+        let needs_it = |step_run: &StepRun| !step_run.undone && flow.definition.steps[step_run.step].undo.is_some();
+        self.finished.iter().rev().copied().find(|step_run| needs_it(&self.step_runs[*step_run]))
+    }
+}
