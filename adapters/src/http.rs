@@ -31,3 +31,15 @@ pub fn cause(mut error: &dyn std::error::Error) -> String {
     }
     error.to_string()
 }
+
+/// The first `limit` bytes of a body. The rest is not read.
+pub async fn read_at_most(mut response: reqwest::Response, limit: usize) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() < limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    body.truncate(limit);
+    Ok(body)
+}

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -62,6 +62,21 @@ pub async fn end_tree(tag: &str, supervisor: Option<u32>) {
             kill(nix::unistd::Pid::from_raw(pid.as_u32().cast_signed()), signal).ok();
         }
         tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+/// Continues the supervisor of the run in `folder`, if it has been suspended.
+pub fn continue_supervisor(folder: &Path) {
+    let mut system = System::new();
+    let status = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, status);
+    let suspended = system.processes().values().filter(|process| process.status() == ProcessStatus::Stop);
+    let suspended: Vec<_> = suspended.map(sysinfo::Process::pid).collect();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&suspended), true, status.with_cmd(UpdateKind::Always));
+    for process in suspended.iter().filter_map(|pid| system.process(*pid)) {
+        if matches!(process.cmd(), [_, command, own] if command == "supervise" && own == folder) {
+            kill(nix::unistd::Pid::from_raw(process.pid().as_u32().cast_signed()), Signal::SIGCONT).ok();
+        }
     }
 }
 

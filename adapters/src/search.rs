@@ -21,13 +21,10 @@ pub async fn search(endpoint: &str, query: &str) -> Result<Vec<SearchResult>, St
     let failed = |error: reqwest::Error| http::cause(&error.without_url());
     let url = Url::parse_with_params(endpoint, [("q", query)]).map_err(|error| error.to_string())?;
     let response = http::client(endpoint).map_err(failed)?.get(url).timeout(TIMEOUT).send().await;
-    let (mut response, mut body) =
-        (response.and_then(reqwest::Response::error_for_status).map_err(failed)?, Vec::new());
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        body.extend(chunk);
-        if body.len() > MAX_BYTES {
-            return Err("the answer is too large".into());
-        }
+    let response = response.and_then(reqwest::Response::error_for_status).map_err(failed)?;
+    let body = http::read_at_most(response, MAX_BYTES + 1).await.map_err(failed)?;
+    if body.len() > MAX_BYTES {
+        return Err("the answer is too large".into());
     }
     let SearchResponse { mut results } =
         serde_json::from_slice(&body).map_err(|error| format!("the answer is not JSON with `results`: {error}"))?;

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use bid_adapters::socket::with_address;
 use bid_core::api::{CALLER, ErrorBody, Instruction, TaskView};
@@ -12,10 +13,12 @@ use hyper::body::Bytes;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use hyper::{Method, Request};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::args::parent_task;
 use crate::daemon;
+
+const PING_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Client {
     pub home: Home,
@@ -102,7 +105,33 @@ impl Client {
         }
     }
 
+    /// Makes one request. It may take any time, as long as the Runner goes on answering others.
     pub async fn exchange<T: DeserializeOwned>(
+        &self,
+        stream: UnixStream,
+        method: Method,
+        route: &str,
+        body: Vec<u8>,
+    ) -> Result<T> {
+        tokio::select! {
+                    biased;
+                    answer = self.request(stream, method, route, body) => answer,
+                    () = self.until_unresponsive() => Err(daemon::unresponsive(&self.home)),
+        }
+    }
+
+    async fn until_unresponsive(&self) {
+        loop {
+            tokio::time::sleep(PING_INTERVAL).await;
+            let Ok(Some(stream)) = self.connect() else { continue };
+            let ping = self.request::<IgnoredAny>(stream, Method::GET, "/v1/runner", Vec::new());
+            if tokio::time::timeout(daemon::PATIENCE, ping).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn request<T: DeserializeOwned>(
         &self,
         stream: UnixStream,
         method: Method,

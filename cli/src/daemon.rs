@@ -98,6 +98,14 @@ pub fn unreachable(home: &Home) -> Error {
     )
 }
 
+pub fn unresponsive(home: &Home) -> Error {
+    let pid = std::fs::read_to_string(home.lock()).unwrap_or_default();
+    let hint = format!(
+        "If it was suspended, `kill -CONT {pid}` continues it, and it may then still act on this request. `kill -9 {pid}` ends it safely."
+    );
+    Error::new(Code::RunnerUnresponsive, "the Runner is alive, but has stopped answering", hint)
+}
+
 pub fn restart_hint(home: &Home) -> String {
     let pid = std::fs::read_to_string(home.lock()).unwrap_or_default();
     format!("`kill {pid}` ends the Runner safely, and the next command starts one with a new spool and token.")

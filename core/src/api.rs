@@ -421,6 +421,6 @@ pub struct LogPage {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum LogRecord {
-    Entry(Box<Entry>),
+    Entry(Box<Entry<crate::task::Event>>),
     Output { run: u32, output: String },
 }

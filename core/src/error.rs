@@ -44,6 +44,7 @@ pub enum Code {
     Io,
     RunnerAlreadyRunning,
     RunnerUnreachable,
+    RunnerUnresponsive,
     RunnerStopped,
     SocketDenied,
     DownloadFailed,
@@ -91,6 +92,7 @@ impl<T> IoContext<T> for io::Result<T> {
             let message = format!("could not {action} {}: {error}", path.as_ref().display());
             match error.kind() {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::disk_full(message),
+                io::ErrorKind::FileTooLarge => Error::new(Code::TooLarge, message, "Check that it is the right file."),
                 io::ErrorKind::InvalidData => Error::new(Code::Io, message, "Save the file as UTF-8 text."),
                 _ => Error::new(Code::Io, message, "Check that the path exists and that you may use it."),
             }

@@ -9,10 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const LONGEST: usize = 2000;
+/// Bounds one evaluation's time and memory: a unit is one instruction, or about 64 bytes of data.
+const FUEL: u64 = 1_000_000;
 
 static LANGUAGE: LazyLock<Environment> = LazyLock::new(|| {
     let mut language = Environment::new();
     language.set_undefined_behavior(UndefinedBehavior::Strict);
+    language.set_fuel(Some(FUEL));
     language
 });
 

@@ -1,7 +1,7 @@
 //! Making, replacing and removing our own files.
 
 use std::fs::{self, DirBuilder};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
@@ -9,6 +9,16 @@ use crate::{IoContext, Result};
 
 pub fn create_private_dir(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).at("create", path)
+}
+
+/// Reads a settings or key file. One that is far too large for that, such as a link to `/dev/zero`, is an error.
+pub(crate) fn read_small_text(path: &Path) -> io::Result<String> {
+    const LIMIT: u64 = 1 << 20;
+    let mut bytes = Vec::new();
+    if fs::File::open(path)?.take(LIMIT + 1).read_to_end(&mut bytes)? as u64 > LIMIT {
+        return Err(io::Error::new(ErrorKind::FileTooLarge, "it is over the limit of 1 MiB"));
+    }
+    io::read_to_string(&bytes[..])
 }
 
 /// Replaces `path` in one step with a synced file that only its owner can read.

@@ -93,6 +93,11 @@ impl Home {
         self.data.join("setup.json")
     }
 
+    /// The tasks that a Runner is computing for, once an earlier Runner has died.
+    pub fn suspects(&self) -> PathBuf {
+        self.data.join("suspects")
+    }
+
     pub fn servers(&self) -> PathBuf {
         self.data.join("servers")
     }

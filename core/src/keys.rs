@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use signed_note::{Note, Signer, StandardSigner, StandardVerifier, Verifier, VerifierList};
 
+use crate::files::read_small_text;
 use crate::{Code, Error, IoContext, Result, create_private_dir, regex, text};
 
 /// `NAME+ID+KEY`.
@@ -95,7 +96,7 @@ impl PrivateKey {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let line = std::fs::read_to_string(path).at("read", path)?;
+        let line = read_small_text(path).at("read", path)?;
         Self::parse(text::without_bom(&line).trim())
             .ok_or_else(|| invalid(format!("{} is not a private key", path.display())))
     }

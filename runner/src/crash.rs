@@ -15,3 +15,16 @@ pub fn point() {
 
 #[cfg(not(debug_assertions))]
 pub fn point() {}
+
+/// Panics for the task whose prompt is `BID_PANIC_IN`, and aborts for the one whose prompt is `BID_ABORT_IN`.
+#[cfg(debug_assertions)]
+pub fn fault(prompt: &str) {
+    let is_named_by = |name| std::env::var(name).is_ok_and(|named| named == prompt);
+    assert!(!is_named_by("BID_PANIC_IN"), "a test asked for a panic");
+    if is_named_by("BID_ABORT_IN") {
+        std::process::abort();
+    }
+}
+
+#[cfg(not(debug_assertions))]
+pub fn fault(_prompt: &str) {}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bid_core::api::{GrantRequest, GrantView, Submission};
 use bid_core::config::{Config, Permission, Variables};
 use bid_core::grant::{Chain, Grant, Limits, Link, Party, Spent, exceeded};
-use bid_core::task::{Event, Outcome, Reason, Spec, State, Task};
+use bid_core::task::{Outcome, Reason, Spec, State};
 use bid_core::{Code, IoContext, Result, TaskId, limits};
 use jiff::Timestamp;
 
@@ -139,10 +139,10 @@ impl Runner {
             format!("Closed with {id}. Its work so far is kept."),
         );
         let below = blocking(|| self.admission.alone(|| self.journal.unsettled_below(id)))?;
-        let below = below.into_iter().map(|id| self.task(id)).collect::<Result<Vec<_>>>()?;
+        let below = self.tasks.readable(below)?;
         // Newest first, so that none that was queued starts in a folder just given up.
         for handle in &below {
-            self.record(handle, |task| Ok(revocation(task, outcome.clone())))?;
+            self.record(handle, |task| Ok(task.revoke(outcome.clone())))?;
             driver::wake(self, handle);
         }
         for handle in &below {
@@ -152,7 +152,7 @@ impl Runner {
     }
 }
 
-/// A task that was given a grant may act only on itself and the tasks below it.
+/// Holds a task that was given a grant to acting on itself and the tasks below it.
 pub fn require_reach(caller: &Handle, target: &Handle) -> Result<()> {
     let is_below = target.read(|task| task.spec.grant.tasks().any(|above| above == caller.id));
     if !is_below && caller.read(|task| task.spec.grant.is_issued()) {
@@ -161,11 +161,12 @@ pub fn require_reach(caller: &Handle, target: &Handle) -> Result<()> {
     Ok(())
 }
 
-pub fn revocation(task: &Task, outcome: Outcome) -> Vec<Event> {
-    Vec::from_iter((!task.state.is_final() && !task.closing).then_some(Event::Revoked { outcome }))
-}
-
-pub fn expiry(task: &Task, now: Timestamp) -> Vec<Event> {
-    let outcome = Outcome::failed(Reason::GrantExpired, "Its grant expired. Its work so far is kept.");
-    if task.spec.grant.limits().has_expired(now) { revocation(task, outcome) } else { Vec::new() }
+/// Refuses a task that was given a grant, for what belongs to the whole Runner. No grant covers that.
+pub fn require_unrestricted(caller: Option<&Handle>) -> Result<()> {
+    match caller {
+        Some(caller) if caller.read(|task| task.spec.grant.is_issued()) => {
+            Err(exceeded(format!("the grant of {} covers only its own tasks", caller.id)))
+        }
+        _ => Ok(()),
+    }
 }

@@ -3,45 +3,48 @@
 mod admission;
 mod api;
 mod checklist;
+mod collector;
 mod commands;
 mod crash;
 mod driver;
 mod grants;
-mod housekeeping;
 mod models;
 mod notifier;
 mod publisher;
 mod queue;
+mod recording;
 mod records;
 mod serve;
 mod servers;
 mod states;
 pub mod supervisor;
+mod suspects;
 mod tasks;
 #[cfg(feature = "otlp")]
 mod telemetry;
 mod viewer;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bid_adapters::sandbox::{self, Strength};
+use bid_core::api::{TaskView, Wait};
 use bid_core::audit::{Notary, journal_key};
 use bid_core::config::{Config, Executor, Variables};
 use bid_core::journal::{Journal, Objects};
 use bid_core::snapshot::Workspace;
-use bid_core::task::Spec;
-use bid_core::{Home, Result, TaskId};
+use bid_core::task::{Spec, State, Task};
+use bid_core::{Home, Result, TaskId, TaskRef};
 use tokio::sync::{mpsc, watch};
 
 pub use serve::serve;
+use tasks::Handle;
 
 struct Runner {
     home: Home,
     /// This program, which also plays the supervisor and the sandbox's helper.
     bidctl: PathBuf,
-    journal: Journal,
+    journal: Arc<Journal>,
     objects: Objects,
     tasks: tasks::Tasks,
     queue: queue::Queue,
@@ -50,12 +53,12 @@ struct Runner {
     states: states::States,
     admission: admission::Admission,
     sandbox: OnceLock<Strength>,
-    /// The snapshot store's size after its last collection.
-    collected_bytes: AtomicU64,
-    collection_due: AtomicBool,
+    collector: collector::Collector,
+    records: records::Records,
+    suspects: suspects::Suspects,
     /// Moves on whenever any task changes. It starts at random, so that a restart counts as a change.
     version: watch::Sender<u64>,
-    news: mpsc::UnboundedSender<notifier::Notification>,
+    notifications: mpsc::UnboundedSender<notifier::Notification>,
     /// Asks for a checkpoint to be published, with the variables to do it with.
     publication: watch::Sender<Variables>,
     /// The entries at which tasks stop, for whoever exports spans.
@@ -65,6 +68,25 @@ struct Runner {
 }
 
 impl Runner {
+    fn task(&self, id: TaskId) -> Result<Arc<Handle>> {
+        self.tasks.load(id)
+    }
+
+    fn find(&self, task: TaskRef) -> Result<Arc<Handle>> {
+        blocking(|| self.task(self.journal.resolve(task)?))
+    }
+
+    /// The task as clients see it, with what it is waiting for in this Runner.
+    fn view(&self, handle: &Handle) -> TaskView {
+        let mut view = handle.read(Task::view);
+        if let Some(wait) = handle.waiting() {
+            view.waiting_on = Some(wait);
+        } else if let (State::Pending, Some(Wait::Queue { behind })) = (view.state, &mut view.waiting_on) {
+            *behind = self.queue.ahead_of(handle.id);
+        }
+        view
+    }
+
     fn sandbox(&self) -> &Strength {
         self.sandbox.get_or_init(|| blocking(|| sandbox::probe(&self.bidctl)))
     }
@@ -80,6 +102,7 @@ impl Runner {
     }
 
     fn in_folder<T>(&self, spec: &Spec, root: &Path, work: impl FnOnce(&Workspace) -> Result<T>) -> Result<T> {
+        let _pin = self.collector.pin();
         let max_file_bytes = spec.settings.snapshots.max_file_bytes();
         blocking(|| {
             work(&Workspace { root, objects: &self.objects, max_file_bytes, private: &self.private_paths(spec) })

@@ -29,8 +29,8 @@ impl Need {
     }
 
     /// For an undo or an apply, which write to the project itself.
-    pub fn to_patch(id: TaskId, spec: &Spec) -> Self {
-        Self { task: Some(id), folder: spec.dir.clone(), slot: false, limited: Vec::new(), parent: None }
+    pub fn to_patch(id: TaskId, spec: &Spec, caller: Option<TaskId>) -> Self {
+        Self { task: Some(id), folder: spec.dir.clone(), slot: false, limited: Vec::new(), parent: caller }
     }
 
     fn overlaps(&self, other: &Self) -> bool {
@@ -91,17 +91,6 @@ impl Queue {
         let (entry, ticket) = self.issue(&mut state, need);
         state.admit(entry);
         ticket
-    }
-
-    /// Every folder at once, if nothing is running.
-    pub fn take_all(&self) -> Option<Ticket> {
-        let mut state = lock(&self.0);
-        state.running.is_empty().then(|| {
-            let need = Need { task: None, folder: "/".into(), slot: false, limited: Vec::new(), parent: None };
-            let (entry, ticket) = self.issue(&mut state, need);
-            state.admit(entry);
-            ticket
-        })
     }
 
     /// The running task whose folder or executor `task` is waiting for.

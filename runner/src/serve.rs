@@ -11,7 +11,15 @@ use bid_core::{Code, Error, Home, IoContext, Result, create_private_dir};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Runner, api, driver, notifier, publisher, queue::Queue, viewer};
+use crate::queue::Queue;
+use crate::records::Records;
+use crate::states::States;
+use crate::suspects::Suspects;
+use crate::tasks::Tasks;
+use crate::{Runner, api, driver, notifier, publisher, viewer};
+
+/// Enough to walk or remove the deepest tree that the limits on paths and open files allow.
+const STACK_BYTES: usize = 8 << 20;
 
 /// Runs until it is told to stop. `ready` is called once clients can connect.
 ///
@@ -25,32 +33,40 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(10_240)), hard).ok();
     }
-    let (news, inbox) = tokio::sync::mpsc::unbounded_channel();
+    let (notifications, inbox) = tokio::sync::mpsc::unbounded_channel();
     let (stops, to_export) = tokio::sync::mpsc::unbounded_channel();
+    let journal = Arc::new(Journal::open(&home.journal())?);
     let runner = Arc::new(Runner {
         bidctl: std::env::current_exe().map_err(Error::internal)?,
-        journal: Journal::open(&home.journal())?,
+
         objects: Objects::open(&home.snapshots())?,
         // A typo in the config must not keep the user from their tasks. Submitting reports it.
         queue: Queue::new(Config::load(&home.config).unwrap_or_default().max_parallel.get()),
+        tasks: Tasks::new(journal.clone()),
+        states: States::new(journal.clone()),
+        records: Records::at(home.records()),
+        suspects: Suspects::open(&home),
+        journal,
         home,
-        tasks: Default::default(),
         servers: Default::default(),
         traffic: Default::default(),
-        states: Default::default(),
+
         admission: Default::default(),
         sandbox: Default::default(),
-        collected_bytes: Default::default(),
-        collection_due: Default::default(),
+        collector: Default::default(),
         version: tokio::sync::watch::Sender::new(uuid::Uuid::new_v4().as_u64_pair().0),
-        news,
+        notifications,
         stops,
         publication: Default::default(),
         viewer: Default::default(),
         stopping: Default::default(),
     });
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().map_err(Error::internal)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()
+        .map_err(Error::internal)?;
     runtime.spawn(notifier::run(runner.clone(), inbox));
     runtime.spawn(publisher::run(runner.clone(), runner.publication.subscribe()));
     #[cfg(feature = "otlp")]

@@ -110,6 +110,7 @@ async fn start(runner: &Runner, server: &LocalServer, env: &Variables) -> Result
     // The last server here may still be on its way out, or have outlived its supervisor.
     lease.finished().await?;
     std::fs::remove_dir_all(&folder).at("remove", &folder)?;
+    lease.prepare()?;
     let llama::Launch { invocation, address } = llama::launch(server, env).at("start", &server.program)?;
     let run_spec = RunSpec {
         invocation,
@@ -127,6 +128,6 @@ async fn start(runner: &Runner, server: &LocalServer, env: &Variables) -> Result
 async fn stop(running: &mut Option<Running>) {
     if let Some(mut running) = running.take() {
         running.lease.stop();
-        running.supervisor.wait().await.ok();
+        running.lease.keeping_awake(running.supervisor.wait()).await.ok();
     }
 }

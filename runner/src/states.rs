@@ -1,22 +1,22 @@
 //! Shared states: creating them, emitting their events, and reading them for flows.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use bid_core::api::{EmitRequest, Emitted, NewState, SharedView};
 use bid_core::flow::{ConditionReading, FlowDefinition, StepAction};
-use bid_core::journal::Entry;
+use bid_core::journal::{Entry, Journal};
 use bid_core::shared::{Registry, StateEvent, Values, is_name};
 use bid_core::{Code, Error, Result, TaskId, limits};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use crate::{Runner, blocking, crash, lock};
+use crate::{blocking, crash, lock};
 
 const RECENT: u32 = 20;
 
-#[derive(Default)]
 pub struct States {
+    journal: Arc<Journal>,
     /// Held from reading a state until its next entry is on disk.
     writing: Mutex<()>,
     pub changed: watch::Sender<()>,
@@ -29,9 +29,13 @@ struct Current {
     values: Values,
 }
 
-impl Runner {
-    /// Repeating it with the same registry changes nothing.
-    pub fn create_state(&self, NewState { name, registry: source }: NewState) -> Result<SharedView> {
+impl States {
+    pub fn new(journal: Arc<Journal>) -> Self {
+        Self { journal, writing: Mutex::default(), changed: Default::default() }
+    }
+
+    /// Creates a state. Repeating that with the same registry changes nothing.
+    pub fn create(&self, NewState { name, registry: source }: NewState) -> Result<SharedView> {
         if !is_name(&name) {
             let hint = "Use up to 64 letters, digits, dashes and underscores.";
             return Err(Error::new(Code::InvalidRequest, format!("{name:?} cannot name a state"), hint));
@@ -46,7 +50,7 @@ impl Runner {
                     "docs/state.md shows ways to make events commute.",
                 ));
             }
-            let _writing = lock(&self.states.writing);
+            let _writing = lock(&self.writing);
             if self.journal.state_revision(&name)? == 0 {
                 self.append_to_state(&name, 1, StateEvent::Created { values: registry.start()?, registry: source })?;
             } else if !self.current(&name)?.source.lines().eq(source.lines()) {
@@ -57,7 +61,7 @@ impl Runner {
                     hint,
                 ));
             }
-            self.show_state(&name)
+            self.show(&name)
         })
     }
 
@@ -71,7 +75,7 @@ impl Runner {
             ));
         }
         blocking(|| {
-            let _writing = lock(&self.states.writing);
+            let _writing = lock(&self.writing);
             let current = self.current(name)?;
             if let Some(number) = key.as_ref().map(|key| self.journal.emission(name, key)).transpose()?.flatten() {
                 return match self.state_entry(name, number)? {
@@ -95,7 +99,7 @@ impl Runner {
         })
     }
 
-    pub fn show_state(&self, name: &str) -> Result<SharedView> {
+    pub fn show(&self, name: &str) -> Result<SharedView> {
         let Current { registry, revision, values, .. } = self.current(name)?;
         let after = revision.saturating_sub(RECENT).max(1);
         let recent = self.journal.state_entries(name, after, revision - after)?;
@@ -103,7 +107,7 @@ impl Runner {
     }
 
     /// Refuses a flow that names a state, an event or a variable that is not there.
-    pub fn require_states(&self, definition: &FlowDefinition) -> Result<()> {
+    pub fn require_known(&self, definition: &FlowDefinition) -> Result<()> {
         for step in &definition.steps {
             for work in [&step.work].into_iter().chain(&step.undo) {
                 if let StepAction::Emit(emission) = work {
@@ -122,7 +126,7 @@ impl Runner {
         Ok(())
     }
 
-    /// Of each step that has a condition.
+    /// Reads each step's condition, by the step's position.
     pub fn readings(&self, definition: &FlowDefinition) -> Result<BTreeMap<usize, ConditionReading>> {
         let conditions = definition
             .steps
@@ -155,10 +159,11 @@ impl Runner {
     }
 
     fn append_to_state(&self, name: &str, number: u32, event: StateEvent) -> Result<()> {
+        let key = if let StateEvent::Emitted { key, .. } = &event { key.clone() } else { None };
         crash::point();
-        self.journal.append_to_state(name, &Entry { number, at: Timestamp::now(), event })?;
+        self.journal.append_to_state(name, &Entry { number, at: Timestamp::now(), event }, key.as_deref())?;
         crash::point();
-        self.states.changed.send_replace(());
+        self.changed.send_replace(());
         Ok(())
     }
 }

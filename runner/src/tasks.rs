@@ -1,30 +1,32 @@
-//! Tasks in memory, and the one place where entries are appended.
+//! Tasks in memory. A reader gets the task as of its last entry, and never waits for a writer or for the disk.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use bid_core::api::{TaskView, Wait};
+use bid_core::api::Wait;
 use bid_core::config::Variables;
-use bid_core::journal::{Entry, Listing};
-use bid_core::task::{Event, Spec, State, Task};
-use bid_core::{Code, Error, Result, TaskId, TaskRef};
-use jiff::Timestamp;
+use bid_core::journal::{Entry, Journal};
+use bid_core::task::{Event, Spec, Task};
+use bid_core::{Code, Error, Result, TaskId};
 use tokio::sync::watch;
 
-use crate::notifier::Notification;
-use crate::{Runner, blocking, crash, lock};
+use crate::{blocking, lock};
+
+/// Where a task's handle is found. It is locked while the task is replayed, which holds up no other task.
+type Slot = Arc<Mutex<Weak<Handle>>>;
 
 /// A task stays in memory while anything holds its handle, and there is never more than one handle.
-#[derive(Default)]
 pub struct Tasks {
-    loaded: Mutex<HashMap<TaskId, Weak<Handle>>>,
+    journal: Arc<Journal>,
+    slots: Mutex<HashMap<TaskId, Slot>>,
     secrets: Mutex<HashMap<TaskId, Variables>>,
 }
 
 pub struct Handle {
     pub id: TaskId,
-    task: Mutex<Task>,
+    current: Mutex<Arc<Task>>,
+    writing: Mutex<()>,
     /// What it waits for, where the journal cannot know.
     waiting: Mutex<Option<Wait>>,
     changed: watch::Sender<()>,
@@ -33,9 +35,37 @@ pub struct Handle {
     pub turn: tokio::sync::Mutex<()>,
 }
 
+/// The sole right to change a task, or the files that are kept for it.
+pub struct Writer<'a> {
+    handle: &'a Handle,
+    _writing: MutexGuard<'a, ()>,
+}
+
 impl Handle {
+    fn new(task: Task) -> Arc<Self> {
+        let (writing, waiting, changed, deleted, turn) = Default::default();
+        Arc::new(Self { id: task.id, current: Mutex::new(Arc::new(task)), writing, waiting, changed, deleted, turn })
+    }
+
+    pub fn task(&self) -> Arc<Task> {
+        lock(&self.current).clone()
+    }
+
     pub fn read<T>(&self, look: impl FnOnce(&Task) -> T) -> T {
-        look(&lock(&self.task))
+        look(&self.task())
+    }
+
+    /// Waits for the task's other writers, so it must be called within [`blocking`].
+    pub fn writer(&self) -> Result<Writer<'_>> {
+        let writing = lock(&self.writing);
+        if self.is_deleted() {
+            return Err(Error::new(Code::UnknownTask, format!("{} was deleted", self.id), "Submit a new task."));
+        }
+        Ok(Writer { handle: self, _writing: writing })
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.deleted.load(Ordering::Relaxed)
     }
 
     pub fn changes(&self) -> watch::Receiver<()> {
@@ -46,9 +76,8 @@ impl Handle {
         self.changes().wait_for(|()| self.read(&holds)).await.ok();
     }
 
-    /// A request that found the task before it was deleted must not write to it afterwards.
-    pub fn retire(&self) {
-        self.deleted.store(true, Ordering::Relaxed);
+    pub fn waiting(&self) -> Option<Wait> {
+        lock(&self.waiting).clone()
     }
 
     pub fn set_waiting(&self, wait: Option<Wait>) {
@@ -58,15 +87,88 @@ impl Handle {
     }
 }
 
+impl Writer<'_> {
+    /// Folds in entries that are on disk. The task is copied only if a reader still has it.
+    pub fn apply(&self, entries: Vec<Entry<Event>>) {
+        let mut current = lock(&self.handle.current);
+        let task = Arc::make_mut(&mut current);
+        entries.into_iter().for_each(|entry| task.apply(entry));
+        drop(current);
+        self.handle.changed.send_replace(());
+    }
+
+    pub fn replace(&self, task: Arc<Task>) {
+        *lock(&self.handle.current) = task;
+        self.handle.changed.send_replace(());
+    }
+
+    /// Marks the task as deleted, so that a request that found it earlier cannot write to it.
+    pub fn retire(self) {
+        self.handle.deleted.store(true, Ordering::Relaxed);
+    }
+}
+
 impl Tasks {
-    fn admit(loaded: &mut HashMap<TaskId, Weak<Handle>>, task: Task) -> Arc<Handle> {
-        let (waiting, changed, deleted, turn) = Default::default();
-        let handle = Arc::new(Handle { id: task.id, task: Mutex::new(task), waiting, changed, deleted, turn });
-        if loaded.len() == loaded.capacity() {
-            loaded.retain(|_, handle| handle.strong_count() > 0);
+    pub fn new(journal: Arc<Journal>) -> Self {
+        Self { journal, slots: Mutex::default(), secrets: Mutex::default() }
+    }
+
+    pub fn load(&self, id: TaskId) -> Result<Arc<Handle>> {
+        let slot = self.slot(id);
+        blocking(|| {
+            let mut slot = lock(&slot);
+            if let Some(handle) = slot.upgrade().filter(|handle| !handle.is_deleted()) {
+                return Ok(handle);
+            }
+            let handle = Handle::new(self.replay(id)?);
+            *slot = Arc::downgrade(&handle);
+            Ok(handle)
+        })
+    }
+
+    /// Loads the task, unless it is damaged or has been deleted. Work on many tasks passes over such a one.
+    pub fn load_if_readable(&self, id: TaskId) -> Result<Option<Arc<Handle>>> {
+        match self.load(id) {
+            Err(error) if matches!(error.code, Code::JournalDamaged | Code::UnknownTask) => Ok(None),
+            loaded => loaded.map(Some),
         }
-        loaded.insert(handle.id, Arc::downgrade(&handle));
-        handle
+    }
+
+    pub fn readable(&self, ids: Vec<TaskId>) -> Result<Vec<Arc<Handle>>> {
+        ids.into_iter().filter_map(|id| self.load_if_readable(id).transpose()).collect()
+    }
+
+    /// Adds a new task once `store` has written it. A request that finds it in the journal sooner waits for that.
+    pub fn add(&self, task: Task, store: impl FnOnce(&Task) -> Result<()>) -> Result<Arc<Handle>> {
+        let slot = self.slot(task.id);
+        let mut slot = lock(&slot);
+        store(&task)?;
+        let handle = Handle::new(task);
+        *slot = Arc::downgrade(&handle);
+        Ok(handle)
+    }
+
+    fn slot(&self, id: TaskId) -> Slot {
+        let mut slots = lock(&self.slots);
+        if slots.len() == slots.capacity() {
+            slots.retain(|_, slot| Arc::strong_count(slot) > 1 || lock(slot).strong_count() > 0);
+        }
+        slots.entry(id).or_default().clone()
+    }
+
+    fn replay(&self, id: TaskId) -> Result<Task> {
+        match self.journal.entries(id, 0, u32::MAX) {
+            Ok(entries) => Task::replay(id, entries),
+            Err(error) if error.code == Code::JournalDamaged => {
+                // A deleted task's entries have lost their content too.
+                self.journal.resolve(id.into())?;
+                let hint = format!(
+                    "Other tasks are not affected. Restore the file from a backup, or give this one up with `bidctl task delete {id}`."
+                );
+                Err(Error { hint, ..error })
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Keeps, in memory only, those of `variables` that the task needs.
@@ -78,94 +180,8 @@ impl Tasks {
     pub fn secrets(&self, id: TaskId) -> Variables {
         lock(&self.secrets).get(&id).cloned().unwrap_or_default()
     }
-}
 
-impl Runner {
-    pub fn task(&self, id: TaskId) -> Result<Arc<Handle>> {
-        blocking(|| {
-            let mut loaded = lock(&self.tasks.loaded);
-            if let Some(handle) = loaded.get(&id).and_then(Weak::upgrade) {
-                return Ok(handle);
-            }
-            Ok(Tasks::admit(&mut loaded, Task::replay(id, self.journal.entries(id, 0)?)?))
-        })
-    }
-
-    pub fn find(&self, task: TaskRef) -> Result<Arc<Handle>> {
-        self.task(blocking(|| self.journal.resolve(task))?)
-    }
-
-    pub fn create(&self, id: TaskId, spec: Spec) -> Result<Arc<Handle>> {
-        let task = Task::new(id, spec.clone(), Timestamp::now());
-        let entry = Entry { number: 1, at: task.created, event: Event::Submitted(Box::new(spec)) };
-        let handle = Tasks::admit(&mut lock(&self.tasks.loaded), task);
-        // Under its lock, so that a request that finds it this early waits for its brief.
-        handle.read(|task| self.append(id, &[entry], task.listing(&[])).map(|()| self.write_brief(task)))?;
-        self.note_change();
-        Ok(handle)
-    }
-
-    fn append(&self, id: TaskId, entries: &[Entry], listing: Listing) -> Result<()> {
-        crash::point();
-        self.journal.append(id, entries, listing).inspect(|()| crash::point())
-    }
-
-    /// Appends the events that `decide` gives for the task as it is now. They take effect only once they are on disk.
-    pub fn record(&self, handle: &Handle, decide: impl FnOnce(&Task) -> Result<Vec<Event>>) -> Result<()> {
-        self.record_at(handle, |task, _| decide(task))
-    }
-
-    /// For a decision that rests on the time, which must be the one that its entries bear.
-    pub fn record_at(
-        &self,
-        handle: &Handle,
-        decide: impl FnOnce(&Task, Timestamp) -> Result<Vec<Event>>,
-    ) -> Result<()> {
-        blocking(|| {
-            let mut task = lock(&handle.task);
-            if handle.deleted.load(Ordering::Relaxed) {
-                return Err(Error::new(Code::UnknownTask, format!("{} was deleted", task.id), "Submit a new task."));
-            }
-            let at = Timestamp::now();
-            let events = decide(&task, at)?;
-            if events.is_empty() {
-                return Ok(());
-            }
-            let stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
-            let listing = task.listing(&events);
-            let entries: Vec<_> =
-                (task.revision + 1..).zip(events).map(|(number, event)| Entry { number, at, event }).collect();
-            self.append(handle.id, &entries, listing)?;
-            entries.into_iter().for_each(|entry| task.apply(entry));
-            if task.state.is_final() {
-                lock(&self.tasks.secrets).remove(&handle.id);
-            }
-            // Still under the lock, so that whoever sees the task stopped finds its report.
-            if !task.state.is_active() {
-                self.write_report(&task);
-            }
-            if stops && let Some(news) = Notification::of(&task) {
-                self.news.send(news).ok();
-            }
-            if stops {
-                self.publication.send_replace(task.spec.env.clone());
-                self.stops.send((task.id, task.revision)).ok();
-            }
-            // Watchers read the task while they hold the channel.
-            drop(task);
-            handle.changed.send_replace(());
-            self.note_change();
-            Ok(())
-        })
-    }
-
-    pub fn view(&self, handle: &Handle) -> TaskView {
-        let mut view = handle.read(Task::view);
-        if let Some(wait) = lock(&handle.waiting).clone() {
-            view.waiting_on = Some(wait);
-        } else if let (State::Pending, Some(Wait::Queue { behind })) = (view.state, &mut view.waiting_on) {
-            *behind = self.queue.ahead_of(handle.id);
-        }
-        view
+    pub fn forget_secrets(&self, id: TaskId) {
+        lock(&self.secrets).remove(&id);
     }
 }

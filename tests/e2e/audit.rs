@@ -2,7 +2,7 @@
 
 use bid_core::audit::{Notary, verify};
 use bid_core::flow::EffectEvent;
-use bid_core::journal::Journal;
+use bid_core::journal::{Fact, Journal};
 use bid_core::keys::PrivateKey;
 use bid_core::task::{Event, Task};
 use serde_json::{Value, json};
@@ -96,13 +96,16 @@ fn a_journal_that_breaks_the_definition_fails_even_when_it_is_properly_signed() 
     user.ok(&["approve", &id]);
     user.ends(&id, "completed");
     user.ok(&["audit", "key"]);
-    let entries = Journal::open(&user.home.join("journal.db")).unwrap().entries(id.parse().unwrap(), 0).unwrap();
+    let entries = Journal::open(&user.home.join("journal.db"))
+        .unwrap()
+        .entries::<Event>(id.parse().unwrap(), 0, u32::MAX)
+        .unwrap();
     let verifies = |edit: &dyn Fn(&mut Event) -> bool| {
         let (folder, id, mut entries) = (tempfile::tempdir().unwrap(), id.parse().unwrap(), entries.clone());
         entries.retain_mut(|entry| edit(&mut entry.event));
         (1..).zip(&mut entries).for_each(|(number, entry)| entry.number = number);
         let journal = &Journal::open(&folder.path().join("journal.db")).unwrap();
-        journal.append(id, &entries, Task::replay(id, entries[..1].to_vec()).unwrap().listing(&[])).unwrap();
+        journal.append(id, 0, &entries, Task::replay(id, entries[..1].to_vec()).unwrap().listing(&[])).unwrap();
         let notary = Notary { journal, key: PrivateKey::read(&user.home.join("audit.key")).unwrap() };
         notary.evidence(id).and_then(|evidence| evidence.verify(&notary.key.public)).is_ok()
     };

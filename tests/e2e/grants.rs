@@ -164,10 +164,31 @@ fn expiry_ends_a_run_and_a_retry_starts_none() {
     let user = User::new();
     user.agent("mine", "await never");
     user.runner_pid();
-    let id = user.runs(&["Work", "--executor=mine", "--grant", &grant(&user, "g", &["--expires=4s"])], "failed").id();
-    let launches = user.launches("mine");
+    let id = user.runs(&["Work", "--executor=mine", "--grant", &grant(&user, "g", &["--expires=10s"])], "failed").id();
+    assert_eq!(user.launches("mine"), 1);
     user.ok(&["task", "retry", &id]);
     assert_eq!(user.proves(&id, "failed")["reason"], "grant_expired");
     eventually(|| user.supervisors().is_empty());
-    assert_eq!(user.launches("mine"), launches);
+    assert_eq!(user.launches("mine"), 1);
+}
+
+#[test]
+fn a_task_with_a_grant_cannot_change_the_runner_as_a_whole() {
+    let mut user = User::new();
+    user.agent("mine", "await go; finish");
+    let id = user.submit(&["Work", "--executor=mine", "--grant", &grant(&user, "g", &["--executor=mine"])]);
+    let registry = user.file("tally.toml", "variables.n.max = 9\nevent.up.set.n = 'n + 1'");
+    user.set("BID_TASK_ID", &id);
+    for command in [
+        &["runner", "stop", "--cancel"][..],
+        &["record", "clean"],
+        &["view", "--stop"],
+        &["model", "probe"],
+        &["state", "create", "tally", &registry],
+    ] {
+        assert_has(&user.refused(command, "grant_exceeded"), &["covers only its own tasks"]);
+    }
+    user.env.remove("BID_TASK_ID");
+    user.release("go");
+    user.ends(&id, "completed");
 }

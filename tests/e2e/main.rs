@@ -5,11 +5,13 @@
 
 mod agent_output;
 mod approvals;
+mod at_most_once;
 mod audit;
 mod bad_input;
 mod chains;
 mod checks;
 mod confirmation;
+mod containment;
 mod crashes;
 mod doctor;
 mod effects;
@@ -45,5 +47,6 @@ mod teams;
 mod telemetry;
 mod undo;
 mod viewer;
+mod waiting;
 mod worker;
 mod workspace;

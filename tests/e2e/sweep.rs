@@ -147,6 +147,7 @@ fn the_sweep_fails_when_the_claim_is_removed() {
             .filter(|file| file.ends_with("started") || file.ends_with("result.json"));
         for claim in claims {
             std::fs::remove_file(claim.with_file_name("control")).ok();
+            std::fs::write(claim.with_file_name("claimed"), "").unwrap();
             std::fs::remove_file(claim).unwrap();
         }
     };

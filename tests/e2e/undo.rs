@@ -94,15 +94,17 @@ fn a_crash_during_a_snapshot_leaves_every_repository_and_no_litter() {
 #[test]
 fn an_undo_that_a_crash_interrupts_is_finished_by_the_next_runner() {
     let user = User::new();
-    user.sh("for n in $(seq 1000 1399); do echo old >$n; done");
+    user.sh("for n in $(seq 1000 2999); do echo old >$n; done");
     let before = user.sh("ls -A; cat *");
     let id = did(&user, "for n in *; do echo new >$n; done; echo x >made");
     let runner = user.runner_pid();
     let mut undo = user.command(&["task", "undo", &id]).stderr(std::process::Stdio::null()).spawn().unwrap();
+    let deadline = std::time::Instant::now() + Duration::from_secs(60);
     while user.read("1000") != "old\n" {
-        std::hint::spin_loop();
+        assert!(std::time::Instant::now() < deadline, "the undo never began");
     }
     crate::support::process::kill(runner);
+    assert_eq!(user.read("2999"), "new\n", "the undo was over before the kill");
     undo.wait().unwrap();
     eventually(|| user.status(&id)["undone"] == true);
     assert_eq!(user.sh("ls -A; cat *"), before);

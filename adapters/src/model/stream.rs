@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::failure::{Failure, FailureKind};
 use super::{Endpoint, anthropic, gemini, openai};
-use crate::http::cause;
+use crate::http::{cause, read_at_most};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const LOOP_BYTES: usize = 6000;
@@ -33,8 +33,9 @@ pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Resu
     let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
     if !response.status().is_success() {
         let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-        let mut failure =
-            Failure::from_status(response.status().as_u16(), &within(idle, response.text()).await?.unwrap_or_default());
+        let status = response.status().as_u16();
+        let body = within(idle, read_at_most(response, MAX_REPLY_BYTES)).await?.unwrap_or_default();
+        let mut failure = Failure::from_status(status, &String::from_utf8_lossy(&body));
         failure.retry_after = retry_after;
         return Err(failure);
     }
@@ -46,7 +47,8 @@ pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Resu
         finished: false,
     };
     if endpoint.api == Api::OpenAi && header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("application/json")) {
-        reply.add(endpoint.api, &within(idle, response.json()).await?.map_err(|error| broken(&error))?)?;
+        let body = within(idle, read_at_most(response, MAX_STREAM_BYTES)).await?.map_err(|error| broken(&error))?;
+        reply.add(endpoint.api, &serde_json::from_slice(&body).map_err(|error| broken(&error))?)?;
         return Ok(reply);
     }
     let mut received = 0;
@@ -84,7 +86,8 @@ impl PartialReply {
     }
 
     pub fn finish(&mut self, is_whole: bool) {
-        (self.finished, self.ending) = (true, if is_whole { Ending::Complete } else { Ending::CutOff });
+        self.finished = true;
+        self.ending = if is_whole { Ending::Complete } else { Ending::CutOff };
     }
 
     /// Running totals. One that is left out keeps its value.

@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bid_core::api::{Instruction, TaskView, Wait};
 use bid_core::task::State;
@@ -11,11 +11,14 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::Request;
 use crate::client::{Client, task_route};
+use crate::daemon;
 use crate::output::live::Live;
 use crate::output::{self, Output, task};
 
 const TIMED_OUT: u8 = 124;
 const DETACHED: u8 = 130;
+/// However short the time-out, the Runner gets this long to start and to say how the task stands.
+const FIRST_ANSWER: Duration = Duration::from_secs(2);
 /// A view lists every step, so a long plan is looked at less often.
 const PAUSE_PER_STEP: Duration = Duration::from_micros(250);
 
@@ -48,10 +51,16 @@ fn is_planned(view: &TaskView) -> bool {
 }
 
 pub async fn wait(client: &Client, id: &str, timeout: Option<Duration>, output: Output) -> Result<ExitCode> {
-    let mut view: TaskView = client.get(&task_route(id, "")?).await?;
+    let (route, timeout, started) = (task_route(id, "")?, timeout.unwrap_or(Duration::MAX), Instant::now());
+    let Ok(first) = tokio::time::timeout(timeout.max(FIRST_ANSWER), client.get::<TaskView>(&route)).await else {
+        output.fail(&daemon::unresponsive(&client.home));
+        return Ok(TIMED_OUT.into());
+    };
+    let mut view = first?;
     let mut live = Live::new(!output.json && std::io::stderr().is_terminal());
     let attended =
-        tokio::time::timeout(timeout.unwrap_or(Duration::MAX), attend(client, &mut view, &mut live, false)).await;
+        tokio::time::timeout(timeout.saturating_sub(started.elapsed()), attend(client, &mut view, &mut live, false))
+            .await;
     live.clear();
     attended.unwrap_or(Ok(()))?;
     output.show(&view, task::status).map(|()| exit_code(view.state))

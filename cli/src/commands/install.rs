@@ -111,7 +111,7 @@ pub async fn uninstall(client: &Client, flags: &Uninstall, output: Output) -> Re
 pub async fn doctor(client: &Client, output: Output) -> Result<ExitCode> {
     let report = doctor::examine(&Machine::find(client.home.clone())?, runner::look(client).await).await;
     output.show(&report, |report| {
-        let line = |finding: &doctor::Finding| {
+        let line = |finding: &doctor::Diagnosis| {
             let fix = finding.fix.as_ref().map(|fix| format!("{:33}fix: {fix}\n", "")).unwrap_or_default();
             format!("{:<12} {:<19} {}\n{fix}", finding.status, finding.name, finding.detail)
         };

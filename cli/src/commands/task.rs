@@ -99,11 +99,12 @@ async fn logs(client: &Client, id: &str, follow: bool, output: Output) -> Result
         let page: LogPage =
             client.follow(&format!("/v1/tasks/{id}/logs?entry={entry}&offset={offset}&wait={follow}")).await?;
         for record in &page.records {
-            output::print(&if output.json { format!("{}\n", serde_json::json!(record)) } else { log::render(record) })?;
+            if output.json { output.show(record, log::render)? } else { output::print(&log::render(record))? }
         }
         if !(page.more || follow && page.active) {
             return Ok(());
         }
-        (entry, offset) = (page.entry, page.offset);
+        entry = page.entry;
+        offset = page.offset;
     }
 }

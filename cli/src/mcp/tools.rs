@@ -6,7 +6,7 @@ use std::time::Duration;
 use bid_core::api::{EffectCall, EmitRequest, Instruction, NewState, Submission, TaskView};
 use bid_core::config::{Config, Permission, Privilege, Variables};
 use bid_core::shared::Registry;
-use bid_core::task::{Dispatcher, Response, Step};
+use bid_core::task::{Answer, Dispatcher, Step};
 use bid_core::{Code, Error, Result, text};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -209,7 +209,9 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
     let env = Variables::of_submitter(&config);
     let mut needs = Needs::new(session, &config, &env);
     submission.steps = (1..).zip(&arguments.steps).map(|(id, step)| Step { id, description: step.clone() }).collect();
-    (submission.env, submission.parent, submission.sandboxed_caller) = (env.clone(), parent_task(), true);
+    submission.env = env.clone();
+    submission.parent = parent_task();
+    submission.sandboxed_caller = true;
     submission.dispatcher = dispatcher(session, &arguments, params);
     let roles =
         [&submission.executor, &submission.manager, &submission.worker, &submission.reviewer, &submission.escalate];
@@ -217,7 +219,9 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
     if matches!(tool, Tool::Submit | Tool::Flow) {
         if tool == Tool::Flow {
             let Submission { prompt, env, .. } = flow::submission(client, &arguments.file)?;
-            (submission.prompt, submission.env, submission.flow) = (prompt, env, true);
+            submission.prompt = prompt;
+            submission.env = env;
+            submission.flow = true;
             needs.flows();
         } else {
             needs.executor(submission.executor.get_or_insert(config.default_executor.clone()))?;
@@ -242,10 +246,10 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
         .filter(|_| tool == Tool::Respond)
         .map(|asked| asked.read(&arguments.answer))
         .transpose()?;
-    if let (Some(Response::Approved), Some(asked)) = (&answer, &task.question) {
+    if let (Some(Answer::Approved), Some(asked)) = (&answer, &task.question) {
         needs.add(Privilege::PermissionAnswers, format!("approve a task's {} request: {}", asked.kind, asked.text));
     }
-    if !matches!(tool, Tool::Close | Tool::Undo | Tool::Apply) && answer != Some(Response::Denied) {
+    if !matches!(tool, Tool::Close | Tool::Undo | Tool::Apply) && answer != Some(Answer::Denied) {
         needs.permission(submission.permission.unwrap_or(task.permission));
         if task.flow || !task.callable.is_empty() {
             needs.flows();

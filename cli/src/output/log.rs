@@ -61,6 +61,7 @@ fn describe(event: &Event) -> Option<(String, String)> {
         Event::CheckInputsInspected { changed } if changed.is_empty() => None,
         Event::CheckInputsInspected { changed } => Some(("it changed what its checks run".into(), changed.join("\n"))),
         Event::SessionsDeleted => plain("agent sessions deleted".into()),
+        Event::ChangesUnrecorded { cause } => Some(("its changes could not be recorded".into(), cause.clone())),
         Event::Loop(event) => describe_loop(event),
         Event::Effect(event) => Some(describe_effect(event)),
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::checkpoint::{Checkpoint, in_base64};
 use super::{Notary, Proven, Summary, require, unproven};
 use crate::grant::Party;
-use crate::journal::{Entry, Leaf};
+use crate::journal::{Entry, Fact, Leaf};
 use crate::keys::PublicKey;
 use crate::task::{Event, State, Task};
 use crate::{Result, TaskId};

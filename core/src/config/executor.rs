@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::entry::BUILT_IN;
 use super::model::model_executor;
 use super::{Config, ExecutorEntry, ExecutorKind, Model, Source, Variables, environment};
+use crate::files::read_small_text;
 use crate::task::Usage;
 use crate::{Code, Error, IoContext, Result, text};
 
@@ -126,7 +127,7 @@ impl Executor {
     /// From its key file, or else from `variables`.
     pub fn api_key(&self, variables: &Variables) -> Result<Option<String>> {
         Ok(match &self.api_key_file {
-            Some(path) => Some(text::without_bom(&std::fs::read_to_string(path).at("read", path)?).trim().into()),
+            Some(path) => Some(text::without_bom(&read_small_text(path).at("read", path)?).trim().into()),
             None => self.api_key_env.as_ref().and_then(|name| variables.get(name)).map(str::to_owned),
         })
     }

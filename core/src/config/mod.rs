@@ -28,6 +28,7 @@ pub use settings::{
     SandboxSettings, SearchSettings, Settings, SnapshotSettings,
 };
 
+use crate::files::read_small_text;
 use crate::{Code, Error, IoContext, Result, text};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -133,7 +134,7 @@ struct ExecutorTables {
 }
 
 fn read_optional(path: &Path) -> Result<String> {
-    match std::fs::read_to_string(path) {
+    match read_small_text(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
         other => other.map(|source| text::without_bom(&source).to_owned()).at("read", path),
     }

@@ -67,7 +67,9 @@ pub(super) fn model_executor(name: &str, mut entry: ExecutorEntry, variables: &V
     // A team can have several models, and these two variables can describe only one.
     if name == "local" {
         if let Some(url) = variables.address("BID_MODEL_ENDPOINT")? {
-            (entry.endpoint, entry.gguf, entry.endpoints) = (Some(url), None, Vec::new());
+            entry.endpoint = Some(url);
+            entry.gguf = None;
+            entry.endpoints = Vec::new();
         }
         entry.model = variables.get("BID_MODEL_NAME").map(str::to_owned).or(entry.model);
     }
@@ -81,7 +83,8 @@ pub(super) fn model_executor(name: &str, mut entry: ExecutorEntry, variables: &V
     let secrets = listed.iter().flat_map(|endpoint| endpoint.secrets.clone()).collect();
     let mut first = Executor { name: name.into(), secrets, ..listed.remove(0) };
     if let Backend::Model(model) = &mut first.backend {
-        (model.fallbacks, model.hedge_after) = (listed, entry.hedge_after);
+        model.fallbacks = listed;
+        model.hedge_after = entry.hedge_after;
     }
     Ok(first)
 }

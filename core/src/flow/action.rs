@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::context::Context;
 use super::text::{Text, fill};
 use super::{Emission, Safety, Span};
 use crate::config::Permission;
@@ -171,9 +172,13 @@ impl Resolver<'_> {
 }
 
 impl StepAction<Text> {
-    pub(super) fn resolve(&self, context: &Value) -> Result<StepAction, String> {
+    /// Fixes the arguments. A clipped output may go to a person or an agent, who can see that it is, but not to a program.
+    pub(super) fn resolve(&self, context: &Context) -> Result<StepAction, String> {
+        if self.call().is_some() {
+            self.expressions()?.iter().try_for_each(|from| context.require_exact_outputs(from))?;
+        }
         let work =
-            Resolver { text: &mut |text| text.resolve(context), json: &mut |from| from.value(context) }.work(self)?;
+            Resolver { text: &mut |text| text.resolve(context), json: &mut |from| context.json(&from) }.work(self)?;
         if let StepAction::Until(time) = &work {
             moment(time)?;
         }

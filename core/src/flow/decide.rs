@@ -61,7 +61,7 @@ fn waiting() -> Outcome {
 impl FlowState {
     /// How the task stands when there is no move to make.
     pub(crate) fn outcome(&self, flow: &FlowSpec) -> Outcome {
-        if let Some(step_run) = self.step_runs.iter().find(|step_run| step_run.is_halted()) {
+        if let Some((_, step_run)) = self.open().find(|(_, step_run)| step_run.is_halted()) {
             let cause = step_run.ending.as_ref().map_or("", |ending| &ending.detail);
             let hint = format!(
                 "Find out, by its idempotency key {} if it used that. Then recover with --happened or --not-happened.",

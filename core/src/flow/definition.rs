@@ -7,6 +7,7 @@ use jiff::{SignedDuration, SpanRelativeTo, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::numbers::{self, Spellings};
 use super::text::Text;
 use super::{Condition, FlowForm, Gate, StepAction};
 use crate::config::Variables;
@@ -22,6 +23,10 @@ pub struct FlowDefinition {
     /// Variables that its programs get from the submitter.
     pub secrets: BTreeSet<String>,
     pub input: Map<String, Value>,
+    /// How the inputs' numbers were written. It is `None` in a flow of format 1, whose numbers are passed on as they
+    /// were parsed, since its evidence must still follow from it.
+    #[serde(default)]
+    pub spellings: Option<Spellings>,
     pub assertions: Vec<String>,
     /// A step comes after every step that it waits for.
     pub steps: Vec<StepSpec>,
@@ -119,7 +124,7 @@ impl FlowDefinition {
         self.steps.iter().position(|step| step.name == name)
     }
 
-    /// A value is read as JSON where the default is not text.
+    /// Replaces inputs' defaults. A value is read as JSON where the default is not text.
     pub fn set_inputs(&mut self, given: &BTreeMap<String, String>) -> Result<()> {
         for (name, text) in given {
             let refuse = |problem: &str| {
@@ -131,6 +136,11 @@ impl FlowDefinition {
             *value = given
                 .filter(|given| std::mem::discriminant(given) == std::mem::discriminant(value))
                 .ok_or_else(|| refuse(&format!("must be of the same kind as {value}")))?;
+            let (pointer, spellings) = (numbers::member("/input", name), self.spellings.get_or_insert_default());
+            spellings.retain(|known, _| *known != pointer && !known.starts_with(&format!("{pointer}/")));
+            if !value.is_string() {
+                numbers::note_json(text, &pointer, spellings);
+            }
         }
         Ok(())
     }

@@ -85,6 +85,9 @@ pub struct StepOutcome {
     pub verdict: StepVerdict,
     pub by: OutcomeSource,
     pub output: String,
+    /// Whether `output` is not exactly what was printed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_inexact: bool,
     pub code: Option<i32>,
     /// For people: how it ended, and the end of its standard error.
     pub detail: String,
@@ -119,7 +122,7 @@ pub enum OutcomeSource {
 
 impl StepOutcome {
     pub fn new(verdict: StepVerdict, by: OutcomeSource, detail: impl Into<String>) -> Self {
-        Self { verdict, by, output: String::new(), code: None, detail: detail.into() }
+        Self { verdict, by, output: String::new(), is_inexact: false, code: None, detail: detail.into() }
     }
 
     pub fn done(by: OutcomeSource, output: impl Into<String>) -> Self {
@@ -139,6 +142,7 @@ impl StepOutcome {
             if reconciles { (OutcomeSource::Reconciler, "its reconciler") } else { (OutcomeSource::Program, "it") };
         Self {
             output: result.output.trim_end_matches(['\r', '\n']).into(),
+            is_inexact: result.is_inexact,
             code: if let Exit::Code(code) = result.exit { Some(code) } else { None },
             ..Self::new(verdict, by, format!("{who} {}\n{}", result.exit, result.diagnostics).trim_end())
         }

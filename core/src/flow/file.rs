@@ -6,9 +6,11 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use toml::Spanned;
+use toml::de::DeTable;
 
 use super::action::moment;
 use super::definition::Repeat;
+use super::numbers::Literals;
 use super::text::Text;
 use super::{
     CommandLine, Condition, Delegation, Emission, ExternalCall, FlowDefinition, Gate, Http, Operation, Safety, Span,
@@ -105,8 +107,16 @@ impl FlowDefinition {
             let message = format!("{origin} line {}: {problem}", text::line_at(source, offset));
             Error::new(Code::InvalidFlow, message, "Correct that line. docs/flows.md describes the file.")
         };
-        let mut file: FlowFile =
-            toml::from_str(source).map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
+        let unreadable = |error: toml::de::Error| at(error.span().map_or(0, |span| span.start), error.message());
+        let mut table = DeTable::parse(source).map_err(unreadable)?;
+        let literals = Literals::keep(source, table.get_mut());
+        if let Some(offset) = literals.unsendable {
+            return Err(at(
+                offset,
+                "JSON cannot carry that number exactly; put it in quotes, or write the `body` as text",
+            ));
+        }
+        let mut file = FlowFile::deserialize(toml::de::Deserializer::from(table)).map_err(unreadable)?;
         let (form, tables) = match (std::mem::take(&mut file.step), std::mem::take(&mut file.effect)) {
             (steps, effects) if steps.is_empty() == effects.is_empty() => {
                 return Err(at(0, "give [[step]] tables, or else [[effect]] tables"));
@@ -134,6 +144,7 @@ impl FlowDefinition {
             name: file.name,
             secrets: file.secrets,
             input: file.input,
+            spellings: Some(literals.spellings),
             assertions,
             steps,
         };

@@ -7,13 +7,17 @@ mod action;
 pub mod analysis;
 mod approval;
 mod condition;
+mod context;
 mod decide;
 mod definition;
 mod event;
 mod file;
 mod graph;
+mod numbers;
 mod requests;
 mod state;
+#[cfg(test)]
+mod tests;
 mod text;
 mod transitions;
 mod view;

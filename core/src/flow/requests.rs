@@ -9,6 +9,9 @@ use crate::api::{Instruction, Signal};
 use crate::task::{Access, Event, Task};
 use crate::{Code, Error, Result, limits};
 
+/// 2 to the 53rd. A float above it may have lost digits on its way here.
+const LARGEST_EXACT_INTEGER: f64 = 9_007_199_254_740_992.0;
+
 impl Task {
     fn flow(&self) -> Result<&FlowSpec> {
         let message = format!("{} is no flow, and has no effects", self.id);
@@ -83,6 +86,12 @@ impl Task {
             |problem: String| Error::new(Code::InvalidRequest, problem, "The task's brief lists its effects.");
         let step =
             flow.definition.position(name).ok_or_else(|| invalid(format!("{} has no effect {name:?}", self.id)))?;
+        let is_rounded = |value: &Value| {
+            value.is_f64() && value.as_f64().is_some_and(|number| number.abs() >= LARGEST_EXACT_INTEGER)
+        };
+        if let Some((argument, _)) = arguments.iter().find(|(_, value)| is_rounded(value)) {
+            return Err(invalid(format!("`{argument}` has too many digits for a number; send it as text")));
+        }
         let began = self.effects.call(flow, step, arguments).map_err(invalid)?;
         if let Some(earlier) = self.effects.called(flow, step, arguments) {
             return Ok((earlier, Vec::new()));

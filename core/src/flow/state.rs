@@ -1,8 +1,9 @@
 //! What a task's effect entries add up to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use rpds::VectorSync;
 use serde_json::{Map, Value};
 
 use super::{
@@ -33,6 +34,7 @@ pub struct StepRun {
     /// Claims since the user last stepped in: of the work, and of its reconciler.
     pub tries: u32,
     pub inquiries: u32,
+    has_undo: bool,
     pub undone: bool,
     /// It did not succeed, and the user has asked for another go.
     pub superseded: bool,
@@ -73,15 +75,20 @@ pub struct ReceivedSignal {
 
 #[derive(Debug, Clone, Default)]
 pub struct FlowState {
-    pub step_runs: Vec<StepRun>,
+    /// A persistent list, so that copying the state costs the same however long the flow has run.
+    pub step_runs: VectorSync<StepRun>,
+    /// Those that are not over.
+    pub(super) open: BTreeSet<usize>,
+    /// How many runs each step has had, and apart from those how many undos.
+    pub(super) begun: BTreeMap<(usize, bool), usize>,
     pub signals: Vec<ReceivedSignal>,
     pub fault: Option<(Reason, String)>,
     pub(super) statuses: BTreeMap<usize, StepStatus>,
     /// Each step's newest step run that is over. It outlasts a loop's round, so that the next can read it.
     pub(super) latest: BTreeMap<usize, usize>,
     pub(super) rounds: BTreeMap<usize, u32>,
-    /// Step runs that succeeded, in that order.
-    pub(super) finished: Vec<usize>,
+    /// Step runs that have an undo and stand, in the order that they succeeded.
+    to_undo: Vec<usize>,
     pub(super) runs: u32,
 }
 
@@ -131,7 +138,7 @@ impl StepRun {
 
 impl FlowState {
     pub fn open(&self) -> impl Iterator<Item = (usize, &StepRun)> {
-        self.step_runs.iter().enumerate().filter(|(_, step_run)| step_run.phase != StepPhase::Over)
+        self.open.iter().map(|position| (*position, &self.step_runs[*position]))
     }
 
     pub fn apply(&mut self, flow: &FlowSpec, event: EffectEvent, at: Timestamp) {
@@ -153,6 +160,7 @@ impl FlowState {
                     child: None,
                     tries: 0,
                     inquiries: 0,
+                    has_undo: flow.definition.steps.get(step).is_some_and(|step| step.undo.is_some()),
                     undone: false,
                     superseded: false,
                 };
@@ -162,7 +170,9 @@ impl FlowState {
                 if undoes.is_none() {
                     self.statuses.insert(step, StepStatus::Acting(self.step_runs.len()));
                 }
-                self.step_runs.push(step_run);
+                *self.begun.entry((step, undoes.is_some())).or_default() += 1;
+                self.open.insert(self.step_runs.len());
+                self.step_runs.push_back_mut(step_run);
             }
             EffectEvent::Skipped { step, .. } => {
                 self.statuses.insert(step, StepStatus::Skipped);
@@ -182,18 +192,26 @@ impl FlowState {
             EffectEvent::Decided { step_run, decision } => self.step_runs[step_run].decisions.push(decision),
             EffectEvent::Tallied { step_run, .. } => {
                 let step_run = &mut self.step_runs[step_run];
-                (step_run.phase, step_run.since) = (step_run.past_its_gate(flow), at);
+                step_run.phase = step_run.past_its_gate(flow);
+                step_run.since = at;
             }
             EffectEvent::Observed { step_run, reading } => {
                 let step_run = &mut self.step_runs[step_run];
                 step_run.phase = if reading.holds { step_run.cleared() } else { StepPhase::Held };
-                (step_run.observed, step_run.since) = (Some(reading.holds), at);
+                step_run.observed = Some(reading.holds);
+                step_run.since = at;
             }
             EffectEvent::Claimed { step_run, run, reconciles } => {
                 let step_run = &mut self.step_runs[step_run];
-                (step_run.tries, step_run.inquiries) =
-                    if reconciles { (step_run.tries, step_run.inquiries + 1) } else { (step_run.tries + 1, 0) };
-                (step_run.phase, step_run.since, self.runs) = (StepPhase::Claimed { run, reconciles }, at, run);
+                if reconciles {
+                    step_run.inquiries += 1;
+                } else {
+                    step_run.tries += 1;
+                    step_run.inquiries = 0;
+                }
+                step_run.phase = StepPhase::Claimed { run, reconciles };
+                step_run.since = at;
+                self.runs = run;
             }
             EffectEvent::Delegated { step_run, task } => self.step_runs[step_run].child = Some(task),
             EffectEvent::Ended { step_run, ending } => self.end(step_run, ending, at),
@@ -216,7 +234,11 @@ impl FlowState {
             StepVerdict::NotHappened => StepPhase::Ready,
             _ => StepPhase::Over,
         };
-        (step_run.ending, step_run.since) = (Some(ending), at);
+        step_run.ending = Some(ending);
+        step_run.since = at;
+        if step_run.phase == StepPhase::Over {
+            self.open.remove(&position);
+        }
         if step_run.phase == StepPhase::Over && step_run.undoes.is_none() {
             self.latest.insert(step_run.step, position);
         }
@@ -225,25 +247,25 @@ impl FlowState {
         }
         if let StepAction::Signal { name, .. } = &step_run.work {
             let mut unused = self.signals.iter_mut().filter(|signal| signal.name == *name && !signal.used);
-            unused.next().into_iter().for_each(|signal| signal.used = true);
+            if let Some(signal) = unused.next() {
+                signal.used = true;
+            }
         }
         match step_run.undoes {
-            Some(earlier) => self.step_runs[earlier].undone = true,
-            None => self.finished.push(position),
+            Some(earlier) => {
+                self.step_runs[earlier].undone = true;
+                self.to_undo.pop_if(|newest| *newest == earlier);
+            }
+            None if step_run.has_undo => self.to_undo.push(position),
+            None => {}
         }
     }
 
     /// The first question that is open, by its number within the task.
     pub(super) fn question(&self) -> Option<(usize, usize)> {
-        let questions = self
-            .step_runs
-            .iter()
-            .enumerate()
-            .filter(|(_, step_run)| matches!(step_run.work, StepAction::Question { .. }));
-        (1..)
-            .zip(questions)
-            .find(|(_, (_, step_run))| step_run.phase == StepPhase::Waiting)
-            .map(|(number, (step_run, _))| (number, step_run))
+        let asks = |step_run: &StepRun| matches!(step_run.work, StepAction::Question { .. });
+        let (position, _) = self.open().find(|(_, step_run)| asks(step_run) && step_run.phase == StepPhase::Waiting)?;
+        Some((self.step_runs.iter().take(position + 1).filter(|step_run| asks(step_run)).count(), position))
     }
 
     pub fn answer(&mut self, question: &str, text: &str, at: Timestamp) {
@@ -254,12 +276,16 @@ impl FlowState {
 
     /// The user has set the task going again. What succeeded stays done, and what is unknown stays unknown.
     pub fn resume(&mut self, flow: &FlowSpec, retries: bool) {
-        self.step_runs.iter_mut().for_each(|step_run| (step_run.tries, step_run.inquiries) = (0, 0));
+        for position in &self.open {
+            self.step_runs[*position].tries = 0;
+            self.step_runs[*position].inquiries = 0;
+        }
         if !retries {
             return;
         }
-        let is_unwinding = self.fault.is_some() && (self.next_to_undo(flow).is_some() || self.open().count() > 0);
-        for step_run in &mut self.step_runs {
+        let is_unwinding = self.fault.is_some() && (self.next_to_undo().is_some() || self.open().count() > 0);
+        for position in 0..self.step_runs.len() {
+            let step_run = &mut self.step_runs[position];
             step_run.superseded |= matches!(step_run.verdict(), Some(StepVerdict::Failed | StepVerdict::Cancelled));
         }
         if is_unwinding || self.was_refused() {
@@ -285,12 +311,11 @@ impl FlowState {
     }
 
     /// Whether a retry could do nothing.
-    pub fn is_spent(&self, flow: &FlowSpec) -> bool {
-        self.was_refused() && self.next_to_undo(flow).is_none()
+    pub fn is_spent(&self) -> bool {
+        self.was_refused() && self.next_to_undo().is_none()
     }
 
-    pub fn next_to_undo(&self, flow: &FlowSpec) -> Option<usize> {
-        let needs_it = |step_run: &StepRun| !step_run.undone && flow.definition.steps[step_run.step].undo.is_some();
-        self.finished.iter().rev().copied().find(|step_run| needs_it(&self.step_runs[*step_run]))
+    pub fn next_to_undo(&self) -> Option<usize> {
+        self.to_undo.last().copied()
     }
 }

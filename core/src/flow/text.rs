@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::context::Context;
 use crate::expression::Expression;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -43,14 +44,10 @@ impl Text {
         }
     }
 
-    pub fn resolve(&self, context: &Value) -> Result<String, String> {
+    pub(super) fn resolve(&self, context: &Context) -> Result<String, String> {
         match self {
             Self::Literal(text) => Ok(text.clone()),
-            Self::Computed { from } => match from.value(context)? {
-                Value::String(text) => Ok(text),
-                Value::Null => Err(format!("`{from}` has no value")),
-                other => Ok(other.to_string()),
-            },
+            Self::Computed { from } => context.text(from),
             Self::Joined(parts) => parts.iter().map(|part| part.resolve(context)).collect(),
         }
     }

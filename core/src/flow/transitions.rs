@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::action::moment;
+use super::context::Context;
 use super::state::StepStatus;
 use super::{
     ConditionReading, EffectEvent, FlowSpec, FlowState, OutcomeSource, Safety, StepAction, StepOutcome, StepPhase,
@@ -16,13 +17,15 @@ use crate::text::clip;
 
 /// For a step that is safe to repeat, and for a reconciler.
 const TRIES: u32 = 3;
+/// Between batches the task can be read and closed, however long its loop.
+const MOVES_AT_ONCE: usize = 64;
 
 impl StepRun {
     /// Whether the next claim is its reconciler's, if there is to be one.
     fn next_claim(&self) -> Option<bool> {
         let call = self.work.call()?;
         match self.phase {
-            StepPhase::Ready => Some(false).filter(|_| self.tries < TRIES),
+            StepPhase::Ready if self.tries < TRIES => Some(false),
             StepPhase::Unknown if call.safety != Safety::SideEffect && self.tries < TRIES => Some(false),
             StepPhase::Unknown if call.reconcile.is_some() && self.inquiries < TRIES => Some(true),
             _ => None,
@@ -70,18 +73,18 @@ impl StepRun {
 
 impl FlowState {
     pub fn is_halted(&self) -> bool {
-        self.step_runs.iter().any(StepRun::is_halted)
+        self.open().any(|(_, step_run)| step_run.is_halted())
     }
 
     pub fn has_claim(&self) -> bool {
-        self.step_runs.iter().any(|step_run| matches!(step_run.phase, StepPhase::Claimed { .. }))
+        self.open().any(|(_, step_run)| matches!(step_run.phase, StepPhase::Claimed { .. }))
     }
 
     pub fn wants_claim(&self) -> bool {
-        !self.is_halted() && self.step_runs.iter().any(|step_run| step_run.next_claim().is_some())
+        !self.is_halted() && self.open().any(|(_, step_run)| step_run.next_claim().is_some())
     }
 
-    /// Makes moves until none is left. `may_claim` is whether the task has its folder. `readings` are those of the
+    /// Makes the next batch of moves. `may_claim` is whether the task has its folder. `readings` are those of the
     /// steps' conditions just now, so a claim is made only while its condition holds.
     pub fn advance(
         &self,
@@ -96,7 +99,9 @@ impl FlowState {
         };
         let next = |ahead: &Self| ahead.open().find_map(news).or_else(|| ahead.next_move(flow, now, may_claim));
         let (mut ahead, mut made) = (std::borrow::Cow::Borrowed(self), Vec::new());
-        while let Some(event) = next(&ahead) {
+        while made.len() < MOVES_AT_ONCE
+            && let Some(event) = next(&ahead)
+        {
             ahead.to_mut().apply(flow, event.clone(), now);
             made.push(event);
         }
@@ -144,7 +149,8 @@ impl FlowState {
                     tally if gate.is_out_of_reach(&tally) => {
                         ruled(StepVerdict::Denied, &format!("it was denied by {}", tally.denied.join(", ")))
                     }
-                    _ => ruled(StepVerdict::Expired, "it was not approved in time").filter(|_| is_due),
+                    _ if is_due => ruled(StepVerdict::Expired, "it was not approved in time"),
+                    _ => None,
                 }
             }
             (StepPhase::Held, _) if is_due => {
@@ -153,7 +159,8 @@ impl FlowState {
             (StepPhase::Waiting, StepAction::Signal { name, .. }) => {
                 match self.signals.iter().find(|signal| signal.name == *name && !signal.used) {
                     Some(signal) => ends(StepOutcome::done(OutcomeSource::Rule, &signal.data)),
-                    None => ruled(StepVerdict::Failed, "the signal did not come in time").filter(|_| is_due),
+                    None if is_due => ruled(StepVerdict::Failed, "the signal did not come in time"),
+                    None => None,
                 }
             }
             (StepPhase::Waiting, work) if is_due || *work == StepAction::Nothing => {
@@ -199,7 +206,7 @@ impl FlowState {
             return Some(fault(reason, step, format!("{}\n{}", ending.detail, clip(&ending.output, 1000)).trim_end()));
         }
         let repeat = step.repeat.as_ref()?;
-        Some(match repeat.until.holds(&self.context(flow)) {
+        Some(match self.context(flow).holds(&repeat.until) {
             Err(problem) => fault(Reason::ExpressionFailed, step, &problem),
             Ok(false) if self.round(position) >= repeat.times => fault(
                 Reason::LoopExhausted,
@@ -222,7 +229,7 @@ impl FlowState {
         let succeeded =
             |earlier: &usize| self.latest.get(earlier).is_some_and(|step_run| self.step_runs[*step_run].succeeded());
         let begin = || {
-            if !step.needs.iter().all(succeeded) || !step.when.as_ref().map_or(Ok(true), |when| when.holds(&context))? {
+            if !step.needs.iter().all(succeeded) || !step.when.as_ref().map_or(Ok(true), |when| context.holds(when))? {
                 return Ok(EffectEvent::Skipped { step: position, label: step.name.clone() });
             }
             Ok(self.began(flow, position, step.work.resolve(&context)?, None, Map::new()))
@@ -235,7 +242,7 @@ impl FlowState {
         if self.fault.is_none() || self.open().count() > 0 || self.failed_undo(flow).is_some() {
             return None;
         }
-        let earlier = self.next_to_undo(flow)?;
+        let earlier = self.next_to_undo()?;
         Some(self.began(
             flow,
             self.step_runs[earlier].step,
@@ -248,18 +255,17 @@ impl FlowState {
     fn undo_of(&self, flow: &FlowSpec, position: usize) -> Result<StepAction, String> {
         let (step_run, mut context) = (&self.step_runs[position], self.context(flow));
         let step = &flow.definition.steps[step_run.step];
-        context["steps"][&step.name] = result(Some(step_run));
+        context.steps[step_run.step].1 = Some(step_run);
         step.undo.as_ref().map_or(Ok(StepAction::Nothing), |undo| undo.resolve(&context))
     }
 
     /// Why the undoing cannot go on.
     pub(super) fn failed_undo(&self, flow: &FlowSpec) -> Option<String> {
-        let earlier = self.next_to_undo(flow)?;
-        let failed = |step_run: &&StepRun| {
-            step_run.undoes == Some(earlier) && !step_run.superseded && step_run.verdict() == Some(StepVerdict::Failed)
-        };
-        let detail =
-            self.step_runs.iter().find(failed).and_then(|step_run| Some(step_run.ending.as_ref()?.detail.clone()));
+        let earlier = self.next_to_undo()?;
+        let failed = |step_run: &&StepRun| !step_run.superseded && step_run.verdict() == Some(StepVerdict::Failed);
+        // Nothing else begins while a step is being undone, so the tries at it are the newest step runs.
+        let mut tries = self.step_runs.iter().rev().take_while(|step_run| step_run.undoes == Some(earlier));
+        let detail = tries.find(failed).and_then(|step_run| Some(step_run.ending.as_ref()?.detail.clone()));
         let cause = detail.or_else(|| self.undo_of(flow, earlier).err())?;
         Some(format!("Undoing {} failed: {cause}", self.step_runs[earlier].label))
     }
@@ -272,15 +278,9 @@ impl FlowState {
         undoes: Option<usize>,
         arguments: Map<String, Value>,
     ) -> EffectEvent {
-        let earlier = self
-            .step_runs
-            .iter()
-            .filter(|step_run| step_run.step == step && step_run.undoes.is_some() == undoes.is_some())
-            .count();
-        let (kind, count) = (
-            if undoes.is_some() { ".undo" } else { "" },
-            if earlier > 0 { format!("#{}", earlier + 1) } else { String::new() },
-        );
+        let earlier = self.begun.get(&(step, undoes.is_some())).copied().unwrap_or(0);
+        let kind = if undoes.is_some() { ".undo" } else { "" };
+        let count = if earlier > 0 { format!("#{}", earlier + 1) } else { String::new() };
         EffectEvent::Began {
             step_run: self.step_runs.len(),
             step,
@@ -291,12 +291,11 @@ impl FlowState {
         }
     }
 
-    fn context(&self, flow: &FlowSpec) -> Value {
-        let step = |(position, step): (usize, &StepSpec)| {
-            (step.name.clone(), result(self.latest.get(&position).map(|step_run| &self.step_runs[*step_run])))
-        };
-        let steps: Map<_, _> = flow.definition.steps.iter().enumerate().map(step).collect();
-        json!({"task": flow.task, "input": flow.definition.input, "steps": steps})
+    fn context<'a>(&'a self, flow: &'a FlowSpec) -> Context<'a> {
+        let latest = |position| self.latest.get(&position).map(|step_run| &self.step_runs[*step_run]);
+        let steps =
+            flow.definition.steps.iter().enumerate().map(|(position, step)| (step.name.as_str(), latest(position)));
+        Context { flow, input: &flow.definition.input, steps: steps.collect() }
     }
 
     /// The step run that an agent's call is a repeat of. It is known by its name, which a rework does not change.
@@ -317,7 +316,7 @@ impl FlowState {
         if arguments.len() != step.arguments.len() || !step.arguments.iter().all(|name| arguments.contains_key(name)) {
             return Err(format!("{} takes exactly these arguments: [{}]", step.name, step.arguments.join(", ")));
         }
-        let work = step.work.resolve(&json!({"task": flow.task, "input": arguments}))?;
+        let work = step.work.resolve(&Context { flow, input: arguments, steps: Vec::new() })?;
         Ok(self.began(flow, position, work, None, arguments.clone()))
     }
 
@@ -374,13 +373,4 @@ impl EffectEvent {
 
 fn fault(reason: Reason, step: &StepSpec, cause: &str) -> EffectEvent {
     EffectEvent::Faulted { reason, summary: format!("Step {} failed: {cause}", step.name) }
-}
-
-fn result(step_run: Option<&StepRun>) -> Value {
-    let ending = step_run.and_then(|step_run| step_run.ending.as_ref());
-    let output = ending.map_or("", |ending| &ending.output);
-    json!({
-        "ran": step_run.is_some(), "ok": step_run.is_some_and(StepRun::succeeded), "code": ending.and_then(|ending| ending.code),
-        "output": output, "json": serde_json::from_str::<Value>(output).ok(), "key": step_run.map(|step_run| &step_run.key),
-    })
 }

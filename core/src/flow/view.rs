@@ -101,12 +101,8 @@ impl StepRun {
 impl FlowState {
     pub fn views(&self, flow: &FlowSpec) -> Vec<StepRunView> {
         let first = self.step_runs.len().saturating_sub(RUNS_LISTED);
-        let listed = self
-            .step_runs
-            .iter()
-            .enumerate()
-            .filter(|(position, step_run)| *position >= first || step_run.phase != StepPhase::Over);
-        listed.map(|(_, step_run)| step_run.view(flow, 1000)).collect()
+        let listed = self.open.range(..first).copied().chain(first..self.step_runs.len());
+        listed.map(|position| self.step_runs[position].view(flow, 1000)).collect()
     }
 
     pub fn step_views(&self, flow: &FlowSpec) -> Vec<StepView> {
@@ -128,7 +124,10 @@ impl FlowState {
     }
 
     pub fn activity(&self) -> String {
-        let claimed = self.step_runs.iter().filter(|step_run| matches!(step_run.phase, StepPhase::Claimed { .. }));
+        let claimed = self
+            .open()
+            .map(|(_, step_run)| step_run)
+            .filter(|step_run| matches!(step_run.phase, StepPhase::Claimed { .. }));
         format!("running {}", Vec::from_iter(claimed.map(|step_run| step_run.label.as_str())).join(", "))
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exceeded;
 use crate::config::{Backend, Permission};
+use crate::journal::Spent;
 use crate::task::Spec;
 use crate::{Digest, Result};
 
@@ -33,13 +34,6 @@ pub struct Limits {
     pub depth: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires: Option<Timestamp>,
-}
-
-/// What the tasks under a grant have used between them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Spent {
-    pub tokens: u64,
-    pub cost_usd: f64,
 }
 
 impl Limits {

@@ -4,7 +4,8 @@ mod limits;
 
 use serde::{Deserialize, Serialize};
 
-pub use limits::{Limits, Spent};
+pub use crate::journal::Spent;
+pub use limits::Limits;
 
 use crate::keys::{PrivateKey, PublicKey};
 use crate::{Code, Digest, Error, Result, TaskId};

@@ -104,6 +104,9 @@ fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     let message = format!("could not use {}: {error}", path.display());
     match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => Error::disk_full(message),
+        Some(ErrorCode::ConstraintViolation) => {
+            Error::new(Code::Conflict, message, "Another write came first. Try again.")
+        }
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) | None => damaged(path, error),
         Some(_) => Error::new(Code::Io, message, "Check the disk's free space and the file's permissions."),
     }

@@ -7,15 +7,20 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{DELETED, Journal, tree};
-use crate::task::Event;
-use crate::{Digest, Error, Result};
+
+use crate::{Code, Digest, Error, Result};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Entry<E = Event> {
+pub struct Entry<E> {
     /// Counts from 1 within its subject: a task, or a shared state.
     pub number: u32,
     pub at: Timestamp,
     pub event: E,
+}
+
+/// What an entry can hold. The journal stores it as JSON, and knows no more of it than its kind.
+pub trait Fact: Serialize + DeserializeOwned {
+    fn kind(&self) -> &'static str;
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,8 +41,15 @@ pub(super) struct Row {
 }
 
 impl Row {
-    pub fn of<E: Serialize>(subject: &str, entry: &Entry<E>, kind: &str) -> Result<Self> {
+    /// Refuses an entry that could not be read back, since it would make its whole subject unreadable.
+    pub fn of<E: Fact>(subject: &str, entry: &Entry<E>) -> Result<Self> {
+        let kind = entry.event.kind();
         let content = serde_json::to_vec(&entry.event).map_err(Error::internal)?;
+        if let Err(error) = serde_json::from_slice::<E>(&content) {
+            let message =
+                format!("an entry of {subject} ({kind}) could not be read back, so it was not written: {error}");
+            return Err(Error::new(Code::InvalidRequest, message, "Use data that is nested less deeply."));
+        }
         Self::new(subject, entry.number, entry.at, kind, Some((Digest::of(&content), content)))
     }
 

@@ -1,4 +1,4 @@
-//! Everything durable, and all SQL.
+//! Everything durable, and all SQL. It stores entries for ids and names, and does not know what they mean.
 
 mod commits;
 mod database;
@@ -12,17 +12,16 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use rusqlite::params;
+use serde::{Deserialize, Serialize};
 
 use commits::Commits;
 use database::Database;
-pub use entry::Entry;
 use entry::Row;
+pub use entry::{Entry, Fact};
 pub use objects::{Batch, Objects, Scan};
 pub use term_index::TermIndex;
 pub use tree::Leaf;
 
-use crate::grant::Spent;
-use crate::task::State;
 use crate::{Code, Digest, Error, Result, TaskCode, TaskId, TaskRef};
 
 const MIGRATIONS: &[&str] = &["
@@ -46,9 +45,16 @@ pub const FORMAT: usize = MIGRATIONS.len();
 
 const DELETED: &str = "deleted";
 
+/// What the tasks under a grant have used between them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spent {
+    pub tokens: u64,
+    pub cost_usd: f64,
+}
+
 /// What the index keeps of a task, so that it can be found without replaying every task.
 pub struct Listing {
-    pub state: State,
+    pub state: &'static str,
     /// Whether a starting Runner has anything to do for it.
     pub unsettled: bool,
     pub key: Option<Digest>,
@@ -71,23 +77,31 @@ impl Journal {
     }
 
     /// Reads every entry against its digest, changing nothing, and returns how many there are.
-    pub fn examine(path: &Path, snapshots: &Path) -> Result<usize> {
+    pub fn examine<OfTask: Fact, OfState: Fact>(path: &Path, snapshots: &Path) -> Result<usize> {
         Database::examine(snapshots, objects::MIGRATIONS.len())?;
         let Some(reader) = Database::examine(path, FORMAT)? else { return Ok(0) };
         // That second connection is read-only too, and is never used.
         let journal = Self { writer: Commits::to(reader.reader()?), reader };
         journal.examine_tree()?;
-        journal.states()?.iter().try_for_each(|name| journal.state_entries(name, 0, u32::MAX).map(drop))?;
-        journal.list(None, None, u32::MAX)?.into_iter().map(|task| Ok(journal.entries(task, 0)?.len())).sum()
+        journal.states()?.iter().try_for_each(|name| journal.state_entries::<OfState>(name, 0, u32::MAX).map(drop))?;
+        journal
+            .list(None, None, u32::MAX)?
+            .into_iter()
+            .map(|task| Ok(journal.entries::<OfTask>(task, 0, u32::MAX)?.len()))
+            .sum()
     }
 
-    /// Returns once all of `entries` are on disk. After an error none of them is.
-    pub fn append(&self, task: TaskId, entries: &[Entry], listing: Listing) -> Result<()> {
+    /// Adds `entries` to a task whose last entry is number `revision`, and returns once they are all on disk.
+    /// After an error none of them is. If the task has moved on from `revision`, the error is a conflict.
+    pub fn append<E: Fact>(&self, task: TaskId, revision: u32, entries: &[Entry<E>], listing: Listing) -> Result<()> {
+        if !(revision + 1..).zip(entries).all(|(number, entry)| entry.number == number) {
+            return Err(Error::internal(format!("the entries of {task} do not follow on from {revision}")));
+        }
         let id = task.to_string();
-        let rows = entries.iter().map(|entry| Row::of(&id, entry, entry.event.kind())).collect::<Result<Vec<_>>>()?;
+        let rows = entries.iter().map(|entry| Row::of(&id, entry)).collect::<Result<Vec<_>>>()?;
         self.writer.commit(move |change| {
             rows.iter().try_for_each(|row| row.insert(change, &id))?;
-            let (state, key) = (listing.state.to_string(), listing.key.map(|key| key.0));
+            let (state, key) = (listing.state, listing.key.map(|key| key.0));
             let (workspace, parent) = (listing.workspace.as_deref().map(folder_key), listing.parent.map(|id| id.to_string()));
             change
                 .prepare_cached(
@@ -106,9 +120,9 @@ impl Journal {
         })
     }
 
-    /// A task's entries after number `after`, each checked against its digest.
-    pub fn entries(&self, task: TaskId, after: u32) -> Result<Vec<Entry>> {
-        self.read(&task.to_string(), after, u32::MAX)
+    /// Up to `limit` of a task's entries after number `after`, each checked against its digest.
+    pub fn entries<E: Fact>(&self, task: TaskId, after: u32, limit: u32) -> Result<Vec<Entry<E>>> {
+        self.read(&task.to_string(), after, limit)
     }
 
     pub fn spent(&self, link: Digest) -> Result<Spent> {
@@ -134,6 +148,7 @@ impl Journal {
         })
     }
 
+    /// The task that was submitted with this key, even if it has been deleted.
     pub fn with_key(&self, key: Digest) -> Result<Option<TaskId>> {
         Ok(self.ids("SELECT code, iteration FROM tasks WHERE key = ?", [key.0])?.pop())
     }
@@ -158,8 +173,8 @@ impl Journal {
     }
 
     /// Newest first, starting below `before`.
-    pub fn list(&self, state: Option<State>, before: Option<TaskId>, limit: u32) -> Result<Vec<TaskId>> {
-        let (test, state) = state.map_or(("!=", DELETED.to_owned()), |state| ("=", state.to_string()));
+    pub fn list(&self, state: Option<&str>, before: Option<TaskId>, limit: u32) -> Result<Vec<TaskId>> {
+        let (test, state) = state.map_or(("!=", DELETED), |state| ("=", state));
         let sql = format!(
             "SELECT code, iteration FROM tasks WHERE state {test} ? AND position <
              coalesce((SELECT position FROM tasks WHERE code = ? AND iteration = ?), 1 << 62)
@@ -173,7 +188,7 @@ impl Journal {
         self.ids("SELECT code, iteration FROM tasks WHERE unsettled ORDER BY position", [])
     }
 
-    /// Appends a tombstone to each task and drops its content.
+    /// Appends a tombstone to each task and drops its content. Its key's digest stays, so that the key stays used.
     pub fn delete(&self, tasks: &[TaskId]) -> Result<()> {
         let mut tombstones = Vec::new();
         for &task in tasks {
@@ -186,7 +201,7 @@ impl Journal {
                 tombstone.insert(change, &task.to_string())?;
                 change.execute("DELETE FROM blobs WHERE task = ?", [task.to_string()])?;
                 change.execute(
-                    "UPDATE tasks SET state = ?, unsettled = 0, key = NULL, workspace = NULL WHERE code = ? AND iteration = ?",
+                    "UPDATE tasks SET state = ?, unsettled = 0, workspace = NULL WHERE code = ? AND iteration = ?",
                     params![DELETED, task.code.to_string(), task.iteration],
                 )?;
             }
@@ -212,4 +227,43 @@ impl Journal {
 
 fn folder_key(folder: &Path) -> [u8; 32] {
     Digest::of(folder.as_os_str().as_encoded_bytes()).0
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    impl Fact for Value {
+        fn kind(&self) -> &'static str {
+            "value"
+        }
+    }
+
+    fn append(journal: &Journal, revision: u32, event: Value) -> Result<()> {
+        let entry = Entry { number: revision + 1, at: jiff::Timestamp::UNIX_EPOCH, event };
+        let listing = Listing {
+            state: "pending",
+            unsettled: true,
+            key: None,
+            workspace: None,
+            parent: None,
+            charges: Vec::new(),
+        };
+        journal.append(TaskCode::nth(0).first(), revision, &[entry], listing)
+    }
+
+    #[test]
+    fn an_append_that_is_stale_or_unreadable_is_refused_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::open(&folder.path().join("journal.db")).unwrap();
+        append(&journal, 0, json!("first")).unwrap();
+        assert_eq!(append(&journal, 0, json!("stale")).unwrap_err().code, Code::Conflict);
+        let deep = (0..200).fold(Value::Null, |inner, _| json!([inner]));
+        assert_eq!(append(&journal, 1, deep).unwrap_err().code, Code::InvalidRequest);
+        append(&journal, 1, json!("second")).unwrap();
+        let entries = journal.entries::<Value>(TaskCode::nth(0).first(), 0, 10).unwrap();
+        assert_eq!(Vec::from_iter(entries.into_iter().map(|entry| entry.event)), ["first", "second"]);
+    }
 }

@@ -2,8 +2,7 @@
 
 use rusqlite::{OptionalExtension, params};
 
-use super::{Entry, Journal, Row};
-use crate::shared::StateEvent;
+use super::{Entry, Fact, Journal, Row};
 use crate::{Digest, Result};
 
 fn subject(name: &str) -> String {
@@ -22,7 +21,7 @@ impl Journal {
         self.reader.with(|db| db.query_row(sql, [subject(name)], |row| row.get(0)))
     }
 
-    pub fn state_entries(&self, name: &str, after: u32, limit: u32) -> Result<Vec<Entry<StateEvent>>> {
+    pub fn state_entries<E: Fact>(&self, name: &str, after: u32, limit: u32) -> Result<Vec<Entry<E>>> {
         self.read(&subject(name), after, limit)
     }
 
@@ -32,10 +31,9 @@ impl Journal {
         self.reader.with(|db| db.query_row(sql, params![name, Digest::of(key).0], |row| row.get(0)).optional())
     }
 
-    pub fn append_to_state(&self, name: &str, entry: &Entry<StateEvent>) -> Result<()> {
-        let (name, number, row) =
-            (name.to_owned(), entry.number, Row::of(&subject(name), entry, (&entry.event).into())?);
-        let key = if let StateEvent::Emitted { key, .. } = &entry.event { key.as_ref().map(Digest::of) } else { None };
+    pub fn append_to_state<E: Fact>(&self, name: &str, entry: &Entry<E>, key: Option<&str>) -> Result<()> {
+        let (name, number, row) = (name.to_owned(), entry.number, Row::of(&subject(name), entry)?);
+        let key = key.map(Digest::of);
         self.writer.commit(move |change| {
             row.insert(change, &subject(&name))?;
             if let Some(key) = key {

@@ -17,6 +17,7 @@ use space::Space;
 pub use space::{Values, in_words};
 
 use crate::expression::Expression;
+use crate::journal::Fact;
 use crate::{Code, Error, Result, TaskId, regex};
 
 pub struct Registry {
@@ -43,6 +44,12 @@ pub enum StateEvent {
         applied: bool,
         values: Values,
     },
+}
+
+impl Fact for StateEvent {
+    fn kind(&self) -> &'static str {
+        self.into()
+    }
 }
 
 impl StateEvent {

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use super::listing::{self, FolderEntries};
 use super::stamp::Stamp;
 use super::tree::{self, Member, Tree};
-use super::{Node, RelPath, Workspace, is_git};
+use super::{DEEPEST, Node, RelPath, Workspace, is_git, is_out_of_reach};
 use crate::journal::{Batch, Scan};
 use crate::{Digest, Error, IoContext, Result, text};
 
@@ -37,6 +37,7 @@ enum Rules {
 struct Walk<'a> {
     workspace: &'a Workspace<'a>,
     batch: Batch<'a>,
+    /// One for each folder from the root down to the present one.
     ignores: Vec<Gitignore>,
     began: Timestamp,
 }
@@ -83,11 +84,11 @@ impl Walk<'_> {
         for group in folders.chunks(listing::AT_ONCE) {
             let paths = Vec::from_iter(group.iter().map(|(path, ..)| path.as_path()));
             for ((path, name, mode), members) in group.iter().zip(listing::list_each(&paths)) {
+                let unstored = Member { node: Node::Unstored { size: 0, modified: (0, 0) }, tree: None };
                 let member = match members {
                     Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                    Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                        Member { node: Node::Unstored { size: 0, modified: (0, 0) }, tree: None }
-                    }
+                    Err(error) if is_out_of_reach(&error) => unstored,
+                    _ if self.ignores.len() > DEEPEST => unstored,
                     members => {
                         let below = |base: &Tree| Rules::Base(base.get(name).and_then(|member| member.tree));
                         let rules = base.as_ref().map_or(Rules::Disk, below);
@@ -167,7 +168,8 @@ impl Walk<'_> {
             }
             None => {
                 let path = folder.join(IGNORE_FILE);
-                fs::symlink_metadata(&path).ok().filter(Metadata::is_file).and_then(|_| fs::read(&path).ok())
+                let is_storable = |file: Metadata| file.is_file() && file.len() <= self.workspace.max_file_bytes;
+                if fs::symlink_metadata(&path).is_ok_and(is_storable) { fs::read(&path).ok() } else { None }
             }
         };
         let Some(source) = source else { return Ok(Gitignore::empty()) };

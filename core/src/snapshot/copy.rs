@@ -6,8 +6,8 @@ use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
 
-use super::is_git;
-use crate::{IoContext, Result, regex};
+use super::{DEEPEST, is_git};
+use crate::{Code, Error, IoContext, Result, regex};
 
 /// No script or path file of a Python environment is longer.
 const POINTER_BYTES: u64 = 256 << 10;
@@ -26,6 +26,10 @@ impl ProjectCopy<'_> {
     }
 
     fn folder(&self, from: &Path, to: &Path, in_environment: bool) -> Result<()> {
+        if from.components().count() - self.project.components().count() > DEEPEST {
+            let message = format!("{} has folders nested more than {DEEPEST} deep", self.project.display());
+            return Err(Error::new(Code::TooLarge, message, "Remove those folders, or work without --isolate."));
+        }
         let entries = match fs::read_dir(from) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied && from != self.project => return Ok(()),
             entries => entries.at("list", from)?,

@@ -35,6 +35,9 @@ pub use tree::{compare, files};
 use crate::journal::{Batch, Objects};
 use crate::{IoContext, Result};
 
+/// How many folders deep a snapshot or a copy goes. Only a runaway script makes a deeper tree.
+const DEEPEST: usize = 200;
+
 /// A project folder and the store that holds its history.
 pub struct Workspace<'a> {
     pub root: &'a Path,
@@ -78,7 +81,7 @@ impl Workspace<'_> {
         let mut bytes = Vec::with_capacity(metadata.len() as usize);
         match fs::File::open(path).and_then(|file| file.take(self.max_file_bytes + 1).read_to_end(&mut bytes)) {
             Ok(size) if size as u64 > self.max_file_bytes => Ok(Some(unstored)),
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(Some(unstored)),
+            Err(error) if is_out_of_reach(&error) => Ok(Some(unstored)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             read => {
                 read.at("read", path)?;
@@ -88,7 +91,12 @@ impl Workspace<'_> {
     }
 }
 
-/// Case-blind, as the usual file system on macOS is.
+/// Whether a path may not be read, or is too long to be.
+fn is_out_of_reach(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidFilename)
+}
+
+/// Whether this names a repository. It is case-blind, as the usual file system on macOS is.
 pub fn is_git(name: &std::ffi::OsStr) -> bool {
     name.eq_ignore_ascii_case(".git")
 }

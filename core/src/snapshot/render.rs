@@ -9,6 +9,9 @@ use super::{Change, Node, RelPath};
 use crate::Result;
 use crate::journal::Objects;
 
+/// Past this, files are only named, since the patch is held in memory.
+const PATCH_BYTES: usize = 64 << 20;
+
 pub fn render(objects: &Objects, changes: &[Change]) -> Result<String> {
     let mut patch = String::new();
     for change in changes.iter().filter(|change| !change.only_folders()) {
@@ -16,6 +19,10 @@ pub fn render(objects: &Objects, changes: &[Change]) -> Result<String> {
         patch += &format!("diff --git {old_name} {new_name}\n");
         if is_unstored(&change.before) || is_unstored(&change.after) {
             patch += "Changed, but too large to store or not readable\n";
+            continue;
+        }
+        if patch.len() > PATCH_BYTES {
+            patch += "Changed, but left out: this patch is over 64 MB\n";
             continue;
         }
         let (old, new) = (side(objects, &change.before)?, side(objects, &change.after)?);

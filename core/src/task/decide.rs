@@ -51,6 +51,23 @@ pub enum Action {
     SyncChecklist,
 }
 
+impl Action {
+    /// Whether what it gives has already happened, and so is recorded even if the task has changed meanwhile.
+    /// What any other action gives is a decision, which holds only for the revision that it was made at.
+    pub fn gives_facts(&self) -> bool {
+        matches!(
+            self,
+            Self::Stop(_)
+                | Self::AwaitRun
+                | Self::DriveEffects
+                | Self::ApplyPatch
+                | Self::Ask(_)
+                | Self::Look(_)
+                | Self::SyncChecklist
+        )
+    }
+}
+
 impl From<LoopEvent> for Action {
     fn from(event: LoopEvent) -> Self {
         Self::Record(Box::new(Event::Loop(event)))

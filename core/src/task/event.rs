@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Answer, Outcome, Patch, Run, RunResult, Spec, State, Team, Usage};
 use crate::Digest;
 use crate::flow::EffectEvent;
+use crate::journal::Fact;
 use crate::snapshot::{Change, RelPath};
 use crate::team::LoopEvent;
 
@@ -53,6 +54,10 @@ pub enum Event {
         changed: Vec<String>,
     },
     SessionsDeleted,
+    /// The folder could not be compared when a flow stopped, so the ledger lacks what the flow changed.
+    ChangesUnrecorded {
+        cause: String,
+    },
     Loop(LoopEvent),
     Effect(EffectEvent),
 }
@@ -71,15 +76,17 @@ pub enum Resumption {
     Reassign(Box<Team>),
 }
 
-impl Event {
-    pub fn kind(&self) -> &'static str {
+impl Fact for Event {
+    fn kind(&self) -> &'static str {
         match self {
             Self::Loop(event) => event.kind(),
             Self::Effect(event) => event.into(),
             other => other.into(),
         }
     }
+}
 
+impl Event {
     pub(super) fn usage(&self) -> Option<&Usage> {
         match self {
             Self::RunEnded { result, .. } => Some(&result.usage),

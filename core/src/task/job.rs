@@ -40,7 +40,8 @@ impl Job {
         if let Some((question, Answer::Text(answer))) = self.answer.take() {
             self.history.push(format!("You asked: {}\nThe user answered: {answer}", question.text));
         }
-        (self.result, self.session) = (None, launch.resume.clone());
+        self.result = None;
+        self.session = launch.resume.clone();
         self.last_launch = Some(launch.clone());
     }
 

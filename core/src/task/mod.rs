@@ -13,13 +13,19 @@ mod failures;
 mod history;
 mod job;
 mod ledger;
+mod lifecycle;
 pub mod marker;
 mod outcome;
 mod protect;
 mod question;
+mod rewrites;
 mod run;
 mod spec;
 mod steps;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use std::collections::BTreeSet;
@@ -33,6 +39,7 @@ pub use event::{Event, Resumption};
 pub use evidence::Evidence;
 pub use history::History;
 pub use ledger::{Ledger, Patch, Purpose};
+pub use lifecycle::Transition;
 pub use outcome::{Outcome, Reason, State, StepResult, StepState};
 pub use protect::Protected;
 pub use question::{Answer, Choice, Question, QuestionKind};
@@ -83,6 +90,8 @@ pub struct Task {
     changed_check_inputs: Option<Vec<String>>,
     /// Protected paths that a program changed, and that were put back.
     protected_restored: BTreeSet<String>,
+    /// Why some of its changes are missing from the ledger.
+    unrecorded: Option<String>,
     pub spend: Vec<Spend>,
     /// Agent sessions that we created and have not deleted.
     pub sessions: Vec<(Executor, String)>,
@@ -125,6 +134,7 @@ impl Task {
             worked_on: BTreeSet::new(),
             changed_check_inputs: None,
             protected_restored: BTreeSet::new(),
+            unrecorded: None,
             spend: Vec::new(),
             sessions: Vec::new(),
             questions: 0,
@@ -139,7 +149,7 @@ impl Task {
         }
     }
 
-    pub fn replay(id: TaskId, entries: Vec<Entry>) -> Result<Self> {
+    pub fn replay(id: TaskId, entries: Vec<Entry<Event>>) -> Result<Self> {
         let mut entries = entries.into_iter();
         let Some(Entry { event: Event::Submitted(spec), at, .. }) = entries.next() else {
             return Err(Error::internal(format!("the journal has no submission for {id}")));
@@ -149,36 +159,44 @@ impl Task {
         Ok(task)
     }
 
-    pub fn apply(&mut self, Entry { number, at, event }: Entry) {
+    pub fn apply(&mut self, Entry { number, at, event }: Entry<Event>) {
         if self.state == State::Running {
             self.busy_millis += (at.as_millisecond() - self.updated.as_millisecond()).max(0);
         }
-        (self.revision, self.updated) = (number, at);
+        self.revision = number;
+        self.updated = at;
         self.state = event.state_after().unwrap_or(self.state);
         if self.spec.checklist {
             self.history.note(&event, &self.loop_state);
         }
         match event {
             Event::Submitted(_) => {}
-            Event::Dispatched => (self.spec.held, self.released) = (false, true),
+            Event::Dispatched => {
+                self.spec.held = false;
+                self.released = true;
+            }
             Event::RolledBack { to } => {
-                self.history
-                    .states
-                    .get(to)
-                    .into_iter()
-                    .for_each(|state| self.loop_state.return_to(state.items.clone()));
-                (self.spec.held, self.outcome) = (true, None);
+                if let Some(state) = self.history.states.get(to) {
+                    self.loop_state.return_to(state.items.clone());
+                }
+                self.spec.held = true;
+                self.outcome = None;
                 self.forget_results();
             }
             Event::Started { base } => {
-                (self.outcome, self.fault, self.starts_over) = (None, None, false);
+                self.outcome = None;
+                self.fault = None;
+                self.starts_over = false;
                 self.forget_results();
                 self.loop_state.shown.is_current = false;
                 self.snapshots.push(base);
             }
             Event::CallerSandboxed => self.spec.sandboxed_caller = true,
             Event::CloseRequested => self.closing = true,
-            Event::Revoked { outcome } => (self.closing, self.revocation) = (true, Some(outcome)),
+            Event::Revoked { outcome } => {
+                self.closing = true;
+                self.revocation = Some(outcome);
+            }
             Event::Stopped { outcome, snapshot } => self.stop(outcome, snapshot),
             Event::Resumed(how) => self.resume(how),
             Event::Responded { question, answer: Answer::Text(text) } if self.spec.flow().is_some() => {
@@ -212,6 +230,7 @@ impl Task {
             }
             Event::CheckInputsInspected { changed } => self.changed_check_inputs = Some(changed),
             Event::SessionsDeleted => self.sessions.clear(),
+            Event::ChangesUnrecorded { cause } => self.unrecorded = Some(cause),
             Event::Effect(EffectEvent::Changed { changes }) => self.ledger.add(changes, false),
             Event::Effect(event) => {
                 if let Some(flow) = &self.spec.effects {
@@ -246,14 +265,18 @@ impl Task {
             tokens: used.input_tokens.saturating_add(used.output_tokens),
             cost_usd: used.cost_usd.unwrap_or(0.0),
         };
-        let charges = self
-            .spec
-            .grant
-            .budgets()
-            .filter(|_| spent != Spent::default())
-            .map(|link| (link.digest(), spent))
-            .collect();
-        Listing { state, unsettled: !state.is_final() || patching, key, workspace, parent: self.spec.parent, charges }
+        let mut charges = Vec::new();
+        if spent != Spent::default() {
+            charges.extend(self.spec.grant.budgets().map(|link| (link.digest(), spent)));
+        }
+        Listing {
+            state: state.into(),
+            unsettled: !state.is_final() || patching,
+            key,
+            workspace,
+            parent: self.spec.parent,
+            charges,
+        }
     }
 
     /// Who plays `role` just now. A panel's Reviewers take turns.
@@ -275,7 +298,9 @@ impl Task {
         self.job.note_stop(&outcome);
         self.spec.held |= self.spec.checklist && outcome.state == State::Pending && outcome.retry_at.is_none();
         if outcome.state.is_final() {
-            (self.closing, self.revocation, self.run) = (false, None, None);
+            self.closing = false;
+            self.revocation = None;
+            self.run = None;
             // Part of it may have been written, and undo must know.
             self.ledger.settle(&[]);
         }
@@ -283,7 +308,8 @@ impl Task {
     }
 
     fn resume(&mut self, how: Resumption) {
-        (self.outcome, self.released) = (None, true);
+        self.outcome = None;
+        self.released = true;
         self.ledger.unrestored.clear();
         // A task that was closed before its dispatch starts when it is retried.
         self.spec.held &= matches!(how, Resumption::Reassign(_)) && !self.spec.checklist;
@@ -300,10 +326,13 @@ impl Task {
                 self.loop_state.change_hands();
             }
         }
-        (self.job, self.starts_over) = (job::Job::default(), true);
+        self.job = job::Job::default();
+        self.starts_over = true;
         if self.ledger.undone.is_some() {
             // Its work is gone, so the plan and the states that describe that work go too.
-            (self.loop_state.items, self.loop_state.complete, self.history) = (Vec::new(), false, History::default());
+            self.loop_state.items = Vec::new();
+            self.loop_state.complete = false;
+            self.history = History::default();
             self.ledger.restart();
         }
         // With none of its work left in the folder, the checks can be run before the work again.
@@ -370,7 +399,10 @@ impl Task {
     fn charge(&mut self, role: Role, usage: &Usage) {
         let executor = self.executor(role).name.clone();
         match self.spend.iter_mut().find(|spend| spend.role == role && spend.executor == executor) {
-            Some(spend) => (spend.calls, spend.usage) = (spend.calls + 1, spend.usage.plus(usage)),
+            Some(spend) => {
+                spend.calls += 1;
+                spend.usage = spend.usage.plus(usage);
+            }
             None => self.spend.push(Spend { role, executor, calls: 1, usage: *usage }),
         }
     }

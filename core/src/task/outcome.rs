@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Question;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum State {
@@ -39,6 +41,9 @@ pub enum Reason {
     FolderMissing,
     DependencyNotCompleted,
     StorageError,
+    RecordDamaged,
+    InternalError,
+    RunnerCrashed,
     SecretLost,
     SandboxUnavailable,
     SupervisorLost,

@@ -146,6 +146,9 @@ pub struct RunResult {
     pub exit: Exit,
     /// An agent's final message, or the start and end of a command's output.
     pub output: String,
+    /// Whether a command's output was clipped, or was not UTF-8.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_inexact: bool,
     /// The end of an agent's standard error.
     pub diagnostics: String,
     pub millis: u64,
@@ -164,6 +167,7 @@ impl RunResult {
         Self {
             exit,
             output: String::new(),
+            is_inexact: false,
             diagnostics: String::new(),
             millis: 0,
             session: None,

@@ -4,16 +4,69 @@ use std::collections::BTreeSet;
 
 use super::check_inputs::is_test_path;
 use super::checks::CheckStatus;
-use super::{Program, Role, State, StepState, Task, Team, Usage, marker};
+use super::{Program, Reason, Role, State, StepState, Task, Team, Usage, marker};
 use crate::api::{CheckView, Completion, StepView, TaskView, Wait};
 use crate::config::{Backend, Permission, Source};
 use crate::grant::Chain;
 use crate::snapshot::{ChangeKind, summarize};
+use crate::{Error, TaskId};
 
 /// More than this are counted, and `task diff` has them all.
 const FILES_LISTED: usize = 1000;
 /// The report has the rest.
 const ANSWER_BYTES: usize = 20_000;
+
+impl TaskView {
+    /// The row of a task whose entries cannot be read.
+    pub fn damaged(id: TaskId, error: Error) -> Self {
+        Self {
+            id,
+            title: "(damaged)".into(),
+            state: State::Failed,
+            executor: String::new(),
+            team: Vec::new(),
+            unconfined: Vec::new(),
+            dir: Default::default(),
+            summary: Some(error.message),
+            reason: Some(Reason::RecordDamaged),
+            hint: Some(error.hint),
+            waiting_on: None,
+            question: None,
+            steps: Vec::new(),
+            activity: None,
+            completion: None,
+            confirmed: false,
+            evidence: None,
+            examples: Vec::new(),
+            answer: None,
+            protect: Vec::new(),
+            checks: Vec::new(),
+            files: Vec::new(),
+            files_changed: 0,
+            tests_changed: Vec::new(),
+            reverted: Vec::new(),
+            undone: false,
+            copy: None,
+            unapplied: false,
+            checklist: false,
+            flow: false,
+            callable: Vec::new(),
+            effects: Vec::new(),
+            secrets: Vec::new(),
+            permission: Permission::Safe,
+            parent: None,
+            grant: None,
+            warnings: Vec::new(),
+            usage: Usage::default(),
+            spend: Vec::new(),
+            previous: None,
+            created_at: jiff::Timestamp::UNIX_EPOCH,
+            updated_at: jiff::Timestamp::UNIX_EPOCH,
+            seconds: 0.0,
+            revision: 0,
+        }
+    }
+}
 
 impl Task {
     pub fn view(&self) -> TaskView {
@@ -169,6 +222,10 @@ impl Task {
         if !self.protected_restored.is_empty() && self.ledger.unrestored.is_empty() {
             let paths = crate::text::one_line(&Vec::from_iter(self.protected_restored.iter().cloned()).join(", "), 400);
             warnings.push(format!("These protected files were changed, and put back: {paths}"));
+        }
+        if let Some(cause) = &self.unrecorded {
+            warnings
+                .push(format!("Its changes to files could not be recorded, so `diff` and `undo` lack them: {cause}"));
         }
         warnings.extend(self.loop_state.warnings());
         if self.job.lost_session {

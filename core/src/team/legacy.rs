@@ -29,6 +29,7 @@ pub fn can_continue(task: &Task) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use crate::journal::Fact;
     use crate::task::Event;
 
     #[test]

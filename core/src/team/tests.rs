@@ -1,42 +1,19 @@
 //! The loop's decisions, from a task that is folded from its events.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::config::{Config, Variables};
-use crate::grant::{Chain, Limits, Party};
-use crate::journal::Entry;
-use crate::task::{Action, Event, Spec, Task, decide};
+use crate::Digest;
+use crate::task::testing::{apply, executor, next, record, started, submitted};
+use crate::task::{Action, Event, Task};
 use crate::team::LoopEvent;
-use crate::{Digest, TaskId};
 
 /// A running task whose roles all go to the local model.
 fn task(prompt: &str, checks: &[&str]) -> Task {
-    let local = Config::default().executor("local", &Variables::default()).unwrap();
-    let spec = json!({
-        "prompt": prompt, "checks": checks, "steps": [], "locked_steps": [], "dir": "/project", "managed": false,
-        "team": {"loop": {"manager": local, "worker": local, "reviewer": local}}, "permission": "safe", "settings": {},
-        "env": {}, "desktop": {}, "sandboxed_caller": false, "fingerprint": Digest::of(""), "grant": Chain::root("user", Party::Name("user".into()), Limits::default()),
-        "held": false, "checklist": false, "dispatcher": {}, "images": [], "input_files": [],
-    });
-    let id: TaskId = serde_json::from_value(json!("4XMC-001")).unwrap();
-    let mut task = Task::new(id, serde_json::from_value::<Spec>(spec).unwrap(), jiff::Timestamp::UNIX_EPOCH);
-    record(&mut task, json!({"type": "started", "base": Digest::of("")}));
+    let local = executor("local");
+    let team = json!({"loop": {"manager": local, "worker": local, "reviewer": local}});
+    let mut task = submitted(json!({"prompt": prompt, "checks": checks, "team": team}));
+    record(&mut task, started());
     task
-}
-
-fn apply(task: &mut Task, event: Event) {
-    task.apply(Entry { number: task.revision + 1, at: task.updated, event });
-}
-
-fn record(task: &mut Task, mut event: Value) {
-    if event.get("step").is_some() {
-        event["type"] = "loop".into();
-    }
-    apply(task, serde_json::from_value(event).unwrap());
-}
-
-fn next(task: &Task) -> Action {
-    decide(task, task.updated)
 }
 
 fn planned(checks: &[&str]) -> Task {

@@ -8,6 +8,8 @@ use bid_adapters::sandbox::{self, Strength};
 use bid_core::api::RunnerView;
 use bid_core::config::{Config, Variables};
 use bid_core::journal::Journal;
+use bid_core::shared::StateEvent;
+use bid_core::task::Event;
 use bid_core::{Error, Home, Result};
 use serde::Serialize;
 
@@ -71,7 +73,7 @@ pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Report {
         ),
         spool(home),
         identity(home, runner),
-        match Journal::examine(&home.journal(), &home.snapshots()) {
+        match Journal::examine::<Event, StateEvent>(&home.journal(), &home.snapshots()) {
             Ok(entries) => Diagnosis::ok("journal", format!("{entries} entries, all intact")),
             Err(error) => Diagnosis::failure("journal", Health::Unavailable, error),
         },

@@ -111,7 +111,8 @@ impl Addition {
         let source = read(path)?;
         let (edited, inserted) =
             format.add(source.as_deref().unwrap_or_default(), entry).ok_or_else(|| unsafe_edit(path))?;
-        (*piece, *created) = (inserted, source.is_none());
+        *piece = inserted;
+        *created = source.is_none();
         Ok(Some(edited))
     }
 

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
 use bid_core::api::{Changes, DiffView, LogPage, StateView, TaskView};
-use bid_core::{Result, TaskId, task};
+use bid_core::{Code, Result, TaskId, task};
 use serde::Deserialize;
 
 use super::routes::{JsonReply, Shared, unless_stopping};
@@ -27,7 +27,14 @@ pub fn reading() -> Router<Arc<Runner>> {
 }
 
 fn views(runner: &Runner, ids: Vec<TaskId>) -> JsonReply<Vec<TaskView>> {
-    Ok(Json(blocking(|| ids.into_iter().map(|id| Ok(runner.view(&*runner.task(id)?))).collect::<Result<_>>())?))
+    let row = |id| match runner.task(id) {
+        Ok(handle) => Some(Ok(runner.view(&handle))),
+        Err(error) if error.code == Code::JournalDamaged => Some(Ok(TaskView::damaged(id, error))),
+        // It was deleted after it was listed.
+        Err(error) if error.code == Code::UnknownTask => None,
+        Err(error) => Some(Err(error)),
+    };
+    Ok(Json(blocking(|| ids.into_iter().filter_map(row).collect::<Result<_>>())?))
 }
 
 #[derive(Deserialize)]
@@ -41,7 +48,7 @@ async fn board(State(runner): Shared, Parameters(Limit { limit }): Parameters<Li
     use task::State::{InputRequired, NeedsRecovery, Pending, Running};
     let (limit, mut ids) = (limit.unwrap_or(100), Vec::new());
     for state in [Some(InputRequired), Some(NeedsRecovery), Some(Running), Some(Pending), None] {
-        ids.extend(blocking(|| runner.journal.list(state, None, limit))?);
+        ids.extend(blocking(|| runner.journal.list(state.map(Into::into), None, limit))?);
     }
     let mut seen = std::collections::HashSet::new();
     views(&runner, ids.into_iter().filter(|id| seen.insert(*id)).take(limit as usize).collect())
@@ -70,7 +77,9 @@ struct ListQuery {
 }
 
 async fn list(State(runner): Shared, Parameters(listing): Parameters<ListQuery>) -> JsonReply<Vec<TaskView>> {
-    let ids = blocking(|| runner.journal.list(listing.state, listing.before, listing.limit.unwrap_or(u32::MAX)))?;
+    let ids = blocking(|| {
+        runner.journal.list(listing.state.map(Into::into), listing.before, listing.limit.unwrap_or(u32::MAX))
+    })?;
     views(&runner, ids)
 }
 

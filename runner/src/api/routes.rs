@@ -11,13 +11,13 @@ use bid_core::api::{
     Submission, TaskView, ViewerRequest, ViewerView, WorkspaceQuery,
 };
 use bid_core::task::Purpose;
-use bid_core::{Code, Error, Result, journal};
+use bid_core::{Code, Error, Result, TaskRef, journal};
 use jiff::Timestamp;
 
-use super::wire::{Body, Named, Refusal};
+use super::wire::{Body, Caller, Named, Refusal, Unrestricted};
 use crate::commands::{changes, effects, lifecycle, removal, submit, workspace};
 use crate::tasks::Handle;
-use crate::{Runner, blocking, models, records, viewer};
+use crate::{Runner, blocking, grants, models, records, viewer};
 
 pub type Shared = State<Arc<Runner>>;
 pub type JsonReply<T> = Result<Json<T>, Refusal>;
@@ -75,7 +75,11 @@ fn describe(runner: &Runner) -> RunnerView {
     }
 }
 
-async fn stop(State(runner): Shared, Body(StopRunner { cancel }): Body<StopRunner>) -> JsonReply<RunnerView> {
+async fn stop(
+    State(runner): Shared,
+    _: Unrestricted,
+    Body(StopRunner { cancel }): Body<StopRunner>,
+) -> JsonReply<RunnerView> {
     if cancel {
         lifecycle::close_active(&runner).await?;
     }
@@ -83,25 +87,37 @@ async fn stop(State(runner): Shared, Body(StopRunner { cancel }): Body<StopRunne
     Ok(Json(RunnerView { running: false, ..describe(&runner) }))
 }
 
-async fn create(State(runner): Shared, Body(submission): Body<Submission>) -> JsonReply<TaskView> {
+/// Puts a submission under its caller's grant, whatever parent it names.
+fn on_behalf_of(Caller(caller): Caller, submission: Submission) -> Submission {
+    Submission { parent: caller.map(|caller| caller.id).or(submission.parent), ..submission }
+}
+
+async fn create(State(runner): Shared, caller: Caller, Body(submission): Body<Submission>) -> JsonReply<TaskView> {
+    let submission = on_behalf_of(caller, submission);
     Ok(Json(runner.view(&*submit::submit(&runner, &submission)?)))
 }
 
-async fn handoff(State(runner): Shared, Named(from): Named, Body(submission): Body<Submission>) -> JsonReply<TaskView> {
+async fn handoff(
+    State(runner): Shared,
+    Named(from): Named,
+    caller: Caller,
+    Body(submission): Body<Submission>,
+) -> JsonReply<TaskView> {
+    let submission = on_behalf_of(caller, submission);
     Ok(Json(runner.view(&*submit::handoff(&runner, &from, &submission).await?)))
 }
 
-async fn report(State(runner): Shared, Named(handle): Named) -> Json<ReportView> {
+async fn report(State(runner): Shared, Named(handle): Named) -> JsonReply<ReportView> {
     let markdown = blocking(|| {
-        handle.read(|task| {
-            runner.write_report(task);
-            records::report(task)
-        })
-    });
-    Json(ReportView { task: runner.view(&handle), path: runner.report_path(handle.id), markdown })
+        let _writer = handle.writer()?;
+        let task = handle.task();
+        runner.records.write_report(&task);
+        Ok::<_, Error>(records::report(&task))
+    })?;
+    Ok(Json(ReportView { task: runner.view(&handle), path: runner.records.report_path(handle.id), markdown }))
 }
 
-async fn view(State(runner): Shared, Body(request): Body<ViewerRequest>) -> JsonReply<ViewerView> {
+async fn view(State(runner): Shared, _: Unrestricted, Body(request): Body<ViewerRequest>) -> JsonReply<ViewerView> {
     Ok(Json(viewer::set(&runner, request).await?))
 }
 
@@ -112,6 +128,7 @@ async fn planned(State(runner): Shared, Body(WorkspaceQuery { dir }): Body<Works
 async fn probe(
     State(runner): Shared,
     Path(id): Path<String>,
+    _: Unrestricted,
     Body(request): Body<ProbeRequest>,
 ) -> JsonReply<ProbeSample> {
     Ok(Json(unless_stopping(&runner, models::probe(&runner, &id, request)).await??))
@@ -126,16 +143,25 @@ async fn close(State(runner): Shared, Named(handle): Named) -> JsonReply<TaskVie
     Ok(Json(runner.view(&handle)))
 }
 
+/// Deletes a chain. Unlike the other routes, it takes a task that is damaged.
 async fn delete(
     State(runner): Shared,
-    Named(handle): Named,
+    Path(id): Path<String>,
+    Caller(caller): Caller,
     Body(instruction): Body<Instruction>,
 ) -> JsonReply<Removal> {
-    Ok(Json(removal::delete(&runner, handle.id.code, &instruction)?))
+    let named: TaskRef = id.parse()?;
+    match (runner.find(named), caller) {
+        (Err(error), caller) if error.code == Code::JournalDamaged => grants::require_unrestricted(caller.as_deref())?,
+        (Err(error), _) => return Err(error.into()),
+        (Ok(target), Some(caller)) => grants::require_reach(&caller, &target)?,
+        (Ok(_), None) => {}
+    }
+    Ok(Json(removal::delete(&runner, named.code, &instruction)?))
 }
 
-async fn clean(State(runner): Shared, Body(instruction): Body<Instruction>) -> JsonReply<Removal> {
-    Ok(Json(removal::clean(&runner, instruction.dry_run)?))
+async fn clean(State(runner): Shared, _: Unrestricted, Body(instruction): Body<Instruction>) -> JsonReply<Removal> {
+    Ok(Json(blocking(|| removal::clean(&runner, instruction.dry_run))?))
 }
 
 type TaskHandler = fn(&Arc<Runner>, &Arc<Handle>, &Instruction) -> Result<()>;
@@ -164,10 +190,15 @@ fn signal_route(command: TaskHandler) -> MethodRouter<Arc<Runner>> {
 
 /// A client that goes away while it is queued gives up its place. Once writing starts, nothing interrupts it.
 fn patch_route(purpose: Purpose) -> MethodRouter<Arc<Runner>> {
-    post(async move |State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>| {
-        let patch = changes::patch(runner.clone(), handle, purpose, instruction);
-        unless_stopping(&runner, patch).await.flatten().map(Json).map_err(Refusal::from)
-    })
+    post(
+        async move |State(runner): Shared,
+                    Named(handle): Named,
+                    Caller(caller): Caller,
+                    Body(instruction): Body<Instruction>| {
+            let patch = changes::patch(runner.clone(), handle, purpose, instruction, caller.map(|caller| caller.id));
+            unless_stopping(&runner, patch).await.flatten().map(Json).map_err(Refusal::from)
+        },
+    )
 }
 
 pub async fn unless_stopping<T>(runner: &Runner, work: impl Future<Output = T>) -> Result<T> {

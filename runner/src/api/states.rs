@@ -10,7 +10,7 @@ use bid_core::api::{EmitRequest, Emitted, NewState, SharedView};
 use bid_core::grant::exceeded;
 
 use super::routes::{JsonReply, Shared};
-use super::wire::{Body, Caller};
+use super::wire::{Body, Caller, Unrestricted};
 use crate::{Runner, blocking};
 
 pub fn routes() -> Router<Arc<Runner>> {
@@ -21,15 +21,15 @@ pub fn routes() -> Router<Arc<Runner>> {
 }
 
 async fn list(State(runner): Shared) -> JsonReply<Vec<SharedView>> {
-    Ok(Json(blocking(|| runner.journal.states()?.iter().map(|name| runner.show_state(name)).collect::<Result<_>>())?))
+    Ok(Json(blocking(|| runner.journal.states()?.iter().map(|name| runner.states.show(name)).collect::<Result<_>>())?))
 }
 
-async fn create(State(runner): Shared, Body(new): Body<NewState>) -> JsonReply<SharedView> {
-    Ok(Json(runner.create_state(new)?))
+async fn create(State(runner): Shared, _: Unrestricted, Body(new): Body<NewState>) -> JsonReply<SharedView> {
+    Ok(Json(runner.states.create(new)?))
 }
 
 async fn show(State(runner): Shared, Path(name): Path<String>) -> JsonReply<SharedView> {
-    Ok(Json(blocking(|| runner.show_state(&name))?))
+    Ok(Json(blocking(|| runner.states.show(&name))?))
 }
 
 async fn emit(
@@ -43,5 +43,5 @@ async fn emit(
     {
         return Err(exceeded(format!("the grant does not allow the effect {effect}")).into());
     }
-    Ok(Json(runner.emit(&name, request, caller.map(|caller| caller.id))?))
+    Ok(Json(runner.states.emit(&name, request, caller.map(|caller| caller.id))?))
 }

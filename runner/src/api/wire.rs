@@ -105,3 +105,16 @@ impl FromRequestParts<Arc<Runner>> for Caller {
         Ok(Self(runner.caller(id)?))
     }
 }
+
+/// Lets a request through unless its caller was given a grant. It guards what changes the Runner as a whole.
+pub struct Unrestricted;
+
+impl FromRequestParts<Arc<Runner>> for Unrestricted {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, runner: &Arc<Runner>) -> Result<Self, Refusal> {
+        let Caller(caller) = Caller::from_request_parts(parts, runner).await?;
+        grants::require_unrestricted(caller.as_deref())?;
+        Ok(Self)
+    }
+}

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use bid_core::api::{DiffView, Instruction, PatchView};
-use bid_core::snapshot::{self, Change, OnLaterEdit, net, reversed, summarize};
-use bid_core::task::{Event, Patch, Purpose, State, Task};
-use bid_core::{Code, Error, IoContext, Result};
-
-use super::wrong_state;
 use crate::queue::Need;
 use crate::tasks::Handle;
 use crate::{Runner, blocking};
+use bid_core::api::{DiffView, Instruction, PatchView};
+use bid_core::snapshot::{self, Change, OnLaterEdit, net, summarize};
+use bid_core::task::{Event, Patch, Purpose, State};
+use bid_core::{Code, Error, IoContext, Result, TaskId};
 
 pub fn diff(runner: &Runner, handle: &Handle) -> Result<DiffView> {
+    let _pin = runner.collector.pin();
     let (spec, mut changes, before) = handle.read(|task| {
         (
             task.spec.clone(),
@@ -39,19 +38,22 @@ pub fn diff(runner: &Runner, handle: &Handle) -> Result<DiffView> {
 }
 
 /// Undo, redo, restore, apply and rollback. Each waits for the project like a task, and writes all of its plan or none.
+/// A running task that asks lends its folder, since it would otherwise wait for itself.
 pub async fn patch(
     runner: Arc<Runner>,
     handle: Arc<Handle>,
     purpose: Purpose,
     instruction: Instruction,
+    caller: Option<TaskId>,
 ) -> Result<PatchView> {
-    let spec = handle.read(|task| require_stopped(task, purpose).map(|()| task.spec.clone()))?;
+    let spec = handle.read(|task| task.require_stopped(purpose).map(|()| task.spec.clone()))?;
     if purpose == Purpose::Rollback {
         runner.require_head(handle.id)?;
     }
     let _turn = handle.turn.lock().await;
-    let mut ticket = runner.queue.join(Need::to_patch(handle.id, &spec));
+    let mut ticket = runner.queue.join(Need::to_patch(handle.id, &spec, caller));
     ticket.granted().await;
+    let _pin = runner.collector.pin();
     if spec.managed && !instruction.dry_run {
         std::fs::create_dir_all(&spec.dir).at("create", &spec.dir)?;
     }
@@ -78,7 +80,7 @@ pub async fn patch(
         }
     }
     let policy = if purpose == Purpose::Restore { OnLaterEdit::Overwrite } else { OnLaterEdit::Merge };
-    let wanted = handle.read(|task| wanted(task, purpose, &instruction))?;
+    let wanted = handle.read(|task| task.wanted_changes(purpose, &instruction))?;
     let mut plan = runner.in_folder(&spec, &spec.dir, |project| project.plan(&wanted, policy))?;
     let copy = spec.copy.as_ref().filter(|_| purpose == Purpose::Apply);
     let conflict = |problem: &str, paths: &[snapshot::RelPath], hint: String| {
@@ -113,9 +115,9 @@ pub async fn patch(
     if !instruction.dry_run {
         let mut claim = vec![Event::PatchClaimed(Patch { purpose, changes: plan.changes.clone() })];
         if purpose == Purpose::Rollback {
-            claim.push(Event::RolledBack { to: handle.read(|task| destination(task, &instruction))? });
+            claim.push(Event::RolledBack { to: handle.read(|task| task.rollback_target(&instruction))? });
         }
-        runner.record(&handle, |task| require_stopped(task, purpose).map(|()| claim))?;
+        runner.record(&handle, |task| task.require_stopped(purpose).map(|()| claim))?;
         let skipped = write(&plan.changes)?;
         // An edit of the user's is recorded first, and the files are written on the next round.
         while purpose == Purpose::Rollback && handle.read(|task| !task.loop_state.shown.is_current) {
@@ -127,54 +129,4 @@ pub async fn patch(
     let left = copy.map(|_| handle.read(|task| runner.leftovers(task))).unwrap_or_default();
     plan.unstored.extend(left.iter().take(100).map(|path| path.as_path().into()));
     Ok(view(&plan.changes, &plan.unstored))
-}
-
-fn require_stopped(task: &Task, purpose: Purpose) -> Result<()> {
-    let interrupted =
-        task.run.is_some() || task.ledger.pending.as_ref().is_some_and(|patch| patch.purpose.is_task_work());
-    let is_paused = task.state == State::NeedsRecovery || task.state == State::Pending && task.spec.held;
-    if task.state.is_final() || is_paused && !interrupted {
-        return Ok(());
-    }
-    Err(wrong_state(task, &purpose.to_string(), "Wait for it to end, or close it first."))
-}
-
-fn destination(task: &Task, instruction: &Instruction) -> Result<usize> {
-    task.history.find(instruction.to.as_deref().unwrap_or_default())
-}
-
-fn wanted(task: &Task, purpose: Purpose, instruction: &Instruction) -> Result<Vec<Change>> {
-    let refuse = |problem: &str, hint: &str| Err(Error::new(Code::WrongState, format!("{} {problem}", task.id), hint));
-    let (ledger, isolated) = (&task.ledger, task.spec.copy.is_some());
-    match (purpose, &ledger.undone) {
-        (Purpose::Undo | Purpose::Apply | Purpose::Rollback, Some(_)) => {
-            refuse("is undone already", "`task redo` brings its changes back.")
-        }
-        (Purpose::Undo, None) if isolated && ledger.applied.is_empty() => {
-            refuse("was never applied", "The project does not have its changes.")
-        }
-        (Purpose::Undo, None) => Ok(reversed(&if isolated { net(&ledger.applied) } else { ledger.since(0) })),
-        (Purpose::Redo, Some(undo)) => Ok(reversed(undo)),
-        (Purpose::Redo, None) => refuse("is not undone", "There is nothing to bring back."),
-        (Purpose::Apply, None) if !isolated => refuse("was not isolated", "Its changes are in the project already."),
-        (Purpose::Apply, None) if !task.has_unapplied_work() && !ledger.applied.is_empty() => {
-            refuse("was applied already", "`task undo` takes its changes out again.")
-        }
-        (Purpose::Apply, None) => Ok(ledger.unapplied()),
-        (Purpose::Rollback, None) => Ok(task.history.way_back(destination(task, instruction)?, ledger)),
-        _ => instruction.paths.iter().map(|path| last_reverted(task, path)).collect(),
-    }
-}
-
-fn last_reverted(task: &Task, path: &str) -> Result<Change> {
-    let named = |change: &&Change| change.before.is_some() && change.path.to_string() == path.trim_start_matches("./");
-    let change =
-        task.ledger.reverted.iter().rfind(named).and_then(|change| reversed(std::slice::from_ref(change)).pop());
-    change.ok_or_else(|| {
-        Error::new(
-            Code::InvalidRequest,
-            format!("{} reverted no file {path}", task.id),
-            "Name it from the project's top, as `task status` lists it.",
-        )
-    })
 }

@@ -83,7 +83,8 @@ pub async fn call(runner: &Runner, handle: &Handle, EffectCall { name, arguments
     let (mut position, mut repeated) = (0, false);
     runner.record(handle, |task| {
         let (answering, events) = task.call_effect(&name, &arguments)?;
-        (position, repeated) = (answering, events.is_empty());
+        position = answering;
+        repeated = events.is_empty();
         Ok(events)
     })?;
     let is_settled = |task: &Task| {

@@ -14,15 +14,16 @@ use crate::tasks::Handle;
 use crate::{Runner, blocking};
 
 const PAGE_ENTRIES: usize = 200;
+/// A page ends at the next claim, which is seldom far.
+const ENTRIES_READ_AT_ONCE: u32 = 16;
 
 /// What comes after entry `entry` and, if that claimed a run, after byte `offset` of its output.
 pub fn page(runner: &Runner, handle: &Handle, entry: u32, offset: u64) -> Result<LogPage> {
     let (active, live) = handle.read(|task| (task.state.is_active(), live_runs(runner, task)));
-    let mut entries = blocking(|| runner.journal.entries(handle.id, entry.saturating_sub(1)))?.into_iter().peekable();
+    let read = |after: u32, limit: u32| blocking(|| runner.journal.entries::<Event>(handle.id, after, limit));
+    let last_shown = if entry == 0 { None } else { read(entry - 1, 1)?.pop() };
     let mut page = LogPage { records: Vec::new(), entry, offset, more: false, active };
-    if let Some((run, folder)) =
-        entries.next_if(|first| first.number == entry).and_then(|first| claimed(runner, handle, &first.event))
-    {
+    if let Some((run, folder)) = last_shown.and_then(|last| claimed(runner, handle, &last.event)) {
         let (output, offset) = blocking(|| read_log(&folder, offset)).at("read", &folder)?;
         if offset > page.offset {
             return Ok(LogPage { records: vec![LogRecord::Output { run, output }], offset, more: true, ..page });
@@ -31,15 +32,21 @@ pub fn page(runner: &Runner, handle: &Handle, entry: u32, offset: u64) -> Result
             return Ok(page);
         }
     }
-    for entry in entries {
-        page.more = claimed(runner, handle, &entry.event).is_some() || page.records.len() + 1 == PAGE_ENTRIES;
-        (page.entry, page.offset) = (entry.number, 0);
-        page.records.push(LogRecord::Entry(Box::new(entry)));
-        if page.more {
-            break;
+    loop {
+        let entries = read(page.entry, ENTRIES_READ_AT_ONCE)?;
+        if entries.is_empty() {
+            return Ok(page);
+        }
+        for entry in entries {
+            page.more = claimed(runner, handle, &entry.event).is_some() || page.records.len() + 1 == PAGE_ENTRIES;
+            page.entry = entry.number;
+            page.offset = 0;
+            page.records.push(LogRecord::Entry(Box::new(entry)));
+            if page.more {
+                return Ok(page);
+            }
         }
     }
-    Ok(page)
 }
 
 /// Like [`page`], but waits until there is something new or the task has stopped.
@@ -54,9 +61,6 @@ pub async fn next_page(runner: &Runner, handle: &Handle, entry: u32, offset: u64
     };
     let mut watcher = notify::recommended_watcher(notify).map_err(Error::internal)?;
     loop {
-        if let Some(run) = handle.read(|task| task.run.as_ref().map(|run| run.number)) {
-            bid_core::create_private_dir(&runner.home.run(handle.id, run))?;
-        }
         for folder in handle.read(|task| live_runs(runner, task)).iter().filter(|folder| folder.exists()) {
             watcher.watch(folder, notify::RecursiveMode::NonRecursive).map_err(Error::internal)?;
         }
@@ -81,10 +85,13 @@ fn claimed(runner: &Runner, handle: &Handle, event: &Event) -> Option<(u32, Path
 }
 
 fn live_runs(runner: &Runner, task: &Task) -> Vec<PathBuf> {
+    if task.state != State::Running {
+        return Vec::new();
+    }
     let effects = task.effects.open().filter_map(|(_, step_run)| match step_run.phase {
         StepPhase::Claimed { run, .. } => Some(runner.home.effect_run(task.id, run)),
         _ => None,
     });
     let own = task.run.iter().map(|run| runner.home.run(task.id, run.number));
-    own.chain(effects).filter(|_| task.state == State::Running).collect()
+    own.chain(effects).collect()
 }

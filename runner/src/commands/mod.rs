@@ -9,14 +9,9 @@ pub mod submit;
 mod team;
 pub mod workspace;
 
-use bid_core::task::Task;
 use bid_core::{Code, Error, Result, TaskId, TaskRef};
 
 use crate::{Runner, blocking};
-
-fn wrong_state(task: &Task, verb: &str, hint: &str) -> Error {
-    Error::new(Code::WrongState, format!("cannot {verb} {}: it is {}", task.id, task.state), hint)
-}
 
 impl Runner {
     /// Only the newest iteration of a chain can go on.

@@ -1,14 +1,14 @@
 //! Removing what BID keeps about finished tasks. Deliverables are never touched.
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 
 use bid_core::api::{Instruction, Removal};
 use bid_core::snapshot::ProjectCopy;
 use bid_core::task::Task;
 use bid_core::{Code, Error, Result, TaskCode, TaskId, TaskRef, remove_tree, text};
 
-use super::wrong_state;
+use crate::supervisor::Lease;
+use crate::tasks::Writer;
 use crate::{Runner, blocking};
 
 impl Runner {
@@ -40,55 +40,81 @@ impl Runner {
     }
 }
 
-/// Deletes a whole chain's records. Its entries stay, without their content, so its code is never reused.
+/// Deletes a whole chain's records. Its entries stay, without their content, so its code and its key are never reused.
 pub fn delete(runner: &Runner, code: TaskCode, instruction: &Instruction) -> Result<Removal> {
-    let remove = || {
-        let head = runner.journal.resolve(TaskRef { code, iteration: None })?;
-        let chain: Vec<_> = (1..=head.iteration).map(|iteration| TaskId { code, iteration }).collect();
-        let handles = chain.iter().map(|id| runner.task(*id)).collect::<Result<Vec<_>>>()?;
-        for handle in &handles {
-            handle.read(|task| match task {
-                _ if !task.state.is_final() || task.ledger.pending.is_some() => {
-                    Err(wrong_state(task, "delete", "Close it first."))
-                }
-                _ if instruction.discard_unapplied => Ok(()),
-                _ => runner.require_delivered(task),
-            })?;
-        }
-        if !instruction.dry_run {
-            // The files go first: a crash in between leaves a task that can be deleted again.
-            chain.iter().try_for_each(|id| remove_diagnostics(runner, *id))?;
-            runner.remove_records(code)?;
-            runner.journal.delete(&chain)?;
-            handles.iter().for_each(|handle| handle.retire());
-            runner.note_change();
-            runner.collection_due.store(true, Ordering::Relaxed);
-        }
-        Ok::<_, Error>(chain)
-    };
-    let tasks = blocking(|| runner.admission.alone(remove))?;
-    runner.collect_if_due();
+    let tasks = blocking(|| delete_chain(runner, code, instruction))?;
+    runner.collector.collect_if_due(runner);
     Ok(Removal { tasks, dry_run: instruction.dry_run })
+}
+
+fn delete_chain(runner: &Runner, code: TaskCode, instruction: &Instruction) -> Result<Vec<TaskId>> {
+    let head = runner.journal.resolve(TaskRef { code, iteration: None })?;
+    let chain: Vec<_> = (1..=head.iteration).map(|iteration| TaskId { code, iteration }).collect();
+    let handles = runner.tasks.readable(chain.clone())?;
+    // None of them can be retried or undone from here on.
+    let writers = handles.iter().map(|handle| handle.writer()).collect::<Result<Vec<_>>>()?;
+    for id in &chain {
+        let task = handles.iter().find(|handle| handle.id == *id).map(|handle| handle.task());
+        require_deletable(runner, *id, task.as_deref(), instruction.discard_unapplied)?;
+    }
+    if instruction.dry_run {
+        return Ok(chain);
+    }
+    // The files go first: a crash in between leaves a task that can be deleted again.
+    for id in &chain {
+        if handles.iter().all(|handle| handle.id != *id) {
+            Lease::stop_all(&runner.home.runs(*id));
+        }
+        remove_diagnostics(runner, *id)?;
+    }
+    runner.admission.alone(|| {
+        runner.require_head(head)?;
+        runner.records.remove(code)?;
+        runner.journal.delete(&chain)
+    })?;
+    writers.into_iter().for_each(Writer::retire);
+    runner.note_change();
+    runner.collector.request();
+    Ok(chain)
+}
+
+/// `task` is `None` if it is damaged. Nothing drives such a task, and its copy may hold anything.
+fn require_deletable(runner: &Runner, id: TaskId, task: Option<&Task>, discards_work: bool) -> Result<()> {
+    let copy = runner.home.copies().join(id.to_string());
+    match task {
+        Some(task) if !task.state.is_final() || task.ledger.pending.is_some() => {
+            Err(task.wrong_state("delete", "Close it first."))
+        }
+        _ if discards_work => Ok(()),
+        Some(task) => runner.require_delivered(task),
+        None if copy.exists() => Err(Error::new(
+            Code::WrongState,
+            format!("{id} is damaged, and its private copy may hold work"),
+            format!("Take what you need from {}, then give --discard-unapplied.", copy.display()),
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Drops finished tasks' run logs, and the private copies whose work has been applied.
 pub fn clean(runner: &Runner, dry_run: bool) -> Result<Removal> {
     let mut tasks = Vec::new();
     if !dry_run {
-        blocking(|| remove_tree(&runner.home.searches()))?;
+        remove_tree(&runner.home.searches())?;
     }
-    for id in blocking(|| runner.journal.list(None, None, u32::MAX))? {
+    for id in runner.journal.list(None, None, u32::MAX)? {
         if !runner.home.runs(id).exists() && !runner.home.copies().join(id.to_string()).exists() {
             continue;
         }
-        // Under the task's lock, so that it cannot be retried while its folders go.
-        let cleaned = blocking(|| {
-            runner.task(id)?.read(|task| match task.state.is_final() && runner.require_delivered(task).is_ok() {
-                true if !dry_run => remove_diagnostics(runner, id).map(|()| true),
-                finished => Ok(finished),
-            })
-        })?;
-        tasks.extend(cleaned.then_some(id));
+        let Some(handle) = runner.tasks.load_if_readable(id)? else { continue };
+        // It cannot be retried while its folders go. One that was deleted just now needs no cleaning.
+        let Ok(_writer) = handle.writer() else { continue };
+        if handle.read(|task| task.state.is_final() && runner.require_delivered(task).is_ok()) {
+            if !dry_run {
+                remove_diagnostics(runner, id)?;
+            }
+            tasks.push(id);
+        }
     }
     Ok(Removal { tasks, dry_run })
 }

@@ -8,8 +8,8 @@ use bid_core::config::{Config, environment, project_checks};
 use bid_core::task::{Previous, Protected, Spec, State, StepState, Task, validate_steps};
 use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, limits, text};
 
+use super::effects;
 use super::team::team;
-use super::{effects, wrong_state};
 use crate::tasks::Handle;
 use crate::{Runner, blocking, driver};
 
@@ -34,28 +34,23 @@ fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle
         if let Some(id) =
             submission.key.as_ref().map(|key| runner.journal.with_key(Digest::of(key))).transpose()?.flatten()
         {
-            let earlier = runner.task(id)?;
-            if earlier.read(|task| task.spec.fingerprint != fingerprint) {
-                let hint = "Repeat the first submission exactly, or use a new key.";
-                return Err(Error::new(
-                    Code::KeyConflict,
-                    format!("that key belongs to {id}, which asked for something else"),
-                    hint,
-                ));
-            }
-            return Ok(earlier);
+            return repeated(runner, id, fingerprint);
         }
         let config = Config::load(&runner.home.config)?;
-        let previous = from.map(|from| from.read(Task::clone));
+        let previous = from.map(|from| from.task());
         let reservation;
         let id = match &previous {
-            Some(previous) => may_hand_off(runner, previous).map(|()| previous.id.next())?,
+            Some(previous) => {
+                runner.require_head(previous.id)?;
+                previous.require_can_hand_off()?;
+                previous.id.next()
+            }
             None => {
                 reservation = runner.admission.reserve(&runner.journal)?;
                 reservation.code.first()
             }
         };
-        let spec = freeze(runner, &config, id, submission, previous.as_ref(), fingerprint)?;
+        let spec = freeze(runner, &config, id, submission, previous.as_deref(), fingerprint)?;
         runner.require_granted(&spec)?;
         if spec.checklist
             && let Some(earlier) = runner.journal.newest_in(&spec.dir)?
@@ -63,7 +58,7 @@ fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle
             let hint = format!("Go on with `bidctl resume`, or end it with `bidctl task close {earlier}`.");
             runner
                 .task(earlier)?
-                .read(|task| if task.state.is_final() { Ok(()) } else { Err(wrong_state(task, "replace", &hint)) })?;
+                .read(|task| if task.state.is_final() { Ok(()) } else { Err(task.wrong_state("replace", &hint)) })?;
         }
         runner.queue.set_max_parallel(config.max_parallel.get());
         runner.tasks.keep_secrets(id, &spec, &submission.env);
@@ -73,6 +68,19 @@ fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle
     };
     let may_clash = submission.key.is_some() || submission.checklist || from.is_some();
     blocking(|| if may_clash { runner.admission.alone(create) } else { runner.admission.alongside(create) })
+}
+
+/// The task that has a submission's key, if the submission is a repeat of that task's.
+fn repeated(runner: &Runner, id: TaskId, fingerprint: Digest) -> Result<Arc<Handle>> {
+    let (problem, hint) = match runner.task(id) {
+        Ok(earlier) if earlier.read(|task| task.spec.fingerprint == fingerprint) => return Ok(earlier),
+        Ok(_) => ("asked for something else", "Repeat the first submission exactly, or use a new key."),
+        Err(error) if error.code == Code::UnknownTask => {
+            ("has ended and been deleted", "To do the work again, use a new key.")
+        }
+        Err(error) => return Err(error),
+    };
+    Err(Error::new(Code::KeyConflict, format!("that key belongs to {id}, which {problem}"), hint))
 }
 
 fn validate(submission: &Submission) -> Result<()> {
@@ -136,29 +144,6 @@ fn fingerprint(submission: &Submission, from: Option<TaskId>) -> Result<Digest> 
     Ok(Digest::of(serde_json::to_vec(&fields).map_err(Error::internal)?))
 }
 
-fn may_hand_off(runner: &Runner, task: &Task) -> Result<()> {
-    runner.require_head(task.id)?;
-    if task.spec.flow().is_some() {
-        return Err(Error::new(
-            Code::WrongState,
-            format!("{} is a flow, and cannot be handed off", task.id),
-            "Submit a new task.",
-        ));
-    }
-    if task.state.is_active() || task.state == State::InputRequired {
-        return Err(wrong_state(task, "hand off", "Wait for it, answer it or close it first."));
-    }
-    if task.has_unapplied_work() {
-        let message = format!("{} has work that is not in the project yet", task.id);
-        return Err(Error::new(
-            Code::WrongState,
-            message,
-            "Run `bidctl task apply` first, or reassign it to go on in its copy.",
-        ));
-    }
-    Ok(())
-}
-
 fn freeze(
     runner: &Runner,
     config: &Config,
@@ -213,7 +198,7 @@ fn freeze(
     let isolate = submission.isolate || earlier.is_some_and(|spec| spec.copy.is_some());
     let team = team(config, submission, earlier.map(|spec| &spec.team))?;
     let effects = effects::declare(config, submission, &team, id, &dir)?;
-    effects.iter().try_for_each(|flow| runner.require_states(&flow.definition))?;
+    effects.iter().try_for_each(|flow| runner.states.require_known(&flow.definition))?;
     let flow = effects.as_ref().filter(|flow| flow.is_flow());
     let grant = runner.grant_for(id, config, submission, earlier)?;
     Ok(Spec {

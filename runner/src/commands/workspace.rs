@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bid_core::api::{Instruction, Submission};
 use bid_core::config::Config;
-use bid_core::task::{Event, Resumption, State, Task};
+use bid_core::task::{State, Transition};
 use bid_core::{Code, Error, Result};
 
 use super::{lifecycle, team};
@@ -22,7 +22,7 @@ pub fn find(runner: &Runner, dir: &Path) -> Result<Arc<Handle>> {
 
 /// Goes on with the plan as it stands, whatever stopped it.
 pub fn resume(runner: &Arc<Runner>, handle: &Arc<Handle>, instruction: &Instruction) -> Result<()> {
-    let task = handle.read(Task::clone);
+    let task = handle.task();
     let is_finished =
         task.state == State::Completed && task.ledger.undone.is_none() && runner.checklist_edit(&task)?.is_none();
     match task.state {
@@ -33,10 +33,8 @@ pub fn resume(runner: &Arc<Runner>, handle: &Arc<Handle>, instruction: &Instruct
         _ => {
             let submission = Submission { env: instruction.env.clone(), ..Submission::default() };
             let team = team::team(&Config::load(&runner.home.config)?, &submission, Some(&task.spec.team))?;
-            lifecycle::proceed(runner, handle, instruction, |now| match now.revision == task.revision {
-                true => Ok(Event::Resumed(Resumption::Reassign(Box::new(team)))),
-                false => Err(super::wrong_state(now, "resume", "It changed just now. Try again.")),
-            })
+            let transition = Transition::Resume { team: Box::new(team), revision: task.revision };
+            lifecycle::proceed(runner, handle, instruction, transition)
         }
     }
 }

@@ -1,16 +1,17 @@
-//! Tending a task's effects: recording the moves that the rules allow, and seeing to the step runs that are open.
+//! Driving a task's effects: recording the moves that the rules allow, and seeing to the step runs that are open.
 
 use std::collections::HashSet;
 
+use bid_core::Result;
 use bid_core::api::EmitRequest;
 use bid_core::flow::{EffectEvent, FlowSpec, OutcomeSource, StepAction, StepOutcome, StepPhase, StepRun};
 use bid_core::task::{Action, Event, State, Task, decide};
-use bid_core::{Result, create_private_dir};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
 
 use super::{ActionResult, Driver, sleep_until};
+use crate::supervisor::Lease;
 
 impl Driver {
     pub(super) async fn drive_effects(&mut self) -> ActionResult {
@@ -20,10 +21,10 @@ impl Driver {
         self.drive_effects_until(|task, now| !matches!(decide(task, now), Action::DriveEffects)).await
     }
 
-    /// It may be dropped at any point, since whatever it starts is found again from the journal.
+    /// Drives the effects until `is_done`. It may be dropped at any point, since whatever it starts is found again from the journal.
     pub(super) async fn drive_effects_until(&self, is_done: impl Fn(&Task, Timestamp) -> bool) -> ActionResult {
         let Some(flow) = self.spec.effects.as_deref() else { return std::future::pending().await };
-        let (mut changes, mut carrying, mut carried) = (self.handle.changes(), FuturesUnordered::new(), HashSet::new());
+        let (mut changes, mut running, mut started) = (self.handle.changes(), FuturesUnordered::new(), HashSet::new());
         let mut states = self.runner.states.changed.subscribe();
         let has_conditions = flow.definition.steps.iter().any(|step| step.condition.is_some());
         loop {
@@ -34,16 +35,17 @@ impl Driver {
                 now = at;
                 self.moves(task, flow, at)
             })
-            .await;
+            .await?;
+
             let (is_done, deadline) = self.handle.read(|task| {
                 let is_busy = |step_run: &StepRun| {
                     matches!(step_run.phase, StepPhase::Claimed { .. }) || step_run.delegates() || step_run.emits()
                 };
                 for (position, step_run) in
-                    task.effects.open().filter(|(position, step_run)| is_busy(step_run) && carried.insert(*position))
+                    task.effects.open().filter(|(position, step_run)| is_busy(step_run) && started.insert(*position))
                 {
                     let step_run = step_run.clone();
-                    carrying.push(async move { (position, self.execute(flow, position, step_run).await) });
+                    running.push(async move { (position, self.execute(flow, position, step_run).await) });
                 }
                 let deadlines = task.effects.open().filter_map(|(_, step_run)| step_run.deadline(flow));
                 (is_done(task, now), deadlines.filter(|time| *time > now).min())
@@ -51,10 +53,12 @@ impl Driver {
             if is_done {
                 return Ok(Vec::new());
             }
+            // A flow whose steps need no process would otherwise never let go of this thread.
+            tokio::task::yield_now().await;
             tokio::select! {
-                Some((position, events)) = carrying.next() => {
-                    self.record(events?).await;
-                    carried.remove(&position);
+                Some((position, events)) = running.next() => {
+                    self.record(events?, None).await?;
+                    started.remove(&position);
                 }
                 _ = changes.changed() => {}
                 _ = states.changed(), if has_conditions => {}
@@ -67,12 +71,15 @@ impl Driver {
         if task.closing || task.spec.grant.limits().has_expired(now) {
             return Ok(Vec::new());
         }
-        let moves =
-            task.effects.advance(flow, now, task.state == State::Running, &self.runner.readings(&flow.definition)?);
+        let moves = task.effects.advance(
+            flow,
+            now,
+            task.state == State::Running,
+            &self.runner.states.readings(&flow.definition)?,
+        );
         for event in &moves {
-            // Made before the claim, so that a claim without its folder is known to have lost it.
             if let EffectEvent::Claimed { run, .. } = event {
-                create_private_dir(&self.runner.home.effect_run(task.id, *run))?;
+                Lease::at(self.runner.home.effect_run(task.id, *run)).prepare()?;
             }
         }
         Ok(moves.into_iter().map(Event::from).collect())
@@ -83,7 +90,7 @@ impl Driver {
             (StepPhase::Claimed { run, reconciles }, _) => self.run_step(flow, &step_run, run, reconciles).await?,
             (_, StepAction::Emit(emission)) => {
                 let request = EmitRequest { event: emission.event.clone(), key: Some(step_run.key) };
-                let emitted = self.runner.emit(&emission.state, request, Some(self.handle.id))?;
+                let emitted = self.runner.states.emit(&emission.state, request, Some(self.handle.id))?;
                 StepOutcome::done(
                     OutcomeSource::State,
                     serde_json::json!({"applied": emitted.applied, "values": emitted.values}).to_string(),

@@ -4,15 +4,16 @@ use std::fs;
 
 use bid_core::snapshot::{Change, Node, OnLaterEdit, ProjectCopy, Workspace};
 use bid_core::task::check_inputs::alters_checks;
-use bid_core::task::{Event, Patch, Purpose, Task};
+use bid_core::task::{Event, Patch, Purpose};
 use bid_core::team::{self, Draft, LoopEvent, Observation};
 use bid_core::{Digest, IoContext, Result, remove_tree};
 
 use super::{ActionResult, Driver, observed};
-use crate::blocking;
+use crate::{blocking, lock};
 
 impl Driver {
     pub(super) fn in_workdir<T>(&self, work: impl FnOnce(&Workspace) -> Result<T>) -> Result<T> {
+        lock(&self.pin).get_or_insert_with(|| self.runner.collector.pin());
         self.runner.in_folder(&self.spec, self.spec.workdir(), work)
     }
 
@@ -52,7 +53,7 @@ impl Driver {
     }
 
     pub(super) fn build(&self, draft: &Draft) -> ActionResult {
-        let task = self.handle.read(Task::clone);
+        let task = self.handle.task();
         Ok(vec![Event::Loop(LoopEvent::Built(self.in_workdir(|workspace| team::build(&task, draft, workspace))?))])
     }
 

@@ -79,7 +79,7 @@ impl Driver {
         };
         match results.map(|results| report(query, &results)) {
             Ok(text) => {
-                blocking(|| self.runner.write_search(self.handle.id, item, number, &text));
+                blocking(|| self.runner.records.write_search(self.handle.id, item, number, &text));
                 told(text)
             }
             Err(cause) => told(format!("The search failed: {cause}.")),

@@ -3,6 +3,7 @@
 mod delegation;
 mod effects;
 mod files;
+mod launch;
 mod lookups;
 mod runs;
 mod steps;
@@ -20,11 +21,14 @@ use bid_core::team::{LoopEvent, Observation};
 use bid_core::{Code, Error, TaskId, TaskRef};
 use jiff::Timestamp;
 
+pub use launch::{begin, resume_all, wake};
+
+use crate::collector::Pin;
 use crate::models::ModelCaller;
 use crate::queue::{Need, Ticket};
 use crate::servers::InUse;
 use crate::tasks::Handle;
-use crate::{Runner, grants, lock};
+use crate::{Runner, crash, lock};
 
 /// What an action gives: events to record, or the reason that the task must stop.
 type ActionResult = Result<Vec<Event>, Halt>;
@@ -61,89 +65,41 @@ struct Driver {
     ticket: Option<Ticket>,
     /// A running task keeps its model loaded between calls.
     servers: Mutex<Vec<InUse>>,
-}
-
-/// Sets the task moving. If it already has a driver, this one waits its turn and finds nothing to do.
-pub fn wake(runner: &Arc<Runner>, handle: &Arc<Handle>) {
-    spawn(runner, handle.clone(), None);
-}
-
-/// For a task that has no driver yet. It joins the queue at once, so tasks run in the order of their submission.
-pub fn begin(runner: &Arc<Runner>, handle: Arc<Handle>) {
-    let ticket = handle.read(|task| match decide(task, Timestamp::now()) {
-        _ if task.state == State::Running => Some(runner.queue.reclaim(Need::to_run(task))),
-        Action::ApplyPatch => Some(runner.queue.reclaim(Need::to_patch(task.id, &task.spec))),
-        Action::Start { after: None } => Some(runner.queue.join(Need::to_run(task))),
-        _ => None,
-    });
-    spawn(runner, handle, ticket);
-}
-
-/// Work that was under way gets its folders back before anything that was only waiting.
-pub fn resume_all(runner: &Arc<Runner>, mut tasks: Vec<Arc<Handle>>) {
-    tasks
-        .sort_by_cached_key(|handle| handle.read(|task| task.state != State::Running && task.ledger.pending.is_none()));
-    tasks.into_iter().for_each(|handle| begin(runner, handle));
-}
-
-fn spawn(runner: &Arc<Runner>, handle: Arc<Handle>, ticket: Option<Ticket>) {
-    let runner = runner.clone();
-    tokio::spawn(async move {
-        let _turn = handle.turn.lock().await;
-        let spec = handle.read(|task| task.spec.clone());
-        let servers = Mutex::default();
-        let mut driver = Driver { runner: runner.clone(), handle: handle.clone(), spec, ticket, servers };
-        tokio::select! {
-            biased;
-            // The ticket is kept, so that nothing else starts in this folder on the way out.
-            () = runner.stopped() => std::mem::forget(driver.ticket.take()),
-            () = expire(&runner, &handle) => {}
-            () = driver.drive() => {}
-        }
-    });
-}
-
-/// Never returns. It is polled before the driver, so a task whose grant has expired takes no further step.
-async fn expire(runner: &Runner, handle: &Handle) {
-    if let Some(time) = handle.read(|task| task.spec.grant.limits().expires) {
-        sleep_until(time).await;
-        let mut changes = handle.changes();
-        // The user may set the task going again before this driver has come to rest.
-        loop {
-            match runner.record_at(handle, |task, now| Ok(grants::expiry(task, now))) {
-                Ok(()) => drop(changes.changed().await),
-                Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
-            }
-        }
-    }
-    std::future::pending().await
+    /// Protects what the present action has stored, until its entries name it.
+    pin: Mutex<Option<Pin>>,
 }
 
 impl Driver {
-    async fn drive(&mut self) {
-        loop {
+    /// Goes on until the task rests. An error is one that could not be recorded in the usual way.
+    async fn drive(&mut self) -> Result<(), Halt> {
+        while !self.handle.is_deleted() {
+            crash::fault(&self.spec.prompt);
             let (action, revision, state) =
                 self.handle.read(|task| (decide(task, Timestamp::now()), task.revision, task.state));
             if matches!(action, Action::Rest) {
-                self.release();
-                return self.runner.collect_if_due();
+                break;
             }
             let finishing_for_user = state != State::Running && matches!(action, Action::ApplyPatch);
-            let events = match self.perform(action, revision).await {
-                Ok(events) => events,
+            let expected = (!action.gives_facts()).then_some(revision);
+            let (events, expected) = match self.perform(action, revision).await {
+                Ok(events) => (events, expected),
                 Err(Halt(outcome)) if finishing_for_user => {
-                    return tracing::error!(task = %self.handle.id, cause = outcome.summary, "could not finish writing");
+                    tracing::error!(task = %self.handle.id, cause = outcome.summary, "could not finish writing");
+                    return Ok(());
                 }
-                Err(Halt(outcome)) => self.stop(self.explain(*outcome)).await,
+                Err(Halt(outcome)) => (self.stop(self.explain(*outcome)).await, None),
             };
-            let gives_up_folder =
-                finishing_for_user || events.iter().any(|event| matches!(event, Event::Stopped { .. }));
-            self.record(events).await;
-            if gives_up_folder {
+            let stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
+            self.record(events, expected).await?;
+            *lock(&self.pin) = None;
+            if stops || finishing_for_user {
                 self.release();
             }
             tokio::task::yield_now().await;
         }
+        self.release();
+        self.runner.collector.collect_if_due(&self.runner);
+        Ok(())
     }
 
     async fn perform(&mut self, action: Action, revision: u32) -> ActionResult {
@@ -170,7 +126,7 @@ impl Driver {
             Action::Look(lookup) => self.look(lookup).await,
             Action::Build(draft) => self.build(&draft),
             Action::Write(changes) => self.write(&changes),
-            Action::SyncChecklist => Ok(vec![Event::Loop(self.runner.sync_checklist(&self.handle.read(Task::clone))?)]),
+            Action::SyncChecklist => Ok(vec![Event::Loop(self.runner.sync_checklist(&self.handle.task())?)]),
             Action::Propose(changes) => self.propose(&changes),
         }
     }
@@ -205,9 +161,8 @@ impl Driver {
                 }
             }
         }
-        let (need, first_start);
-        (self.spec, need, first_start) =
-            self.handle.read(|task| (task.spec.clone(), Need::to_run(task), task.snapshots.is_empty()));
+        self.spec = self.handle.read(|task| task.spec.clone());
+        let (need, first_start) = self.handle.read(|task| (Need::to_run(task), task.snapshots.is_empty()));
         let mut ticket =
             self.ticket.take().filter(|ticket| ticket.need == need).unwrap_or_else(|| self.runner.queue.join(need));
         let granted = self.unless_changed(revision, ticket.granted()).await;
@@ -247,22 +202,35 @@ impl Driver {
         }
     }
 
-    async fn record(&self, events: Vec<Event>) {
-        self.record_with_retry(|_, _| Ok(events.clone())).await;
+    /// Appends `events`, unless the task has moved on from the `expected` revision. The driver then decides again.
+    async fn record(&self, events: Vec<Event>, expected: Option<u32>) -> Result<(), Halt> {
+        self.record_with_retry(|task, _| {
+            let is_stale = expected.is_some_and(|revision| revision != task.revision);
+            Ok(if is_stale { Vec::new() } else { events.clone() })
+        })
+        .await
     }
 
-    /// While the journal cannot be written, the result is kept and tried again, so no finished work is lost.
-    async fn record_with_retry(&self, mut decide: impl FnMut(&Task, Timestamp) -> bid_core::Result<Vec<Event>>) {
+    /// Tries again for as long as the journal cannot be written, so that no finished work is lost.
+    async fn record_with_retry(
+        &self,
+        mut decide: impl FnMut(&Task, Timestamp) -> bid_core::Result<Vec<Event>>,
+    ) -> Result<(), Halt> {
         let mut pause = Duration::from_millis(250);
-        while let Err(error) = self.runner.record_at(&self.handle, &mut decide) {
-            if error.code == Code::UnknownTask {
-                break;
+        loop {
+            match self.runner.record_at(&self.handle, &mut decide) {
+                Err(error) if matches!(error.code, Code::DiskFull | Code::Io) => {
+                    self.handle
+                        .set_waiting(Some(Wait::Storage { message: format!("{}. {}", error.message, error.hint) }));
+                }
+                recorded => {
+                    self.handle.set_waiting(None);
+                    return Ok(recorded?);
+                }
             }
-            self.handle.set_waiting(Some(Wait::Storage { message: format!("{}. {}", error.message, error.hint) }));
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(Duration::from_secs(10));
         }
-        self.handle.set_waiting(None);
     }
 
     /// A call or a run is let through while any budget is left, so the last one can overshoot.

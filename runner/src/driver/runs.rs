@@ -1,5 +1,7 @@
 //! Running a program: claim it durably, start it under a supervisor, record how it ended.
 
+use std::time::Duration;
+
 use bid_adapters::agent::{AgentContext, Attachments};
 use bid_adapters::process::Invocation;
 use bid_adapters::sandbox::{self, Policy, Strength};
@@ -11,6 +13,8 @@ use bid_core::{Code, Error, Result};
 use super::{ActionResult, Driver, Halt, told};
 use crate::supervisor::{Lease, Reader, RunSpec};
 use crate::{Runner, blocking};
+
+const EFFECT_RETRY: Duration = Duration::from_secs(10);
 
 impl Runner {
     /// `None` when the user has chosen to run commands unconfined.
@@ -54,17 +58,17 @@ impl Driver {
                 (Ok(_), _) => {}
             }
         }
+        blocking(|| Lease::at(self.runner.home.run(self.handle.id, number)).prepare())?;
         Ok(vec![Event::RunClaimed(Run { number, program, before: self.snapshot()?, git })])
     }
 
-    /// The same whether the claim was made a moment ago or by a Runner that has since died.
+    /// Sees the claimed run to its end. That is the same whether the claim was made a moment ago or by a Runner that has since died.
     pub(super) async fn await_run(&self) -> ActionResult {
         let Some(run) = self.handle.read(|task| task.run.clone()) else { return Ok(Vec::new()) };
         let lease = Lease::at(self.runner.home.run(self.handle.id, run.number));
         let result = tokio::select! {
             result = self.supervise(&lease, || self.run_spec(&run, &lease)) => result?,
-            // The agent must be seen to its end even if its effects cannot be.
-            _ = async { drop(self.drive_effects_until(|_, _| false).await); std::future::pending::<()>().await } => None,
+            () = self.serve_effects() => None,
         };
         let mut result = result.unwrap_or_else(|| match self.handle.read(|task| task.closing) {
             true => RunResult::new(Exit::Stopped),
@@ -91,6 +95,17 @@ impl Driver {
         Ok(vec![Event::RunEnded { result, changes }])
     }
 
+    /// Drives an agent's effects, and never returns: the agent must be seen to its end even if its effects cannot be.
+    /// After an error they are tried again, and one that remains stops the task once the run is over.
+    async fn serve_effects(&self) {
+        loop {
+            if let Err(Halt(outcome)) = self.drive_effects_until(|_, _| false).await {
+                tracing::warn!(task = %self.handle.id, cause = outcome.summary, "could not carry out an effect");
+            }
+            tokio::time::sleep(EFFECT_RETRY).await;
+        }
+    }
+
     /// Starts the run if it never started, and waits for its end. `None` means that it did not start, and never will.
     pub(super) async fn supervise(
         &self,
@@ -99,7 +114,8 @@ impl Driver {
     ) -> Result<Option<RunResult>, Halt> {
         let watch = async {
             if lease.finished().await?.is_none() && !self.handle.read(|task| task.closing) {
-                lease.start(&self.runner.bidctl, &run_spec()?).await?.wait().await.ok();
+                let mut supervisor = lease.start(&self.runner.bidctl, &run_spec()?).await?;
+                lease.keeping_awake(supervisor.wait()).await.ok();
             }
             Ok::<_, Halt>(lease.finished().await?)
         };

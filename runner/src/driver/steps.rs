@@ -23,9 +23,6 @@ impl Driver {
             step_run.work.call().ok_or_else(|| Error::internal("a claim was made for a step that runs nothing"))?;
         let lease = Lease::at(self.runner.home.effect_run(self.handle.id, run));
         let by = if reconciles { OutcomeSource::Reconciler } else { OutcomeSource::Program };
-        if !lease.folder.exists() {
-            return Ok(StepOutcome::new(StepVerdict::Unknown, by, "the folder of its run is gone"));
-        }
         Ok(match self.supervise(&lease, || self.step_run_spec(flow, step_run, call, reconciles)).await? {
             Some(result) => StepOutcome::of_run(result, reconciles),
             None if reconciles => StepOutcome::new(StepVerdict::Unknown, by, "its reconciler was never started"),

@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use bid_core::Digest;
 use bid_core::flow::EffectEvent;
 use bid_core::snapshot::{Change, compare};
 use bid_core::task::{Event, Outcome, State};
+use bid_core::{Digest, Result};
 
 use super::Driver;
 use crate::blocking;
@@ -20,10 +20,17 @@ impl Driver {
         }
         let (state, sessions) = self.handle.read(|task| (task.state, task.sessions.clone()));
         // Only a task that holds its folder may look at it, and failing to must not keep it from stopping.
-        let snapshot = (state == State::Running).then(|| self.snapshot().ok()).flatten();
-        let mut events = Vec::from_iter(
-            snapshot.filter(|_| self.spec.flow().is_some()).and_then(|now| self.changed_since_start(now)),
-        );
+        let captured = (state == State::Running).then(|| self.snapshot());
+        let snapshot = captured.clone().and_then(Result::ok);
+        let mut events = Vec::new();
+        if let Some(captured) = captured
+            && self.spec.flow().is_some()
+        {
+            match captured.and_then(|now| self.changed_since_start(now)) {
+                Ok(changed) => events.extend(changed),
+                Err(error) => events.push(Event::ChangesUnrecorded { cause: error.message }),
+            }
+        }
         if outcome.state.is_final() && !self.spec.settings.runs.keep_sessions && !sessions.is_empty() {
             let mut deleted = true;
             for (agent, id) in sessions.iter().filter_map(|(executor, id)| Some((executor.agent()?, id))) {
@@ -34,18 +41,18 @@ impl Driver {
             }
             events.extend(deleted.then_some(Event::SessionsDeleted));
         }
-        if outcome.state.is_final() && self.spec.managed && holds_no_file(&self.spec.dir) {
-            remove_empty(&self.spec.dir);
+        if outcome.state.is_final() && self.spec.managed && blocking(|| holds_no_file(&self.spec.dir)) {
+            blocking(|| remove_empty(&self.spec.dir));
             self.spec.dir.parent().map(fs::remove_dir);
         }
         events.push(Event::Stopped { outcome, snapshot });
         events
     }
 
-    /// A flow's steps run side by side, so the folder is compared once for them all.
-    fn changed_since_start(&self, now: Digest) -> Option<Event> {
-        let base = self.handle.read(|task| task.snapshots.last().copied())?;
-        self.changed(blocking(|| compare(&self.runner.objects, base, now)).ok()?)
+    /// Compares the folder once for all of a flow's steps, since they run side by side.
+    fn changed_since_start(&self, now: Digest) -> Result<Option<Event>> {
+        let Some(base) = self.handle.read(|task| task.snapshots.last().copied()) else { return Ok(None) };
+        Ok(self.changed(blocking(|| compare(&self.runner.objects, base, now))?))
     }
 
     pub(super) fn changed(&self, changes: Vec<Change>) -> Option<Event> {

@@ -13,14 +13,20 @@ use serde_json::json;
 
 pub use report::report;
 
-use crate::Runner;
-
 const RECORD_BYTES: usize = 10_000;
 const INDEX_HEADING: &str = "# Tasks\n\n| Task | Submitted | Executor | Request |\n|---|---|---|---|\n";
 
-impl Runner {
+pub struct Records {
+    root: PathBuf,
+}
+
+impl Records {
+    pub fn at(root: PathBuf) -> Self {
+        Self { root }
+    }
+
     fn record_folder(&self, id: TaskId) -> PathBuf {
-        self.home.records().join(id.code.to_string()).join(format!("{:03}", id.iteration))
+        self.root.join(id.code.to_string()).join(format!("{:03}", id.iteration))
     }
 
     pub fn report_path(&self, id: TaskId) -> PathBuf {
@@ -28,15 +34,15 @@ impl Runner {
     }
 
     fn index_path(&self) -> PathBuf {
-        self.home.records().join("index.md")
+        self.root.join("index.md")
     }
 
     pub fn write_brief(&self, task: &Task) {
-        let text = match task.spec.team {
+        let brief = match task.spec.team {
             Team::Solo(_) if task.spec.flow().is_none() => brief(task),
-            _ => format!("# Task {}\n\n{}\n", task.id, text::fenced(&task.spec.request())),
+            _ => task.spec.request(),
         };
-        let text = format!("{text}\n{}", report::traceability(task));
+        let text = format!("# Task {}\n\n{}\n\n{}", task.id, text::fenced(&brief), report::traceability(task));
         let (id, view, index) = (task.id, task.view(), self.index_path());
         let link = format!("{}/{:03}/report.md", id.code, id.iteration);
         let row = format!(
@@ -49,20 +55,25 @@ impl Runner {
             let mut file = fs::File::options().create(true).append(true).open(&index)?;
             file.lock()?;
             let heading = if file.metadata()?.len() == 0 { INDEX_HEADING } else { "" };
-            file.write_all(format!("{heading}{row}").as_bytes())
+            file.write_all(text::harmless(&format!("{heading}{row}")).as_bytes())
         };
-        warn_on_failure(self.write_file(id, "brief.md", &text).and_then(|()| append().at("write", &index)));
+        warn_on_failure(self.write_page(id, "brief.md", &text).and_then(|()| append().at("write", &index)));
     }
 
     pub fn write_report(&self, task: &Task) {
         warn_on_failure(
-            self.write_file(task.id, "report.md", &report(task))
+            self.write_page(task.id, "report.md", &report(task))
                 .and_then(|()| self.write_file(task.id, "record.json", &compact(task))),
         );
     }
 
     pub fn write_search(&self, id: TaskId, item: i64, number: u32, results: &str) {
-        warn_on_failure(self.write_file(id, &format!("T{item}/search-{number}.md"), results));
+        warn_on_failure(self.write_page(id, &format!("T{item}/search-{number}.md"), &text::fenced(results)));
+    }
+
+    /// Writes a file that may be shown in a terminal, so with its control characters spelled out.
+    fn write_page(&self, id: TaskId, name: &str, text: &str) -> Result<()> {
+        self.write_file(id, name, &text::harmless(text))
     }
 
     fn write_file(&self, id: TaskId, name: &str, text: &str) -> Result<()> {
@@ -71,8 +82,8 @@ impl Runner {
         fs::write(&path, text).at("write", &path)
     }
 
-    pub fn remove_records(&self, code: TaskCode) -> Result<()> {
-        remove_tree(&self.home.records().join(code.to_string()))?;
+    pub fn remove(&self, code: TaskCode) -> Result<()> {
+        remove_tree(&self.root.join(code.to_string()))?;
         let Ok(index) = fs::read_to_string(self.index_path()) else { return Ok(()) };
         let kept: String = index.split_inclusive('\n').filter(|row| !row.starts_with(&format!("| [{code}-"))).collect();
         write_atomically(&self.index_path(), kept.as_bytes())

@@ -2,6 +2,7 @@
 //!
 //! | File | Meaning |
 //! |---|---|
+//! | `claimed` | Written before the claim is journalled, and removed at the start. Without it, no run starts. |
 //! | `lease` | Locked while a supervisor is alive |
 //! | `started` | Synced before the program starts, so it starts at most once. Holds the run's tag. |
 //! | `stop`, `control` | A request to stop, and the pipe that wakes the supervisor for it |
@@ -14,16 +15,18 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
-use bid_adapters::process::end_tree;
+use bid_adapters::process::{continue_supervisor, end_tree};
 use bid_core::task::{Exit, RunResult};
-use bid_core::{Code, Error, IoContext, Result, create_private_dir, write_atomically};
+use bid_core::{Code, Digest, Error, IoContext, Result, create_private_dir, write_atomically};
 use nix::fcntl::OFlag;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
 use super::RunSpec;
+use crate::blocking;
 
 #[derive(Clone)]
 pub struct Lease {
@@ -38,6 +41,19 @@ pub struct Held {
 impl Lease {
     pub fn at(folder: PathBuf) -> Self {
         Self { folder }
+    }
+
+    /// Readies the folder for a claim. Only this mark shows that a run has not started, so a claim whose folder has been
+    /// lost is never taken for one that did not happen.
+    pub fn prepare(&self) -> Result<()> {
+        create_private_dir(&self.folder)?;
+        let path = self.folder.join("claimed");
+        File::create(&path).map(drop).at("create", &path)
+    }
+
+    /// The tag of the run's processes. It follows from the folder's name, so they can be found when the folder is lost.
+    fn tag(&self) -> String {
+        Digest::of(self.folder.as_os_str().as_encoded_bytes()).to_string()
     }
 
     fn lock(&self) -> Result<File> {
@@ -66,7 +82,8 @@ impl Lease {
     /// Waits until no supervisor holds the lease. `None` means that the run never started.
     pub async fn finished(&self) -> Result<Option<RunResult>> {
         let lease = self.clone();
-        let _lock = tokio::task::spawn_blocking(move || lease.lock()).await.map_err(Error::internal)??;
+        let _lock =
+            self.keeping_awake(tokio::task::spawn_blocking(move || lease.lock())).await.map_err(Error::internal)??;
         let read = |name: &str| match fs::read_to_string(self.folder.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             text => text.map(Some).at("read", self.folder.join(name)),
@@ -74,13 +91,39 @@ impl Lease {
         if let Some(result) = read("result.json")? {
             return serde_json::from_str(&result).map(Some).map_err(Error::internal);
         }
-        let Some(tag) = read("started")? else { return Ok(None) };
+        let tag = match read("started")? {
+            Some(tag) => tag,
+            None if read("claimed")?.is_some() => return Ok(None),
+            None => self.tag(),
+        };
         // Nobody is watching the program any more, and it must not still be working when the task is recovered.
         end_tree(&tag, None).await;
         Ok(Some(RunResult { session: read("session")?, ..RunResult::new(Exit::Lost) }))
     }
 
-    /// The file is for a supervisor that is not listening yet, and the pipe for one that is.
+    /// Waits for `work`, and meanwhile continues the supervisor if it is suspended: it would keep no time limit.
+    pub async fn keeping_awake<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        let mut pause = Duration::from_secs(1);
+        loop {
+            if let Ok(done) = tokio::time::timeout(pause, &mut work).await {
+                return done;
+            }
+            blocking(|| continue_supervisor(&self.folder));
+            pause = (pause * 2).min(Duration::from_secs(30));
+        }
+    }
+
+    /// Stops whichever of the runs in a task's folder are going.
+    pub fn stop_all(runs: &Path) {
+        for entry in fs::read_dir(runs).into_iter().flatten().flatten() {
+            if entry.path().join("started").exists() && !entry.path().join("result.json").exists() {
+                Self::at(entry.path()).stop();
+            }
+        }
+    }
+
+    /// Asks the supervisor to stop: by a file if it is not listening yet, and by the pipe if it is.
     pub fn stop(&self) {
         create_private_dir(&self.folder).ok();
         File::create(self.folder.join("stop")).ok();
@@ -88,18 +131,20 @@ impl Lease {
         pipe.and_then(|mut pipe| pipe.write_all(b"!")).ok();
     }
 
-    /// `None` if the run has been started before.
+    /// Takes the lease, and marks the run as started. `None` if it may have been started before.
     pub(super) fn acquire(&self) -> Result<Option<Held>> {
         let (lock, started) = (self.lock()?, self.folder.join("started"));
-        if started.exists() {
+        let claimed = self.folder.join("claimed");
+        if started.exists() || !claimed.exists() {
             return Ok(None);
         }
-        let tag = uuid::Uuid::new_v4().simple().to_string();
+        let tag = self.tag();
         write_atomically(&started, tag.as_bytes())?;
         // The folders are new too, and a power cut must not take the marker with them.
         for folder in self.folder.ancestors().skip(1).take(2) {
             File::open(folder).and_then(|folder| folder.sync_all()).at("sync", folder)?;
         }
+        fs::remove_file(&claimed).at("remove", &claimed)?;
         Ok(Some(Held { tag, _lock: lock }))
     }
 
@@ -123,7 +168,7 @@ impl Lease {
         let bytes = serde_json::to_vec(result).map_err(Error::internal)?;
         loop {
             match write_atomically(&self.folder.join("result.json"), &bytes) {
-                Err(error) if error.code == Code::DiskFull => std::thread::sleep(std::time::Duration::from_secs(1)),
+                Err(error) if error.code == Code::DiskFull => std::thread::sleep(Duration::from_secs(1)),
                 written => return written,
             }
         }

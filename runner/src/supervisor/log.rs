@@ -79,7 +79,8 @@ mod tests {
         while let (page, next) = read_log(folder.path(), offset).unwrap()
             && next > offset
         {
-            (all, offset) = (all + &page, next);
+            all = all + &page;
+            offset = next;
         }
         assert_eq!(all, "ab\n[10 bytes left out]\nmnopq");
     }

@@ -123,7 +123,9 @@ impl OutputReader {
                     head.extend(format!("\n[{dropped} bytes left out]\n").bytes());
                 }
                 head.extend(tail);
-                (result.output, result.no_tests) = (String::from_utf8_lossy(&head).into_owned(), tests.none_executed());
+                result.output = String::from_utf8_lossy(&head).into_owned();
+                result.is_inexact = dropped > 0 || result.output.as_bytes() != head;
+                result.no_tests = tests.none_executed();
             }
         }
         result

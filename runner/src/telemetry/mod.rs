@@ -48,8 +48,7 @@ pub async fn run(runner: Arc<Runner>, mut stops: UnboundedReceiver<(TaskId, u32)
 }
 
 async fn export(runner: &Runner, exporter: &impl SpanExporter, id: TaskId, entry: u32) -> Result<()> {
-    let mut entries = blocking(|| runner.journal.entries(id, 0))?;
-    entries.truncate(entry as usize);
+    let entries = blocking(|| runner.journal.entries(id, 0, entry))?;
     for batch in spans::newest(id, entries).chunks(512) {
         exporter.export(batch.to_vec()).await.map_err(Error::internal)?;
     }

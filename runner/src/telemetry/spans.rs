@@ -40,7 +40,7 @@ fn span_id(task: TaskId, kind: &str, entry: u32) -> SpanId {
 }
 
 /// Those that ended since the stop before the last entry, which is itself a stop.
-pub fn newest(id: TaskId, entries: Vec<Entry>) -> Vec<SpanData> {
+pub fn newest(id: TaskId, entries: Vec<Entry<Event>>) -> Vec<SpanData> {
     let mut entries = entries.into_iter();
     let Some(Entry { event: Event::Submitted(spec), at, .. }) = entries.next() else { return Vec::new() };
     let life = Open { id: span_id(id, "task", FIRST_LIFE), name: "task".into(), at };
@@ -66,7 +66,7 @@ pub fn newest(id: TaskId, entries: Vec<Entry>) -> Vec<SpanData> {
 }
 
 impl SpanBuilder {
-    fn before(&mut self, Entry { number, at, event }: &Entry) {
+    fn before(&mut self, Entry { number, at, event }: &Entry<Event>) {
         let (id, at) = (self.task.id, *at);
         let open = |kind: &str, name: String, at| Open { id: span_id(id, kind, *number), name, at };
         let role = match event {

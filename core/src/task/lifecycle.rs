@@ -1,0 +1,149 @@
+//! What the user may do to a task in each state, and the entries that record it.
+
+use jiff::Timestamp;
+
+use super::{Answer, Event, Outcome, QuestionKind, Reason, Resumption, Spec, State, Task, Team};
+use crate::api::Instruction;
+use crate::config::Permission;
+use crate::{Code, Error, Result, limits};
+
+/// A way to set a stopped task going.
+#[derive(Debug, Clone)]
+pub enum Transition {
+    /// Starts a held task. As in AgentBC, it also starts a stopped one again.
+    Dispatch,
+    Respond,
+    Recover,
+    Retry,
+    Reassign(Box<Team>),
+    /// Goes on with an `init` project's plan, as it was at `revision`.
+    Resume {
+        team: Box<Team>,
+        revision: u32,
+    },
+}
+
+impl Task {
+    /// The entries that carry out `transition`, if the task's state and its grant allow it.
+    pub fn transition(&self, transition: Transition, instruction: &Instruction, now: Timestamp) -> Result<Vec<Event>> {
+        if self.closing || self.ledger.pending.as_ref().is_some_and(|patch| !patch.purpose.is_task_work()) {
+            let message = format!("{} is being closed, undone or applied", self.id);
+            return Err(Error::new(Code::WrongState, message, "Wait for that to finish."));
+        }
+        let events = match (transition, self.state) {
+            (Transition::Dispatch, State::Pending) if self.spec.held => vec![Event::Dispatched],
+            (Transition::Dispatch | Transition::Recover, State::NeedsRecovery) => self.recovery(instruction)?,
+            (Transition::Dispatch, State::Failed) => self.retry()?,
+            (Transition::Dispatch, _) => return Err(self.wrong_state("dispatch", "It has been dispatched already.")),
+            (Transition::Respond, _) => self.response(instruction, now)?,
+            (Transition::Recover, _) => {
+                let hint = "Only a task that needs recovery can be recovered. `task retry` starts one over.";
+                return Err(self.wrong_state("recover", hint));
+            }
+            (Transition::Retry, State::Failed | State::NeedsRecovery | State::Closed) => self.retry()?,
+            (Transition::Retry, _) => {
+                return Err(
+                    self.wrong_state("retry", "Close a live task first. Continue a completed one with `task handoff`.")
+                );
+            }
+            (Transition::Reassign(_), State::Running) => {
+                return Err(self.wrong_state("reassign", "Close it first: two executors never work on one task."));
+            }
+            (Transition::Reassign(_), State::Completed) => {
+                return Err(self.wrong_state("reassign", "Continue it with `task handoff`."));
+            }
+            (Transition::Resume { revision, .. }, _) if revision != self.revision => {
+                return Err(self.wrong_state("resume", "It changed just now. Try again."));
+            }
+            (Transition::Reassign(team) | Transition::Resume { team, .. }, _) => self.reassignment(team)?,
+        };
+        let is_newly_sandboxed = instruction.sandboxed_caller && !self.spec.sandboxed_caller;
+        Ok(is_newly_sandboxed.then_some(Event::CallerSandboxed).into_iter().chain(events).collect())
+    }
+
+    fn recovery(&self, instruction: &Instruction) -> Result<Vec<Event>> {
+        if self.ledger.undone.is_some() {
+            return Err(self.wrong_state("recover", "Its work was undone. `task redo` it first, or `task retry` it."));
+        }
+        Ok(self.attestation(instruction)?.into_iter().chain([Event::Resumed(Resumption::Recover)]).collect())
+    }
+
+    fn retry(&self) -> Result<Vec<Event>> {
+        if self.spec.flow().is_some() && self.effects.is_spent() {
+            return Err(self.cannot_go_on("was not approved, and that is final"));
+        }
+        Ok(vec![Event::Resumed(Resumption::Retry)])
+    }
+
+    fn response(&self, instruction: &Instruction, now: Timestamp) -> Result<Vec<Event>> {
+        let text = instruction.answer.as_deref().unwrap_or_default();
+        limits::require_at_most("the answer", text.len(), limits::PROMPT_BYTES)?;
+        let (question, answer) = self.read_answer(instruction.input.as_deref(), text, now)?;
+        if answer == Answer::Approved && question.kind == QuestionKind::Permission {
+            self.spec.grant.limits().require_for(&Spec { permission: Permission::Full, ..self.spec.clone() })?;
+        }
+        Ok(vec![Event::Responded { question: question.id.clone(), answer }])
+    }
+
+    fn reassignment(&self, team: Box<Team>) -> Result<Vec<Event>> {
+        if self.spec.flow().is_some() {
+            return Err(self.cannot_go_on("is a flow, and has no executor"));
+        }
+        self.spec.grant.limits().require_for(&Spec { team: (*team).clone(), ..self.spec.clone() })?;
+        Ok(vec![Event::Resumed(Resumption::Reassign(team))])
+    }
+
+    pub fn close(&self) -> Result<Vec<Event>> {
+        if self.state.is_final() {
+            return Err(self.wrong_state("close", "It has ended already. `task delete` removes its records."));
+        }
+        Ok(vec![Event::CloseRequested])
+    }
+
+    /// Closes a task that has lost its authority, unless it is ending already.
+    pub fn revoke(&self, outcome: Outcome) -> Vec<Event> {
+        if self.state.is_final() || self.closing { Vec::new() } else { vec![Event::Revoked { outcome }] }
+    }
+
+    /// Revokes the task if its grant has expired.
+    pub fn expire(&self, now: Timestamp) -> Vec<Event> {
+        if !self.spec.grant.limits().has_expired(now) {
+            return Vec::new();
+        }
+        self.revoke(Outcome::failed(Reason::GrantExpired, "Its grant expired. Its work so far is kept."))
+    }
+
+    /// Stops a task that cannot be driven, without asking [`decide`](super::decide), which may be what fails.
+    /// One that was being closed ends, so that there is always a way to be rid of it.
+    pub fn set_aside(&self, outcome: Outcome) -> Vec<Event> {
+        if self.state.is_final() {
+            return Vec::new();
+        }
+        let outcome = if self.closing { Outcome { state: State::Closed, hint: None, ..outcome } } else { outcome };
+        vec![Event::Stopped { outcome, snapshot: None }]
+    }
+
+    /// Refuses a task that no further iteration can continue.
+    pub fn require_can_hand_off(&self) -> Result<()> {
+        if self.spec.flow().is_some() {
+            return Err(self.cannot_go_on("is a flow, and cannot be handed off"));
+        }
+        if self.state.is_active() || self.state == State::InputRequired {
+            return Err(self.wrong_state("hand off", "Wait for it, answer it or close it first."));
+        }
+        if self.has_unapplied_work() {
+            let message = format!("{} has work that is not in the project yet", self.id);
+            let hint = "Run `bidctl task apply` first, or reassign it to go on in its copy.";
+            return Err(Error::new(Code::WrongState, message, hint));
+        }
+        Ok(())
+    }
+
+    pub fn wrong_state(&self, verb: &str, hint: &str) -> Error {
+        Error::new(Code::WrongState, format!("cannot {verb} {}: it is {}", self.id, self.state), hint)
+    }
+
+    fn cannot_go_on(&self, problem: &str) -> Error {
+        Error::new(Code::WrongState, format!("{} {problem}", self.id), "Submit a new task.")
+    }
+}

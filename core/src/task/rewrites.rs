@@ -1,0 +1,65 @@
+//! When a task's changes may be undone, redone, restored, applied or rolled back, and what each of those writes.
+
+use super::{Purpose, State, Task};
+use crate::api::Instruction;
+use crate::snapshot::{Change, net, reversed};
+use crate::{Code, Error, Result};
+
+impl Task {
+    /// Refuses a task that may still write to its folder.
+    pub fn require_stopped(&self, purpose: Purpose) -> Result<()> {
+        let interrupted =
+            self.run.is_some() || self.ledger.pending.as_ref().is_some_and(|patch| patch.purpose.is_task_work());
+        let is_paused = self.state == State::NeedsRecovery || self.state == State::Pending && self.spec.held;
+        if self.state.is_final() || is_paused && !interrupted {
+            return Ok(());
+        }
+        Err(self.wrong_state(&purpose.to_string(), "Wait for it to end, or close it first."))
+    }
+
+    /// The state that a rollback returns to.
+    pub fn rollback_target(&self, instruction: &Instruction) -> Result<usize> {
+        self.history.find(instruction.to.as_deref().unwrap_or_default())
+    }
+
+    /// The changes that `purpose` asks for, before they are fitted to the folder as it is now.
+    pub fn wanted_changes(&self, purpose: Purpose, instruction: &Instruction) -> Result<Vec<Change>> {
+        let refuse =
+            |problem: &str, hint: &str| Err(Error::new(Code::WrongState, format!("{} {problem}", self.id), hint));
+        let (ledger, isolated) = (&self.ledger, self.spec.copy.is_some());
+        match (purpose, &ledger.undone) {
+            (Purpose::Undo | Purpose::Apply | Purpose::Rollback, Some(_)) => {
+                refuse("is undone already", "`task redo` brings its changes back.")
+            }
+            (Purpose::Undo, None) if isolated && ledger.applied.is_empty() => {
+                refuse("was never applied", "The project does not have its changes.")
+            }
+            (Purpose::Undo, None) => Ok(reversed(&if isolated { net(&ledger.applied) } else { ledger.since(0) })),
+            (Purpose::Redo, Some(undo)) => Ok(reversed(undo)),
+            (Purpose::Redo, None) => refuse("is not undone", "There is nothing to bring back."),
+            (Purpose::Apply, None) if !isolated => {
+                refuse("was not isolated", "Its changes are in the project already.")
+            }
+            (Purpose::Apply, None) if !self.has_unapplied_work() && !ledger.applied.is_empty() => {
+                refuse("was applied already", "`task undo` takes its changes out again.")
+            }
+            (Purpose::Apply, None) => Ok(ledger.unapplied()),
+            (Purpose::Rollback, None) => Ok(self.history.way_back(self.rollback_target(instruction)?, ledger)),
+            _ => instruction.paths.iter().map(|path| self.last_reverted(path)).collect(),
+        }
+    }
+
+    fn last_reverted(&self, path: &str) -> Result<Change> {
+        let named =
+            |change: &&Change| change.before.is_some() && change.path.to_string() == path.trim_start_matches("./");
+        let change =
+            self.ledger.reverted.iter().rfind(named).and_then(|change| reversed(std::slice::from_ref(change)).pop());
+        change.ok_or_else(|| {
+            Error::new(
+                Code::InvalidRequest,
+                format!("{} reverted no file {path}", self.id),
+                "Name it from the project's top, as `task status` lists it.",
+            )
+        })
+    }
+}

@@ -1,0 +1,44 @@
+//! Building a task from its events, to test decisions without a Runner.
+
+use serde_json::{Value, json};
+
+use super::{Action, Event, Task, decide};
+use crate::config::{Config, Executor, Variables};
+use crate::grant::{Chain, Limits, Party};
+use crate::journal::Entry;
+use crate::{Digest, TaskCode};
+
+pub fn executor(name: &str) -> Executor {
+    Config::default().executor(name, &Variables::default()).unwrap()
+}
+
+/// A new task for Codex, with `fields` of its spec replaced.
+pub fn submitted(fields: Value) -> Task {
+    let mut spec = json!({
+        "prompt": "Work", "checks": [], "steps": [], "locked_steps": [], "dir": "/project", "managed": false,
+        "team": {"solo": executor("codex")}, "permission": "safe", "settings": {}, "env": {}, "desktop": {},
+        "sandboxed_caller": false, "fingerprint": Digest::of(""), "held": false, "checklist": false, "dispatcher": {},
+        "grant": Chain::root("user", Party::Name("user".into()), Limits::default()), "images": [], "input_files": [],
+    });
+    spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    Task::new(TaskCode::nth(0).first(), serde_json::from_value(spec).unwrap(), jiff::Timestamp::UNIX_EPOCH)
+}
+
+pub fn started() -> Value {
+    json!({"type": "started", "base": Digest::of("")})
+}
+
+pub fn apply(task: &mut Task, event: Event) {
+    task.apply(Entry { number: task.revision + 1, at: task.updated, event });
+}
+
+pub fn record(task: &mut Task, mut event: Value) {
+    if event.get("step").is_some() {
+        event["type"] = "loop".into();
+    }
+    apply(task, serde_json::from_value(event).unwrap());
+}
+
+pub fn next(task: &Task) -> Action {
+    decide(task, task.updated)
+}

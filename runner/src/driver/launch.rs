@@ -1,0 +1,104 @@
+//! Starting a task's driver, and containing one that goes wrong.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bid_core::task::{Action, Outcome, Reason, State, decide};
+use futures_util::FutureExt;
+use jiff::Timestamp;
+
+use super::{Driver, Halt, sleep_until};
+use crate::queue::{Need, Ticket};
+use crate::supervisor::Lease;
+use crate::tasks::Handle;
+use crate::{Runner, blocking};
+
+/// Sets the task moving. If it already has a driver, this one waits its turn and finds nothing to do.
+pub fn wake(runner: &Arc<Runner>, handle: &Arc<Handle>) {
+    spawn(runner, handle.clone(), None);
+}
+
+/// Starts a task's first driver. It joins the queue at once, so tasks run in the order of their submission.
+pub fn begin(runner: &Arc<Runner>, handle: Arc<Handle>) {
+    let task = handle.task();
+    let find_place = || {
+        let _mark = runner.suspects.mark(&handle);
+        if task.state == State::Running {
+            return Some(runner.queue.reclaim(Need::to_run(&task)));
+        }
+        match decide(&task, Timestamp::now()) {
+            Action::ApplyPatch => Some(runner.queue.reclaim(Need::to_patch(task.id, &task.spec, None))),
+            Action::Start { after: None } => Some(runner.queue.join(Need::to_run(&task))),
+            _ => None,
+        }
+    };
+    // The driver meets the same panic, and records it.
+    let ticket = std::panic::catch_unwind(AssertUnwindSafe(find_place)).unwrap_or(None);
+    spawn(runner, handle, ticket);
+}
+
+/// Picks up the tasks of an earlier Runner. Work that was under way gets its folders back before work that was waiting.
+pub fn resume_all(runner: &Arc<Runner>, mut tasks: Vec<Arc<Handle>>) {
+    tasks
+        .sort_by_cached_key(|handle| handle.read(|task| task.state != State::Running && task.ledger.pending.is_none()));
+    for handle in tasks {
+        if runner.suspects.is_guilty(&handle) {
+            let summary = "The Runner kept dying while it worked on this task, so the task was set aside.";
+            let hint = "runner.log may have the cause. Recover it to try again, or close it.";
+            set_aside(runner, &handle, Outcome::needs_recovery(Reason::RunnerCrashed, summary, hint));
+        } else {
+            begin(runner, handle);
+        }
+    }
+}
+
+fn spawn(runner: &Arc<Runner>, handle: Arc<Handle>, ticket: Option<Ticket>) {
+    let runner = runner.clone();
+    tokio::spawn(async move {
+        let _turn = handle.turn.lock().await;
+        let spec = handle.read(|task| task.spec.clone());
+        let (servers, pin) = Default::default();
+        let mut driver = Driver { runner: runner.clone(), handle: handle.clone(), spec, ticket, servers, pin };
+        tokio::select! {
+            biased;
+            // The ticket is kept, so that nothing else starts in this folder on the way out.
+            () = runner.stopped() => std::mem::forget(driver.ticket.take()),
+            () = expire(&runner, &handle) => {}
+            driven = runner.suspects.watch(&handle, AssertUnwindSafe(driver.drive()).catch_unwind()) => match driven {
+                Ok(Ok(())) => {}
+                Ok(Err(Halt(outcome))) => set_aside(&runner, &handle, *outcome),
+                Err(_panic) => {
+                    let hint = "Please report it with runner.log. Recover the task to try again, or close it.";
+                    set_aside(&runner, &handle, Outcome::needs_recovery(Reason::InternalError, "A fault in BID stopped it.", hint));
+                }
+            },
+        }
+    });
+}
+
+/// Stops a task whose driver cannot go on. Its programs are stopped too, since its folder is given up.
+fn set_aside(runner: &Runner, handle: &Handle, outcome: Outcome) {
+    tracing::error!(task = %handle.id, cause = outcome.summary, "set aside");
+    blocking(|| Lease::stop_all(&runner.home.runs(handle.id)));
+    if let Err(error) = runner.record(handle, |task| Ok(task.set_aside(outcome))) {
+        tracing::error!(task = %handle.id, %error, "could not record that it was set aside");
+    }
+}
+
+/// Revokes the task when its grant expires, and never returns. It is polled before the driver, so that such a task
+/// takes no further step.
+async fn expire(runner: &Runner, handle: &Handle) {
+    if let Some(time) = handle.read(|task| task.spec.grant.limits().expires) {
+        sleep_until(time).await;
+        let mut changes = handle.changes();
+        // The user may set the task going again before this driver has come to rest.
+        loop {
+            match runner.record_at(handle, |task, now| Ok(task.expire(now))) {
+                Ok(()) => drop(changes.changed().await),
+                Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+            }
+        }
+    }
+    std::future::pending().await
+}
