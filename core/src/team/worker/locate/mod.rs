@@ -6,6 +6,8 @@ mod project;
 mod rank;
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::Path;
 
 pub use excerpt::Excerpt;
 pub use mentions::{Frame, file_names, name_strength, names_path, path_strength};
@@ -172,7 +174,8 @@ pub fn locate(query: &Query, project: &Project) -> Result<Context> {
     context.excerpts = choose(query, &ranked);
     // Once the request's own name has found the definition, other files' names only lead a small model astray.
     if context.total > SMALL_PROJECT_FILES && ranked.first().is_some_and(|best| best.defines_a_name) {
-        context.listing.retain(|path| path_strength(&query.subject, path) > 0.0);
+        let shown = context.paths();
+        context.listing.retain(|path| is_named_apart(&query.subject, path, &shown));
     }
     context.others = context.listing.iter().filter(|path| context.of(path).next().is_none()).cloned().collect();
     if query.stage == Stage::Scope && query.files.iter().any(|path| project.digest_of(path).is_none()) {
@@ -187,6 +190,16 @@ pub fn locate(query: &Query, project: &Project) -> Result<Context> {
         }
     }
     Ok(context)
+}
+
+/// Whether the subject names `path`, other than by the stem that it shares with a file that is shown.
+/// A module's tests and documents often have its name.
+fn is_named_apart(subject: &str, path: &str, shown: &[String]) -> bool {
+    let stem = |path: &str| Path::new(path).file_stem().map(OsStr::to_owned);
+    let is_namesake = shown.iter().any(|other| other != path && stem(other) == stem(path));
+    let names_its_folder = path.rsplit('/').skip(1).any(|folder| text::has_word(subject, folder));
+    let strength = path_strength(subject, path);
+    strength >= rank::PLAINLY_NAMED || strength > 0.0 && (!is_namesake || names_its_folder)
 }
 
 /// Every file that the subject names, and then as many of the likely ones as fit. A small project is listed whole.
@@ -251,4 +264,24 @@ fn choose(query: &Query, ranked: &[rank::Ranked]) -> Vec<Excerpt> {
         }
     }
     chosen
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namesake_of_the_shown_module_is_listed_only_if_the_request_means_it() {
+        let cases = [
+            ("paging.last() is one short", "lib/paging.py", true),
+            ("paging.last() is one short", "docs/paging.md", false),
+            ("Mention paging.last() in the docs", "docs/paging.md", true),
+            ("Mention paging.last() in paging.md", "docs/paging.md", true),
+            ("paging.last() ignores its settings", "lib/settings.py", true),
+            ("paging.last() is one short", "lib/settings.py", false),
+        ];
+        for (subject, path, expected) in cases {
+            assert_eq!(is_named_apart(subject, path, &["lib/paging.py".into()]), expected, "{subject}: {path}");
+        }
+    }
 }

@@ -22,7 +22,7 @@ const FAILURE_WORDS: f64 = 0.4;
 /// A share of the best region's score, for a constant that it uses and that has a word of the request.
 const USED_BY_THE_BEST: f64 = 0.5;
 /// From this strength a file counts as named, and is shown whatever its words.
-const PLAINLY_NAMED: f64 = 0.8;
+pub const PLAINLY_NAMED: f64 = 0.8;
 
 pub struct Ranked {
     pub excerpt: Excerpt,

@@ -30,8 +30,9 @@ pub enum Expectation {
 impl Call {
     /// Reads `assert CALL == VALUE` or `CALL // => VALUE`, or the forms of those for an error.
     pub fn read(line: &str) -> Option<Self> {
-        // A remark after an assertion is no part of it.
-        let line = &*regex!(r"^(assert .*?)\s+(#|//) [A-Za-z]{2,} [\w ,.]*$").replace(line.trim(), "$1");
+        // Neither a remark after an assertion nor its message is part of it.
+        let line = regex!(r"^(assert .*?)\s+(#|//) [A-Za-z]{2,} [\w ,.]*$").replace(line.trim(), "$1");
+        let line = &*regex!(r#"^(assert .*[\w\])}'"]), *f?("[^"]*"|'[^']*')$"#).replace(&line, "$1");
         let parts =
             |pattern: &regex::Regex| pattern.captures(line).map(|found| found.extract::<2>().1.map(str::to_owned));
         if let Some([kind, code]) = parts(regex!(r"^assert raises\(([\w.]+), *lambda: *(.+)\)$")) {
@@ -46,8 +47,6 @@ impl Call {
             Some([left, right]) => (left, right),
             None => (format!("bool({})", line.strip_prefix("assert ")?), "True".into()),
         };
-        // An assertion's message is no part of the value.
-        let value = regex!(r#"^(.*[\w\])}'"]), *f?("[^"]*"|'[^']*')$"#).replace(&value, "$1").into_owned();
         Some(Self::new(&code, Some(Expectation::Value(value))))
     }
 
@@ -99,6 +98,7 @@ mod tests {
             ("assert f() == 7 // 2  // Ordinary use", "f() should give 7 // 2"),
             ("assert f() is None", "f() should give None"),
             ("assert f(1) == 2, \"It adds\"", "f(1) should give 2"),
+            ("assert f(1) < 2, 'It is small'", "bool(f(1) < 2) should give True"),
             ("assert not f(1)", "bool(not f(1)) should give True"),
             ("assert raises(KeyError, lambda: f({}))", "f({}) should raise KeyError"),
             ("f('http://a'); // => {a: 1};", "f('http://a') should give {a: 1}"),
