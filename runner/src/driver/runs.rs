@@ -113,7 +113,10 @@ impl Driver {
         run_spec: impl FnOnce() -> Result<RunSpec, Halt>,
     ) -> Result<Option<RunResult>, Halt> {
         let watch = async {
-            if lease.finished().await?.is_none() && !self.handle.read(|task| task.closing) {
+            if let Some(result) = lease.finished().await? {
+                return Ok(Some(result));
+            }
+            if !self.handle.read(|task| task.closing) {
                 let mut supervisor = lease.start(&self.runner.bidctl, &run_spec()?).await?;
                 lease.keeping_awake(supervisor.wait()).await.ok();
             }
