@@ -43,3 +43,8 @@ pub async fn read_at_most(mut response: reqwest::Response, limit: usize) -> reqw
     body.truncate(limit);
     Ok(body)
 }
+
+/// A body as JSON. It is `null` if it is not JSON, or is larger than a server's word about itself could be.
+pub async fn json(response: reqwest::Response) -> reqwest::Result<serde_json::Value> {
+    Ok(serde_json::from_slice(&read_at_most(response, 16 << 20).await?).unwrap_or_default())
+}

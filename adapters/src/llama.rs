@@ -66,7 +66,6 @@ pub async fn copying_speed(address: &Address) -> Option<f64> {
     let prompt = format!("{function}\n# The same function again:\ndef mean(");
     let body = serde_json::json!({"prompt": prompt, "n_predict": 48, "temperature": 0, "ignore_eos": true});
     let request = crate::http::client(&address.url).ok()?.post(format!("{}/completion", address.url));
-    let reply: serde_json::Value =
-        request.bearer_auth(&address.key).json(&body).send().await.ok()?.json().await.ok()?;
+    let reply = crate::http::json(request.bearer_auth(&address.key).json(&body).send().await.ok()?).await.ok()?;
     reply["timings"]["predicted_per_second"].as_f64()
 }

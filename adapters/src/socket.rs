@@ -7,8 +7,10 @@ const MAX_ADDRESS: usize = 100;
 
 /// Calls `open` with an address that leads to `socket`, through a short-lived link if need be.
 pub fn with_address<T>(socket: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    let long = socket.parent().zip(socket.file_name()).filter(|_| socket.as_os_str().len() > MAX_ADDRESS);
-    let Some((folder, name)) = long else { return open(socket) };
+    if socket.as_os_str().len() <= MAX_ADDRESS {
+        return open(socket);
+    }
+    let Some((folder, name)) = socket.parent().zip(socket.file_name()) else { return open(socket) };
     // Not TMPDIR, which can be long too.
     let scratch = tempfile::Builder::new().prefix("bid").tempdir_in("/tmp")?;
     let link = scratch.path().join("spool");

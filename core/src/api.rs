@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Permission, Variables};
-use crate::flow::{ApprovalDecision, StepRunView};
+use crate::flow::StepRunView;
 use crate::grant::{Chain, Grant, Limits, Spent};
 use crate::journal::Entry;
 use crate::shared::{StateEvent, Values};
 use crate::snapshot::FileChange;
-use crate::task::{Dispatcher, Question, Reason, Spend, State, Step, StepState, Usage};
+use crate::spec::{Dispatcher, Step};
 use crate::{Error, TaskId, TaskRef};
+
+pub use crate::outcome::{StepView, Wait};
+pub use crate::task::{CheckView, Completion, Instruction, Signal, TaskView};
+pub use crate::team::{ExampleView, StateView};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ErrorBody {
@@ -62,38 +65,6 @@ pub struct Submission {
     /// The text of an effects file.
     pub effects: Option<String>,
     pub env: Variables,
-}
-
-/// The body of every route that acts on an existing task. Each reads the fields that it needs.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Instruction {
-    /// Sends secrets again, in case the Runner has restarted.
-    pub env: Variables,
-    pub answer: Option<String>,
-    pub input: Option<String>,
-    pub executor: Option<String>,
-    pub dry_run: bool,
-    pub paths: Vec<String>,
-    pub discard_unapplied: bool,
-    /// The state to roll back to, such as `s3`.
-    pub to: Option<String>,
-    pub sandboxed_caller: bool,
-    /// The user's word on a step whose outcome is unknown.
-    pub happened: Option<bool>,
-    pub step: Option<String>,
-    pub output: Option<String>,
-    pub signal: Option<Signal>,
-    pub decision: Option<ApprovalDecision>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Signal {
-    pub name: String,
-    /// Tells one signal from another of the same name.
-    pub key: String,
-    pub data: String,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -180,138 +151,6 @@ pub struct VerdictView {
     pub problem: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct TaskView {
-    pub id: TaskId,
-    pub title: String,
-    pub state: State,
-    pub executor: String,
-    /// Every executor that has a role, and those of them that have no real safe mode.
-    pub team: Vec<String>,
-    pub unconfined: Vec<String>,
-    pub dir: PathBuf,
-    pub summary: Option<String>,
-    pub reason: Option<Reason>,
-    pub hint: Option<String>,
-    pub waiting_on: Option<Wait>,
-    pub question: Option<Question>,
-    pub steps: Vec<StepView>,
-    pub activity: Option<String>,
-    pub completion: Option<Completion>,
-    /// Something that failed before the work passes now, and nothing regressed.
-    pub confirmed: bool,
-    /// What is known of completed work, in words.
-    pub evidence: Option<String>,
-    pub examples: Vec<ExampleView>,
-    /// The reply to a request that was a question.
-    pub answer: Option<String>,
-    pub protect: Vec<String>,
-    pub checks: Vec<CheckView>,
-    pub files: Vec<FileChange>,
-    pub files_changed: usize,
-    /// Tests that it edited or deleted, and other files that its checks run and that it changed.
-    pub tests_changed: Vec<String>,
-    /// Files whose content a rework or an undo took away. `task restore` brings it back.
-    pub reverted: Vec<String>,
-    pub undone: bool,
-    pub copy: Option<PathBuf>,
-    pub unapplied: bool,
-    /// Whether `init` made it.
-    pub checklist: bool,
-    pub flow: bool,
-    /// The effects that its agent may call.
-    pub callable: Vec<String>,
-    pub effects: Vec<StepRunView>,
-    /// The variables that its flow or effects need.
-    pub secrets: Vec<String>,
-    pub permission: Permission,
-    pub parent: Option<TaskId>,
-    /// Unless it has only the default.
-    pub grant: Option<Chain>,
-    pub warnings: Vec<String>,
-    pub usage: Usage,
-    pub spend: Vec<Spend>,
-    pub previous: Option<TaskId>,
-    pub created_at: Timestamp,
-    pub updated_at: Timestamp,
-    pub seconds: f64,
-    pub revision: u32,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Wait {
-    Dispatch,
-    Queue {
-        behind: Option<TaskId>,
-    },
-    Task {
-        id: TaskId,
-    },
-    Timer {
-        until: Timestamp,
-    },
-    Question {
-        id: String,
-    },
-    Approval {
-        step: String,
-    },
-    Signal {
-        name: String,
-    },
-    State {
-        name: String,
-    },
-    /// The journal cannot be written. The task goes on when it can.
-    Storage {
-        message: String,
-    },
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct StepView {
-    pub id: i64,
-    pub description: String,
-    pub state: StepState,
-    /// In the loop, whose work on it was accepted.
-    pub executor: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Completion {
-    /// We ran the checks, and they passed.
-    Verified,
-    /// There were no checks, so there is only the executor's word.
-    Declared,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct CheckView {
-    pub command: String,
-    pub passed: Option<bool>,
-}
-
-/// A line of code that a Worker wrote to show what was asked for, and that failed before the work.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct ExampleView {
-    /// The module that it runs in.
-    pub path: String,
-    pub code: String,
-    /// What it gave before the work.
-    pub before: String,
-    /// Whether the accepted work passed it.
-    pub passed: bool,
-}
-
-impl std::fmt::Display for ExampleView {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let now = if self.passed { "It passes now" } else { "It does not pass" };
-        write!(f, "in {}, {}. Before the work it {}. {now}.", self.path, self.code, self.before)
-    }
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RunnerView {
     pub running: bool,
@@ -374,16 +213,6 @@ pub struct ViewerRequest {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ViewerView {
     pub url: Option<String>,
-}
-
-/// One line of `vc log`.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct StateView {
-    pub state: String,
-    pub at: Timestamp,
-    pub transition: String,
-    /// Since the state before it.
-    pub files: Vec<FileChange>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

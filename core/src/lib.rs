@@ -1,7 +1,9 @@
 //! What BID decides and what it stores. Nothing here is async, opens a socket, starts a process or prints.
 
+pub mod agent;
 pub mod api;
 pub mod audit;
+pub mod checks;
 pub mod config;
 mod digest;
 mod error;
@@ -15,14 +17,21 @@ mod home;
 mod id;
 pub mod journal;
 pub mod keys;
+#[cfg(test)]
+mod layers;
+pub mod ledger;
 pub mod limits;
 pub mod model;
+pub mod outcome;
+pub mod run;
 pub mod shared;
 pub mod snapshot;
 pub mod source;
+pub mod spec;
 pub mod task;
 pub mod team;
 pub mod text;
+pub mod usage;
 
 pub use digest::Digest;
 pub use error::{Code, Error, IoContext, Result};

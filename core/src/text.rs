@@ -10,6 +10,11 @@ pub fn clip(text: &str, limit: usize) -> String {
     format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
 }
 
+/// Whether `text` has the note that [`clip`] leaves.
+pub fn was_clipped(text: &str) -> bool {
+    crate::regex!(r"\n\[\d+ bytes left out\]\n").is_match(text)
+}
+
 /// The text on one line, cut to `limit` characters.
 pub fn one_line(text: &str, limit: usize) -> String {
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");

@@ -3,23 +3,36 @@
 use std::sync::Arc;
 
 use bid_core::api::{GrantRequest, GrantView, Submission};
+use bid_core::audit::journal_key;
 use bid_core::config::{Config, Permission, Variables};
 use bid_core::grant::{Chain, Grant, Limits, Link, Party, Spent, exceeded};
-use bid_core::task::{Outcome, Reason, Spec, State};
-use bid_core::{Code, IoContext, Result, TaskId, limits};
+use bid_core::journal::Journal;
+use bid_core::outcome::State;
+use bid_core::spec::Spec;
+use bid_core::{Code, Home, IoContext, Result, TaskId, limits};
 use jiff::Timestamp;
 
-use crate::tasks::Handle;
-use crate::{Runner, blocking, driver};
+use crate::blocking;
+use crate::tasks::{Handle, Tasks};
 
 fn user(env: &Variables) -> &str {
     env.get("USER").unwrap_or("the user")
 }
 
-impl Runner {
+pub struct Grants {
+    home: Home,
+    journal: Arc<Journal>,
+    tasks: Arc<Tasks>,
+}
+
+impl Grants {
+    pub fn new(home: Home, journal: Arc<Journal>, tasks: Arc<Tasks>) -> Self {
+        Self { home, journal, tasks }
+    }
+
     /// `None` for a task of some other home's, or one that has been deleted.
     pub fn caller(&self, id: Option<TaskId>) -> Result<Option<Arc<Handle>>> {
-        match id.map(|id| self.find(id.into())).transpose() {
+        match id.map(|id| blocking(|| self.tasks.load(self.journal.resolve(id.into())?))).transpose() {
             Err(error) if error.code == Code::UnknownTask => Ok(None),
             found => found,
         }
@@ -49,19 +62,24 @@ impl Runner {
             }
         };
         self.require_in_force(&chain)?;
-        self.notarize(|notary| chain.sign(&notary.key))
+        blocking(|| chain.sign(&journal_key(&self.home)?))
     }
 
-    pub fn describe_grant(&self, grant: &Grant) -> Result<GrantView> {
-        let chain = self.notarize(|notary| grant.open(&notary.key.public))?;
+    pub fn describe(&self, grant: &Grant) -> Result<GrantView> {
+        let chain = self.open(grant)?;
         let spent = self.spending(&chain)?.last().map(|(_, spent)| *spent);
         Ok(GrantView { lapse: self.require_in_force(&chain).err().map(|error| error.message), spent, chain })
+    }
+
+    /// The chain of a grant that this home signed.
+    fn open(&self, grant: &Grant) -> Result<Chain> {
+        blocking(|| grant.open(&journal_key(&self.home)?.public))
     }
 
     /// A task cannot get out from under its own grant by showing another.
     fn authority(&self, shown: Option<&Grant>, caller: Option<&Handle>) -> Result<Option<Chain>> {
         let own = caller.map(|caller| caller.read(|task| task.spec.grant.clone()));
-        let shown = shown.map(|grant| self.notarize(|notary| grant.open(&notary.key.public))).transpose()?;
+        let shown = shown.map(|grant| self.open(grant)).transpose()?;
         match (shown, own) {
             (Some(shown), Some(own)) if !shown.links().starts_with(own.links()) => {
                 Err(exceeded(format!("{} can pass on only grants that it made from its own", own.holder())))
@@ -85,15 +103,18 @@ impl Runner {
         };
         self.require_in_force(&chain)?;
         // The user may continue a child whose parent is closed. The parent's own processes may not.
-        for above in chain.tasks().filter(|_| submission.parent.is_some() || submission.grant.is_some()) {
-            if self
-                .caller(Some(above))?
-                .is_some_and(|above| above.read(|task| task.closing || task.state == State::Closed))
-            {
-                return Err(exceeded(format!("{above} has been closed, and its grant with it")));
-            }
+        if submission.parent.is_some() || submission.grant.is_some() {
+            chain.tasks().try_for_each(|above| self.require_open(above))?;
         }
         chain.narrowed(Party::Task(id), Limits::default())
+    }
+
+    fn require_open(&self, id: TaskId) -> Result<()> {
+        if self.caller(Some(id))?.is_some_and(|handle| handle.read(|task| task.closing || task.state == State::Closed))
+        {
+            return Err(exceeded(format!("{id} has been closed, and its grant with it")));
+        }
+        Ok(())
     }
 
     pub fn require_granted(&self, spec: &Spec) -> Result<()> {
@@ -108,7 +129,7 @@ impl Runner {
         {
             return Err(exceeded(format!("the grant does not allow the folder {}", spec.dir.display())));
         }
-        spec.grant.limits().require_for(spec)
+        spec.require_granted()
     }
 
     fn require_in_force(&self, chain: &Chain) -> Result<()> {
@@ -129,26 +150,6 @@ impl Runner {
     pub fn dollars_left(&self, chain: &Chain) -> Result<Option<f64>> {
         let left = |(link, spent): (&Link, Spent)| Some(link.limits.cost_usd? - spent.cost_usd);
         Ok(self.spending(chain)?.into_iter().filter_map(left).reduce(f64::min))
-    }
-
-    /// Returns once every task that `id` dispatched, at any depth, has ended.
-    pub async fn close_descendants(self: &Arc<Self>, id: TaskId) -> Result<()> {
-        let outcome = Outcome::new(
-            State::Closed,
-            Some(Reason::ParentClosed),
-            format!("Closed with {id}. Its work so far is kept."),
-        );
-        let below = blocking(|| self.admission.alone(|| self.journal.unsettled_below(id)))?;
-        let below = self.tasks.readable(below)?;
-        // Newest first, so that none that was queued starts in a folder just given up.
-        for handle in &below {
-            self.record(handle, |task| Ok(task.revoke(outcome.clone())))?;
-            driver::wake(self, handle);
-        }
-        for handle in &below {
-            handle.until(|task| !task.closing).await;
-        }
-        Ok(())
     }
 }
 

@@ -17,6 +17,7 @@ mod records;
 mod serve;
 mod servers;
 mod states;
+mod summaries;
 pub mod supervisor;
 mod suspects;
 mod tasks;
@@ -32,8 +33,10 @@ use bid_core::api::{TaskView, Wait};
 use bid_core::audit::{Notary, journal_key};
 use bid_core::config::{Config, Executor, Variables};
 use bid_core::journal::{Journal, Objects};
+use bid_core::outcome::State;
 use bid_core::snapshot::Workspace;
-use bid_core::task::{Spec, State, Task};
+use bid_core::spec::Spec;
+use bid_core::task::Task;
 use bid_core::{Home, Result, TaskId, TaskRef};
 use tokio::sync::{mpsc, watch};
 
@@ -46,7 +49,9 @@ struct Runner {
     bidctl: PathBuf,
     journal: Arc<Journal>,
     objects: Objects,
-    tasks: tasks::Tasks,
+    tasks: Arc<tasks::Tasks>,
+    summaries: summaries::Summaries,
+    grants: grants::Grants,
     queue: queue::Queue,
     servers: servers::Servers,
     traffic: models::Traffic,

@@ -8,7 +8,7 @@ use bid_adapters::model::{Endpoint, ModelCall, Pace, mock};
 use bid_core::api::{ProbeRequest, ProbeSample};
 use bid_core::config::{Config, Executor, Model, Source, Variables, environment};
 use bid_core::model::{Ending, ModelRequest, Reply};
-use bid_core::task::{Outcome, Reason};
+use bid_core::outcome::{Outcome, Reason};
 use bid_core::team::probes::PROBES;
 use bid_core::{Code, Error, Result};
 use futures_util::StreamExt;
@@ -91,7 +91,10 @@ impl<'a> ModelCaller<'a> {
         let (mut waiting, mut asked, mut failures) = (routes.into_iter(), FuturesUnordered::new(), Vec::new());
         loop {
             asked.extend(waiting.next().map(|route| async move { (route, self.ask(route, request, retries).await) }));
-            let patience = hedge.filter(|_| waiting.len() > 0).unwrap_or(Duration::MAX);
+            let patience = match hedge {
+                Some(hedge) if waiting.len() > 0 => hedge,
+                _ => Duration::MAX,
+            };
             match tokio::time::timeout(patience, asked.next()).await {
                 Ok(Some((_, Ok(reply)))) => return Ok(reply),
                 Ok(Some((route, Err(outcome)))) => {

@@ -7,7 +7,8 @@ use bid_adapters::desktop::{Desktop, Dialog, Notice, Response};
 use bid_core::TaskId;
 use bid_core::api::Instruction;
 use bid_core::config::{Config, NotificationSettings, Variables};
-use bid_core::task::{Question, QuestionKind, State, Task};
+use bid_core::outcome::{Question, QuestionKind, State};
+use bid_core::task::Task;
 use bid_core::text::one_line;
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
@@ -33,7 +34,10 @@ pub struct Notification {
 
 impl Notification {
     pub fn of(task: &Task) -> Option<Self> {
-        let outcome = task.outcome.as_ref().filter(|_| TOLD.contains(&task.state))?;
+        if !TOLD.contains(&task.state) {
+            return None;
+        }
+        let outcome = task.outcome.as_ref()?;
         let mut env = task.spec.env.clone();
         env.0.extend(task.spec.desktop.0.clone());
         let (summary, question) = (one_line(&outcome.summary, 200), outcome.question.clone());

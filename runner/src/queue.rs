@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use bid_core::TaskId;
-use bid_core::task::{Spec, Task};
+use bid_core::spec::Spec;
+use bid_core::task::Task;
 use tokio::sync::watch;
 
 use crate::lock;

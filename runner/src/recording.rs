@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use bid_core::journal::{Entry, Listing};
-use bid_core::task::{Event, Spec, Task};
+use bid_core::spec::Spec;
+use bid_core::task::{Event, Task};
 use bid_core::{Result, TaskId};
 use jiff::Timestamp;
 
@@ -46,14 +47,17 @@ impl Runner {
             let listing = task.listing(&events);
             let entries: Vec<_> =
                 (task.revision + 1..).zip(events).map(|(number, event)| Entry { number, at, event }).collect();
-            self.append(handle.id, task.revision, &entries, listing)?;
             if task.state.is_active() && !stops {
+                self.append(handle.id, task.revision, &entries, listing)?;
                 drop(task);
                 writer.apply(entries);
             } else {
                 // Readers see the new state only afterwards, so that whoever sees the task stopped finds its report.
+                let revision = task.revision;
                 let changed = Arc::make_mut(&mut task);
-                entries.into_iter().for_each(|entry| changed.apply(entry));
+                entries.iter().for_each(|entry| changed.apply(entry.clone()));
+                let summary = Some(self.summaries.of(&task)?);
+                self.append(handle.id, revision, &entries, Listing { summary, ..listing })?;
                 if !task.state.is_active() {
                     self.records.write_report(&task);
                 }

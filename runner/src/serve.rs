@@ -11,9 +11,11 @@ use bid_core::{Code, Error, Home, IoContext, Result, create_private_dir};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::grants::Grants;
 use crate::queue::Queue;
 use crate::records::Records;
 use crate::states::States;
+use crate::summaries::Summaries;
 use crate::suspects::Suspects;
 use crate::tasks::Tasks;
 use crate::{Runner, api, driver, notifier, publisher, viewer};
@@ -36,21 +38,23 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
     let (notifications, inbox) = tokio::sync::mpsc::unbounded_channel();
     let (stops, to_export) = tokio::sync::mpsc::unbounded_channel();
     let journal = Arc::new(Journal::open(&home.journal())?);
+    let tasks = Arc::new(Tasks::new(journal.clone()));
+    let bidctl = std::env::current_exe().map_err(Error::internal)?;
     let runner = Arc::new(Runner {
-        bidctl: std::env::current_exe().map_err(Error::internal)?,
-
         objects: Objects::open(&home.snapshots())?,
         // A typo in the config must not keep the user from their tasks. Submitting reports it.
         queue: Queue::new(Config::load(&home.config).unwrap_or_default().max_parallel.get()),
-        tasks: Tasks::new(journal.clone()),
+        grants: Grants::new(home.clone(), journal.clone(), tasks.clone()),
+        summaries: Summaries::new(journal.clone(), tasks.clone(), &bidctl)?,
         states: States::new(journal.clone()),
         records: Records::at(home.records()),
         suspects: Suspects::open(&home),
+        tasks,
+        bidctl,
         journal,
         home,
         servers: Default::default(),
         traffic: Default::default(),
-
         admission: Default::default(),
         sandbox: Default::default(),
         collector: Default::default(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bid_adapters::llama::{self, Address};
 use bid_core::config::{LocalServer, Variables};
-use bid_core::task::{Outcome, Reason};
+use bid_core::outcome::{Outcome, Reason};
 use bid_core::{Digest, IoContext, Result, text};
 use tokio::sync::watch;
 

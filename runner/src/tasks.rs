@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use bid_core::api::Wait;
 use bid_core::config::Variables;
 use bid_core::journal::{Entry, Journal};
-use bid_core::task::{Event, Spec, Task};
+use bid_core::spec::Spec;
+use bid_core::task::{Event, Task};
 use bid_core::{Code, Error, Result, TaskId};
 use tokio::sync::watch;
 
@@ -43,8 +44,15 @@ pub struct Writer<'a> {
 
 impl Handle {
     fn new(task: Task) -> Arc<Self> {
-        let (writing, waiting, changed, deleted, turn) = Default::default();
-        Arc::new(Self { id: task.id, current: Mutex::new(Arc::new(task)), writing, waiting, changed, deleted, turn })
+        Arc::new(Self {
+            id: task.id,
+            current: Mutex::new(Arc::new(task)),
+            writing: Mutex::default(),
+            waiting: Mutex::default(),
+            changed: watch::Sender::default(),
+            deleted: AtomicBool::new(false),
+            turn: tokio::sync::Mutex::default(),
+        })
     }
 
     pub fn task(&self) -> Arc<Task> {
@@ -126,6 +134,12 @@ impl Tasks {
         })
     }
 
+    /// The task's handle, if something holds it and nobody is loading it just now.
+    pub fn in_memory(&self, id: TaskId) -> Option<Arc<Handle>> {
+        let slot = lock(&self.slots).get(&id)?.clone();
+        slot.try_lock().ok()?.upgrade().filter(|handle| !handle.is_deleted())
+    }
+
     /// Loads the task, unless it is damaged or has been deleted. Work on many tasks passes over such a one.
     pub fn load_if_readable(&self, id: TaskId) -> Result<Option<Arc<Handle>>> {
         match self.load(id) {
@@ -162,6 +176,9 @@ impl Tasks {
             Err(error) if error.code == Code::JournalDamaged => {
                 // A deleted task's entries have lost their content too.
                 self.journal.resolve(id.into())?;
+                if let Err(error) = self.journal.drop_summary(id) {
+                    tracing::warn!(task = %id, %error, "could not drop a damaged task's summary");
+                }
                 let hint = format!(
                     "Other tasks are not affected. Restore the file from a backup, or give this one up with `bidctl task delete {id}`."
                 );

@@ -73,6 +73,7 @@ fn a_check_that_hangs_fails() {
 fn in_the_loop_the_failure_goes_to_the_worker_before_any_review() {
     let mut user = User::new();
     let model = Model::serving(&mut user);
+    model.accept_all();
     model.script(Worker, [write("a.txt", "wrong\n"), write("a.txt", "right\n")]);
     assert_eq!(user.runs(&["Create a.txt", "--check", CHECK], "completed")["completion"], "verified");
     assert_has(model.asked(Worker)[1].last(), &["a.txt is not right"]);

@@ -37,6 +37,7 @@ fn an_agents_work_is_confirmed_only_by_a_check_that_failed_before_it() {
 #[test]
 fn a_model_that_weakens_a_check_is_reviewed_and_not_confirmed() {
     let (user, model) = start();
+    model.accept_all();
     user.write("check.sh", "exit 1\n");
     user.configure("loop.candidates", 1);
     model.script(Worker, ["EDIT check.sh".into(), block("exit 0\n")]);
@@ -61,6 +62,7 @@ fn with_confirm_a_models_untested_work_is_taken_back_or_escalated() {
 #[test]
 fn an_item_answers_only_for_new_failures() {
     let (user, model) = start();
+    model.accept_all();
     let check = "bad=; for t in a b main; do grep -qs ok $t.txt || { echo FAILED $t; bad=1; }; done; test -z $bad";
     user.write("main.txt", "ok\n");
     let both = |main| write("a.txt", "ok\n") + &write("main.txt", main);
@@ -73,6 +75,7 @@ fn an_item_answers_only_for_new_failures() {
 #[test]
 fn a_protected_path_is_refused_to_a_model_by_any_way_in() {
     let (user, model) = start();
+    model.accept_all();
     user.sh("mkdir tests; echo strict >tests/t.txt; ln -s tests/t.txt link.txt; echo old >a.txt");
     user.configure("loop.candidates", 1);
     let through_link = "REPLACE link.txt\nstrict\n---REPLACE_WITH---\nlax\nEND REPLACE";

@@ -19,6 +19,7 @@ fn told(user: &User, model: &Model, commands: &[&str]) -> (String, Vec<String>) 
 #[test]
 fn find_and_map_see_only_the_projects_own_text() {
     let (mut user, model) = start();
+    model.accept_all();
     user.set("BID_REPO_CONTEXT_MAX_FILE_BYTES", 100);
     user.write("src/a.py", "\u{feff}x = 1\r\ndef needle_fn(): pass\r\n");
     for (path, content) in [
@@ -40,6 +41,7 @@ fn find_and_map_see_only_the_projects_own_text() {
 #[test]
 fn finds_and_maps_are_bounded_and_finds_end_in_a_summary() {
     let (mut user, model) = start();
+    model.accept_all();
     for (name, value) in [("MAX_FIND_HITS", 2), ("MAX_FINDS", 1), ("MAX_CHARS", 30)] {
         user.set(&format!("BID_REPO_CONTEXT_{name}"), value);
     }
@@ -53,6 +55,7 @@ fn finds_and_maps_are_bounded_and_finds_end_in_a_summary() {
 #[test]
 fn the_three_modes_of_repository_context() {
     let (mut user, model) = start();
+    model.accept_all();
     user.write("lib/notes", "the notes");
     for (mode, tools, injected) in
         [("", false, false), ("off", false, false), ("tools", true, false), ("1", true, true)]
@@ -68,6 +71,7 @@ fn the_three_modes_of_repository_context() {
 #[test]
 fn a_search_is_marked_untrusted_kept_cached_and_bounded() {
     let (mut user, model) = start();
+    model.accept_all();
     let asked = Arc::<Mutex<Vec<String>>>::default();
     let log = asked.clone();
     let url = http::serve(move |exchange| {
@@ -94,6 +98,7 @@ fn a_search_is_marked_untrusted_kept_cached_and_bounded() {
 #[test]
 fn without_a_provider_search_is_refused_or_labelled_as_a_mock() {
     let (mut user, model) = start();
+    model.accept_all();
     assert_has(&told(&user, &model, &["SEARCH tides"]).1[0], &["No web search"]);
     user.set("BID_SEARCH_MOCK", 1);
     assert_has(&told(&user, &model, &["SEARCH tides"]).1[0], &["BID_SEARCH_MOCK is set"]);

@@ -10,6 +10,7 @@ const LARGE: &str = "Build the thing";
 #[test]
 fn run_shows_progress_and_the_files_changed_and_removes_nothing() {
     let (user, model) = start();
+    model.accept_all();
     user.write("mine.txt", "mine");
     model.script(Worker, [write("hello.txt", "hi\n")]);
     let output = user.command(&["run", "Create hello.txt saying hi"]).output().unwrap();
@@ -26,6 +27,7 @@ fn run_shows_progress_and_the_files_changed_and_removes_nothing() {
 #[test]
 fn items_are_provisional_until_the_manager_ratifies_them() {
     let (mut user, model) = start();
+    model.accept_all();
     user.set("BID_PROVISIONAL_BATCH", 2);
     let plan = "Sure!\n1. a.txt: first\n2. b.txt: second\n3. c.txt: third";
     model.script(Manager, [plan, "# Done\nT1, T2\n# Project\nCONTINUE", "# Done\nT3\n# Project\nCOMPLETE"]);
@@ -40,6 +42,7 @@ fn items_are_provisional_until_the_manager_ratifies_them() {
 #[test]
 fn a_rework_restores_the_base_and_passes_on_the_reason() {
     let (user, model) = start();
+    model.accept_all();
     model.script(Worker, [write("a.txt", "wrong\n") + &write("stray.txt", "x\n"), write("a.txt", "right\n")]);
     model.script(Reviewer, ["REWORK\nReason: it says wrong"]);
     let task = user.runs(&["Create a.txt"], "completed");
@@ -86,6 +89,7 @@ fn an_item_out_of_reworks_goes_to_the_manager_and_then_fails_with_the_cause() {
 #[test]
 fn sending_an_item_back_reopens_those_after_it_and_a_faulty_decision_applies_nothing() {
     let (user, model) = start();
+    model.accept_all();
     let (faulty, back) = ("# Done\nT1\nT9\n# Project\nCONTINUE", "# Done\nT1\n# Rework\nT2: redo it\nCONTINUE");
     model.script(Manager, ["- a.txt: 1\n- b.txt: 2\n- c.txt: 3", faulty, back]);
     model.script(Manager, ["# Done\nT2 T3\n# Add\n- d.txt: 4\nCONTINUE", "COMPLETE"]);
@@ -102,6 +106,7 @@ fn sending_an_item_back_reopens_those_after_it_and_a_faulty_decision_applies_not
 #[test]
 fn the_reviewer_is_told_of_changes_to_ratified_work() {
     let (mut user, model) = start();
+    model.accept_all();
     user.set("BID_PROVISIONAL_BATCH", 1);
     model.script(Manager, ["- a.txt: 1\n- b.txt: 2", "# Done\nT1\nCONTINUE", "COMPLETE"]);
     model.script(Worker, [write("a.txt", "1\n"), write("b.txt", "2\n") + &write("a.txt", "changed\n")]);
@@ -112,6 +117,7 @@ fn the_reviewer_is_told_of_changes_to_ratified_work() {
 #[test]
 fn with_an_empty_diff_the_reviewer_sees_what_was_run_and_a_run_of_no_tests_is_reworked() {
     let (user, model) = start();
+    model.accept_all();
     user.write("notes", "x");
     model.script(Worker, ["RUN echo 'no tests ran in 0.01s'\nDone", "RUN echo all is well\nDone"]);
     user.runs(&["See whether it works"], "completed");
@@ -130,6 +136,7 @@ fn a_manager_that_cannot_plan_is_asked_three_times() {
 #[test]
 fn the_log_has_every_request_reply_and_token_count_as_json_lines() {
     let (user, model) = start();
+    model.accept_all();
     model.script(Worker, [write("a.txt", "x\n")]);
     let task = user.runs(&["Create a.txt"], "completed");
     let log = user.text(&["task", "logs", &task.id(), "--json"]);
@@ -143,6 +150,7 @@ fn the_log_has_every_request_reply_and_token_count_as_json_lines() {
 #[test]
 fn a_continuous_worker_carries_its_conversation_on() {
     let (mut user, model) = start();
+    model.accept_all();
     user.set("BID_WORKER_CONTINUITY", "continuous");
     model.script(Worker, [write("a.txt", "1\n"), write("b.txt", "2\n")]);
     user.runs(&["1. a.txt: one\n2. b.txt: two"], "completed");

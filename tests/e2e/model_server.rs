@@ -8,10 +8,14 @@ use crate::support::{Json, User, assert_has, eventually, process};
 
 const REQUEST: &str = "Create a.txt";
 
+/// A model that gives `replies`, and from then on does the task.
 fn start(replies: impl IntoIterator<Item = Reply>) -> (User, Model) {
     let mut user = User::new();
     let model = Model::serving(&mut user);
-    model.script(Worker, replies).script(Worker, [write("a.txt", "x\n")]);
+    model.script(Worker, replies).otherwise(|request| match request.role {
+        Worker => write("a.txt", "x\n").into(),
+        _ => "ACCEPT".into(),
+    });
     (user, model)
 }
 
@@ -72,7 +76,7 @@ fn closing_a_task_closes_its_connection() {
 
 #[test]
 fn a_prompt_that_the_server_silently_truncated_is_an_error() {
-    let (user, _) = start([Reply::Counted(write("a.txt", "x\n"), 2050)]);
+    let (user, _model) = start([Reply::Counted(write("a.txt", "x\n"), 2050)]);
     let long = format!("1. a.txt: one\n2. b.txt: two\n\n{}", "some background ".repeat(2000));
     assert_eq!(user.runs(&[&long], "needs_recovery")["reason"], "context_exceeded");
     assert!(!user.has("a.txt"));

@@ -28,6 +28,7 @@ fn candidate(body: &str) -> String {
 /// A package with a fault, and one attempt to mend it.
 fn package() -> Option<(User, Model)> {
     let (mut user, model) = start();
+    model.accept_all();
     user.set("BID_MAX_TASK_REWORKS", 0);
     user.set("BID_MAX_MANAGER_REWORKS", 0);
     user.write("src/shop/__init__.py", "");

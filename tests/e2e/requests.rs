@@ -10,6 +10,7 @@ type Files<'a> = &'a [(&'a str, &'a str)];
 #[track_caller]
 fn run(request: &str, files: Files, replies: &[&str], state: &str) -> (User, Model, serde_json::Value) {
     let (mut user, model) = start();
+    model.accept_all();
     user.set("BID_MAX_TASK_REWORKS", 0);
     user.set("BID_MAX_MANAGER_REWORKS", 0);
     user.configure("loop.candidates", 1);

@@ -107,6 +107,7 @@ fn python_node_and_cargo_tests_work_inside() {
 fn a_workers_run_is_confined_has_no_shell_and_has_a_time_limit() {
     let mut user = start();
     let model = Model::serving(&mut user);
+    model.accept_all();
     user.set("BID_RUN_TIMEOUT", 1);
     let runs = "RUN touch ../escaped\nRUN echo $HOME *\nRUN sleep 600";
     model.script(Worker, [runs.into(), write("a.txt", "x\n")]);
@@ -146,6 +147,7 @@ fn without_user_namespaces_a_change_to_git_is_detected() {
 fn without_a_sandbox_checks_and_run_are_refused_until_the_user_allows_them() {
     let mut user = start();
     let model = Model::serving(&mut user);
+    model.accept_all();
     start_without(&user, nix::libc::SYS_landlock_create_ruleset);
     assert_has(&user.refused(&["run", "Work", "--check", "true"], "sandbox_unavailable"), &["BID_ALLOW_HOST_RUN=1"]);
     model.script(Worker, ["RUN touch ran".into(), write("a.txt", "x\n")]);

@@ -188,7 +188,7 @@ fn random_kills_of_the_runner_and_supervisors_repeat_nothing_and_lose_nothing() 
             accepted.insert(submit(&user, job, &folder), (job, folder));
         }
         std::thread::sleep(Duration::from_millis(random.u64(..40)));
-        let supervisor = random.choice(user.supervisors()).filter(|_| random.u8(..3) > 0);
+        let supervisor = if random.u8(..3) > 0 { random.choice(user.supervisors()) } else { None };
         let victim = supervisor.unwrap_or_else(|| ask(&user, &["runner", "start"])["pid"].as_i64().unwrap() as i32);
         kills[usize::from(supervisor.is_some())] += u64::from(kill(Pid::from_raw(victim), Signal::SIGKILL).is_ok());
     }

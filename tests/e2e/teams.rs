@@ -40,6 +40,7 @@ fn loop_runs_one_agent_in_all_three_roles() {
 fn escalate_hands_up_only_the_items_that_the_model_could_not_finish() {
     let mut user = User::new();
     let model = Model::serving(&mut user);
+    model.accept_all();
     user.set("BID_MAX_TASK_REWORKS", 0);
     user.agent("strong", "echo strong >b.txt");
     model.script(Worker, ["a", "b", "c"].map(|name| write(&format!("{name}.txt"), "local\n")));
@@ -54,6 +55,7 @@ fn escalate_hands_up_only_the_items_that_the_model_could_not_finish() {
 fn a_panel_is_asked_until_enough_agree_or_too_many_object() {
     let mut user = User::new();
     let model = Model::serving(&mut user);
+    model.accept_all();
     model.script(Worker, [write("a.txt", "poor\n"), write("a.txt", "good\n")]);
     user.agent("strict", "echo REWORK; echo Reason: never good enough");
     user.agent("fair", "grep -q good a.txt && echo ACCEPT || echo unsure");

@@ -7,6 +7,7 @@ use crate::support::{Json, assert_has};
 #[test]
 fn the_worker_is_shown_the_file_that_the_request_is_about() {
     let (user, model) = start();
+    model.accept_all();
     user.write("deep/messages.po", "\u{feff}a\r\nThnaks a lot\r\nb");
     user.write("other.txt", "unrelated words");
     user.sh("chmod 755 deep/messages.po");
@@ -26,7 +27,7 @@ fn a_worker_going_round_in_a_cycle_is_reset_once_and_then_ended() {
         user.set(name, value);
     }
     user.sh("echo 1 >a; echo 2 >b");
-    model.script(Worker, ["READ a", "READ b"].into_iter().cycle().take(30));
+    model.script(Worker, ["READ a", "READ b"].into_iter().cycle().take(10));
     let task = user.runs(&["Improve things"], "failed");
     assert_has(task["summary"].text(), &["stalled"]);
     assert_eq!(user.text(&["task", "logs", &task.id()]).matches("starts a new conversation").count(), 1);
@@ -35,6 +36,7 @@ fn a_worker_going_round_in_a_cycle_is_reset_once_and_then_ended() {
 #[test]
 fn paths_stay_inside_the_project_and_away_from_git() {
     let (user, model) = start();
+    model.accept_all();
     user.sh("mkdir .git ../outside; echo secret >../outside/key; ln -s ../outside link; ln -s .git repo");
     model.script(Worker, ["READ link/key".into(), write("../outside/x", "x\n"), write(".git/config", "x\n")]);
     model.script(Worker, ["link/x", "repo/config", "a.txt"].map(|path| write(path, "x\n")));
@@ -51,6 +53,7 @@ fn paths_stay_inside_the_project_and_away_from_git() {
 #[test]
 fn a_command_inside_reasoning_is_never_executed() {
     let (user, model) = start();
+    model.accept_all();
     model.be_plain();
     let thought = "RUN touch thought\n";
     model.script(Worker, [Reply::Reasoning(thought.into()), format!("<think>\n{thought}</think>").into()]);
@@ -62,6 +65,7 @@ fn a_command_inside_reasoning_is_never_executed() {
 #[test]
 fn an_item_that_breaks_checks_that_had_passed_answers_for_it_at_once() {
     let (user, model) = start();
+    model.accept_all();
     model.script(
         Worker,
         [("a", "x"), ("b", "poison"), ("b", "x"), ("c", "x")]
@@ -74,6 +78,7 @@ fn an_item_that_breaks_checks_that_had_passed_answers_for_it_at_once() {
 #[test]
 fn files_that_do_not_fit_the_context_are_shown_more_sparingly() {
     let (user, model) = start();
+    model.accept_all();
     user.configure("executor.local.context_tokens", 1500);
     ["a", "b"]
         .iter()
@@ -86,6 +91,7 @@ fn files_that_do_not_fit_the_context_are_shown_more_sparingly() {
 #[test]
 fn a_cut_off_or_runaway_reply_never_replaces_a_file() {
     let (user, model) = start();
+    model.accept_all();
     user.write("a.txt", "one\ntwo\n");
     model.script(Worker, [Reply::CutOff(write("a.txt", "cut\n")), "EDIT a.txt".into(), Reply::CutOff(block("cut\n"))]);
     model.script(Worker, [Reply::Endless("again and again ", 0), block("ONE\ntwo\n").into()]);
@@ -97,6 +103,7 @@ fn a_cut_off_or_runaway_reply_never_replaces_a_file() {
 #[test]
 fn a_file_written_back_unchanged_is_asked_for_line_by_line() {
     let (user, model) = start();
+    model.accept_all();
     user.write("a.txt", "one\ntwo\n");
     model.script(Worker, ["EDIT a.txt".into(), block("one\ntwo\n"), lines("two", "2")]);
     user.runs(&["Use a digit for two in a.txt"], "completed");
@@ -109,6 +116,7 @@ fn a_file_written_back_unchanged_is_asked_for_line_by_line() {
 #[test]
 fn a_long_file_is_shown_in_part_and_never_written_whole() {
     let (user, model) = start();
+    model.accept_all();
     let long: String = (0..500).map(|number| format!("job_{number}:\r\n  size: 1\r\n")).collect();
     user.write("jobs.yaml", &long);
     model.script(Worker, [write("jobs.yaml", "job_77: 2\n"), lines("  size: 1", "  size: 2")]);
@@ -121,6 +129,7 @@ fn a_long_file_is_shown_in_part_and_never_written_whole() {
 #[test]
 fn an_edit_with_a_new_syntax_error_is_never_written() {
     let (user, model) = start();
+    model.accept_all();
     for (path, broken, sound) in [("a.sh", "if true; then\n", "touch ran\n"), ("a.json", "{\"a\": 1,}\n", "{}\n")] {
         model.script(Worker, [write(path, broken), write(path, sound)]);
         let task = user.runs(&[&format!("Create {path}")], "completed");

@@ -19,6 +19,7 @@ fn writes(model: &Model, files: &[(&str, &str)]) {
 #[test]
 fn init_only_plans_and_run_goes_on() {
     let (user, model) = start();
+    model.accept_all();
     user.refused(&["status"], "unknown_task");
     user.refused(&["run", "--isolate"], "usage");
     model.script(Manager, ["- a.txt: one", "COMPLETE"]);
@@ -39,6 +40,7 @@ fn init_only_plans_and_run_goes_on() {
 #[test]
 fn edits_to_open_items_are_taken_up_before_and_after_a_run() {
     let (user, model) = planned();
+    model.accept_all();
     let edited =
         user.read(TODO).replace("- [ ] T1: a.txt: one", "- [ ] c.txt: added").replace("b.txt: two", "b.txt: reworded");
     user.write(TODO, format!("\u{feff}{}", edited.replace('\n', "\r\n")));
@@ -52,6 +54,7 @@ fn edits_to_open_items_are_taken_up_before_and_after_a_run() {
 #[test]
 fn a_failed_run_resumes_with_its_finished_items_kept() {
     let (mut user, model) = start();
+    model.accept_all();
     user.set("BID_MAX_TASK_REWORKS", 0);
     user.set("BID_MAX_MANAGER_REWORKS", 0);
     user.set("BID_WORKSPACE", user.project.display().to_string());
@@ -66,6 +69,7 @@ fn a_failed_run_resumes_with_its_finished_items_kept() {
 #[test]
 fn workers_may_not_write_the_two_files() {
     let (user, model) = planned();
+    model.accept_all();
     let by_run = write("a.txt", "1\n") + "RUN sh -c 'echo - sneaked >>docs/todo.md'\nDone";
     model.script(Worker, [write("docs/task.md", "mine\n"), by_run]);
     writes(&model, &[("a", "1"), ("b", "2")]);
@@ -77,6 +81,7 @@ fn workers_may_not_write_the_two_files() {
 #[test]
 fn the_users_own_files_are_never_written_over() {
     let (user, model) = start();
+    model.accept_all();
     user.write(TODO, "- [ ] buy milk\n");
     assert_has(user.ok(&["init", "Create a.txt"])["warnings"][0].text(), &["docs/todo.md is your own"]);
     writes(&model, &[("a", "1")]);
@@ -87,6 +92,7 @@ fn the_users_own_files_are_never_written_over() {
 #[test]
 fn a_rollback_appends_and_can_itself_be_rolled_back() {
     let (user, model) = planned();
+    model.accept_all();
     writes(&model, &[("a", "1"), ("b", "rejected"), ("b", "2"), ("b", "again")]);
     model.script(Reviewer, ["ACCEPT", "REWORK\nReason: no"]);
     user.ok(&["resume"]);

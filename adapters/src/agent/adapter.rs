@@ -2,7 +2,8 @@
 
 use bid_core::Result;
 use bid_core::config::{Agent, AgentKind};
-use bid_core::task::{AgentLaunch, Fault, Usage};
+use bid_core::run::{AgentLaunch, Fault};
+use bid_core::usage::Usage;
 use futures_util::future::BoxFuture;
 
 use super::claude::Claude;

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use bid_core::config::{Agent, Variables};
-use bid_core::task::{Access, AgentLaunch, Fault, FaultKind, Usage};
+use bid_core::run::{Access, AgentLaunch, Fault, FaultKind};
+use bid_core::usage::Usage;
 use bid_core::{Result, text};
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use bid_core::Result;
 use bid_core::config::{Agent, environment};
-use bid_core::task::{Access, AgentLaunch, Usage};
+use bid_core::run::{Access, AgentLaunch};
+use bid_core::usage::Usage;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 

@@ -1,7 +1,8 @@
 //! `hermes chat -Q`, which prints plain text and has no sandbox.
 
 use bid_core::config::Agent;
-use bid_core::task::{Access, AgentLaunch, Fault, FaultKind, Usage};
+use bid_core::run::{Access, AgentLaunch, Fault, FaultKind};
+use bid_core::usage::Usage;
 use bid_core::{IoContext, Result, regex};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -77,7 +78,10 @@ impl Adapter for Hermes {
         {
             return Some(super::fault(FaultKind::Transport, line.as_str()));
         }
-        let line = regex!(r"(?m)^(HTTP \d{3}\b|API call failed).*").find(output).filter(|_| failed)?;
+        if !failed {
+            return None;
+        }
+        let line = regex!(r"(?m)^(HTTP \d{3}\b|API call failed).*").find(output)?;
         Some(api_fault(None, line.as_str()))
     }
 }
@@ -90,6 +94,6 @@ fn usage(export: &str) -> Option<Usage> {
         input_tokens: count("input_tokens") + count("cache_read_tokens") + count("cache_write_tokens"),
         cached_tokens: count("cache_read_tokens"),
         output_tokens: count("output_tokens"),
-        cost_usd: session["estimated_cost_usd"].as_f64().filter(|_| session["cost_status"] != "unknown"),
+        cost_usd: if session["cost_status"] == "unknown" { None } else { session["estimated_cost_usd"].as_f64() },
     })
 }

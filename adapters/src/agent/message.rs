@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 
-use bid_core::task::marker;
+use bid_core::agent::marker;
 use bid_core::text;
 
 const KEPT_BYTES: usize = 256 << 10;

@@ -12,7 +12,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use bid_core::config::{Agent, Variables};
-use bid_core::task::{Access, AgentLaunch, Fault, FaultKind, Usage};
+use bid_core::run::{Access, AgentLaunch, Fault, FaultKind};
+use bid_core::usage::Usage;
 use bid_core::{Result, regex, text};
 
 use crate::process::Invocation;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use bid_core::config::AgentKind;
-use bid_core::task::{Fault, FaultKind, RunResult, Session, Usage};
+use bid_core::run::{Fault, FaultKind, RunResult, Session};
+use bid_core::usage::Usage;
 use bid_core::{regex, text};
 
 use super::{Adapter, MessageTail, adapter, fault};
@@ -23,8 +24,17 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn new(kind: AgentKind, resumed: Option<Session>) -> Self {
-        let (message, errors, session, usage, fault, denied) = Default::default();
-        Self { adapter: adapter(kind), resumed, message, errors, session, usage, fault, denied, concluded: false }
+        Self {
+            adapter: adapter(kind),
+            resumed,
+            message: MessageTail::default(),
+            errors: MessageTail::default(),
+            session: None,
+            usage: Usage::default(),
+            fault: None,
+            denied: Vec::new(),
+            concluded: false,
+        }
     }
 
     pub fn stdout(&mut self, line: &str) {

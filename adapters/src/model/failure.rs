@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bid_core::task::{Outcome, Reason};
+use bid_core::outcome::{Outcome, Reason};
 use bid_core::{regex, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -2,7 +2,8 @@
 
 use bid_core::Digest;
 use bid_core::model::{Ending, ModelRequest, Reply};
-use bid_core::task::{Role, Usage};
+use bid_core::run::Role;
+use bid_core::usage::Usage;
 
 pub fn reply(request: &ModelRequest) -> Reply {
     let asked = request.messages.last().map_or("", |message| &message.content);

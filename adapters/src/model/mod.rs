@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use bid_core::config::{Api, Model};
 use bid_core::model::{Ending, ModelRequest, Reply};
-use bid_core::task::Usage;
+use bid_core::usage::Usage;
 use serde_json::Value;
 
 pub use failure::Failure;
@@ -67,7 +67,7 @@ impl ModelCall<'_> {
             self.require_room(server.flavour, bytes, context).await?;
         }
         let mut grammar = is_open && self.model.grammar.unwrap_or(server.flavour != Flavour::Other);
-        let mut delays = RETRY_DELAYS_MS.into_iter().filter(|_| self.retries).map(Duration::from_millis);
+        let mut delays = RETRY_DELAYS_MS.into_iter().map(Duration::from_millis);
         loop {
             self.pace.wait(self.model.requests_per_minute).await;
             let failure = match stream::complete(self.endpoint, &self.body(server.flavour, grammar), self.idle).await {
@@ -86,7 +86,10 @@ impl ModelCall<'_> {
             if failure.kind == FailureKind::Rejected && std::mem::take(&mut grammar) {
                 continue;
             }
-            match delays.next().filter(|_| failure.is_transient()).map(|delay| failure.retry_after.unwrap_or(delay)) {
+            if !self.retries || !failure.is_transient() {
+                return Err(failure);
+            }
+            match delays.next().map(|delay| failure.retry_after.unwrap_or(delay)) {
                 Some(delay) if delay <= LONGEST_RETRY_AFTER => tokio::time::sleep(delay).await,
                 _ => return Err(failure),
             }

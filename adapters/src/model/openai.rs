@@ -29,7 +29,7 @@ pub fn body(model: &Model, request: &ModelRequest, flavour: Flavour, grammar: bo
         body["chat_template_kwargs"] = json!({"enable_thinking": false});
     }
     // Without a grammar the model may think first, and that needs all the room there is.
-    if let Some(limit) = request.max_tokens.filter(|_| grammar) {
+    if grammar && let Some(limit) = request.max_tokens {
         body["max_tokens"] = json!(limit.min(model.max_tokens));
     }
     match flavour {

@@ -74,11 +74,9 @@ impl Endpoint {
     /// A server that does not answer these questions is just treated as a plain one.
     pub async fn identify(&self) -> Server {
         let listing = self.ask(self.client.get(format!("{}/models", self.base()))).await;
-        let status = listing
-            .as_ref()
-            .map_or_else(|error| error.status().map(u16::from).or(error.is_decode().then_some(200)), |_| Some(200));
+        let status = listing.as_ref().map_or_else(|error| error.status().map(u16::from), |_| Some(200));
         // The others list their models in pages, and not under every name that they answer to.
-        let listing = listing.ok().filter(|_| self.api == Api::OpenAi).unwrap_or_default();
+        let listing = if self.api == Api::OpenAi { listing.unwrap_or_default() } else { Value::Null };
         let ids = listing["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str());
         let (models, first) = (ids.map(str::to_owned).collect(), &listing["data"][0]);
         match first["owned_by"].as_str() {
@@ -115,6 +113,7 @@ impl Endpoint {
     }
 
     async fn ask(&self, request: RequestBuilder) -> reqwest::Result<Value> {
-        self.authorize(request).timeout(Duration::from_secs(5)).send().await?.error_for_status()?.json().await
+        let response = self.authorize(request).timeout(Duration::from_secs(5)).send().await?;
+        crate::http::json(response.error_for_status()?).await
     }
 }

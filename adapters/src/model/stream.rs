@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bid_core::config::Api;
 use bid_core::model::Ending;
-use bid_core::task::Usage;
+use bid_core::usage::Usage;
 use eventsource_stream::Eventsource;
 use futures_util::StreamExt;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};

@@ -11,13 +11,13 @@ errors as [JSON](spool.md#errors) too. [Exit codes](tasks.md#states-and-exit-cod
 
 fn name(argument: &Arg) -> String {
     let value =
-        argument.get_value_names().into_iter().flatten().next().filter(|_| argument.get_action().takes_values());
+        if argument.get_action().takes_values() { argument.get_value_names().and_then(<[_]>::first) } else { None };
     let words = argument.get_long().map(|long| format!("--{long}")).into_iter().chain(value.map(ToString::to_string));
     format!("`{}`", Vec::from_iter(words).join(" "))
 }
 
 fn row(argument: &Arg) -> Option<String> {
-    let default = argument.get_default_values().first().filter(|_| argument.get_action().takes_values());
+    let default = if argument.get_action().takes_values() { argument.get_default_values().first() } else { None };
     let default = default.map(|value| format!(" [default: {}]", value.display())).unwrap_or_default();
     let help = format!("{}{default}", argument.get_help().map(ToString::to_string).unwrap_or_default());
     (!help.is_empty()).then(|| format!("| {} | {} |\n", name(argument), help.trim()))

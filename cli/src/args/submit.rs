@@ -7,7 +7,7 @@ use bid_core::api::Submission;
 use bid_core::config::{Permission, Variables, environment};
 use bid_core::flow::{FlowDefinition, FlowForm};
 use bid_core::grant::Grant;
-use bid_core::task::{Dispatcher, parse_steps};
+use bid_core::spec::{Dispatcher, parse_steps};
 use bid_core::{Code, Error, IoContext, Result, TaskId, limits, text};
 use clap::Args;
 use serde::de::DeserializeOwned;

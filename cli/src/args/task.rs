@@ -1,4 +1,4 @@
-use bid_core::task::State;
+use bid_core::outcome::State;
 use clap::{ArgGroup, Args, Subcommand};
 
 use super::{Options, Place, Request};

@@ -104,9 +104,10 @@ fn find_key(home: &Home, given: Option<&Path>) -> Result<PathBuf> {
     let mut kept =
         Vec::from_iter(std::fs::read_dir(home.keys()).into_iter().flatten().flatten().map(|entry| entry.path()));
     let hint = "Name yours with --key. `bidctl approve keygen NAME` makes one.";
-    kept.pop()
-        .filter(|_| kept.is_empty())
-        .ok_or_else(|| Error::new(Code::InvalidKey, "it is not clear which key is yours", hint))
+    match kept.pop() {
+        Some(only) if kept.is_empty() => Ok(only),
+        _ => Err(Error::new(Code::InvalidKey, "it is not clear which key is yours", hint)),
+    }
 }
 
 async fn submit(client: &Client, decision: ApprovalDecision, output: Output) -> Result<()> {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use bid_core::api::{Instruction, TaskView, Wait};
-use bid_core::task::State;
+use bid_core::outcome::State;
 use bid_core::{Code, Error, IoContext, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -76,7 +76,10 @@ async fn attend(client: &Client, view: &mut TaskView, live: &mut Live, asks: boo
             *view = client.follow(&format!("/v1/tasks/{}?since={}", view.id, view.revision)).await?;
             continue;
         }
-        let Some(question) = view.question.clone().filter(|_| asks) else { return Ok(()) };
+        if !asks {
+            return Ok(());
+        }
+        let Some(question) = view.question.clone() else { return Ok(()) };
         live.clear();
         output::note(&task::question(&question));
         let Some(answer) = read_line().await? else { return Ok(()) };

@@ -10,7 +10,9 @@ use crate::output::{self, Output, log, task};
 
 pub async fn run(client: &Client, command: TaskCommand, output: Output) -> Result<ExitCode> {
     let accepted = |view: TaskView| {
-        view.warnings.iter().filter(|_| !output.json).for_each(|warning| output::note(&format!("warning: {warning}")));
+        if !output.json {
+            view.warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+        }
         output.show(&view, |view| view.id.to_string())
     };
     let moved = async |id: &str, action: &str, instruction: Instruction| {

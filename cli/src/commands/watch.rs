@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bid_core::Result;
 use bid_core::api::{Changes, TaskView, ViewerRequest, ViewerView};
-use bid_core::task::State;
+use bid_core::outcome::State;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::client::Client;
@@ -37,7 +37,11 @@ pub async fn watch(client: &Client, state: Option<State>, limit: u32, output: Ou
 
 pub async fn view(client: &Client, request: ViewerRequest, open: bool, output: Output) -> Result<()> {
     let view: ViewerView = client.post("/v1/viewer", &request).await?;
-    if let Some(url) = view.url.as_ref().filter(|_| open && !output.json && std::io::stdout().is_terminal()) {
+    if open
+        && !output.json
+        && std::io::stdout().is_terminal()
+        && let Some(url) = &view.url
+    {
         let mut opener = Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
         // Without a browser the printed address is enough.
         opener.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();

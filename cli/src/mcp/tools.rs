@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use bid_core::api::{EffectCall, EmitRequest, Instruction, NewState, Submission, TaskView};
 use bid_core::config::{Config, Permission, Privilege, Variables};
+use bid_core::outcome::Answer;
 use bid_core::shared::Registry;
-use bid_core::task::{Answer, Dispatcher, Step};
+use bid_core::spec::{Dispatcher, Step};
 use bid_core::{Code, Error, Result, text};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -240,12 +241,10 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
     // By its full id from here on, so that what was approved is what is acted on.
     let task: TaskView = client.get(&task_route(&arguments.id, "")?).await?;
     needs.folder(&task.dir.canonicalize().unwrap_or(task.dir.clone()));
-    let answer = task
-        .question
-        .as_ref()
-        .filter(|_| tool == Tool::Respond)
-        .map(|asked| asked.read(&arguments.answer))
-        .transpose()?;
+    let answer = match &task.question {
+        Some(asked) if tool == Tool::Respond => Some(asked.read(&arguments.answer)?),
+        _ => None,
+    };
     if let (Some(Answer::Approved), Some(asked)) = (&answer, &task.question) {
         needs.add(Privilege::PermissionAnswers, format!("approve a task's {} request: {}", asked.kind, asked.text));
     }
@@ -257,7 +256,9 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
         if submission.executor.is_none() {
             needs.team(&task);
             // A handoff reads its team's settings afresh.
-            task.team.iter().filter(|_| tool == Tool::Handoff).try_for_each(|name| needs.executor(name))?;
+            if tool == Tool::Handoff {
+                task.team.iter().try_for_each(|name| needs.executor(name))?;
+            }
         }
     }
     // An answer is judged by the question that is open now, so it can be for no other.
@@ -300,7 +301,8 @@ fn real_folder(dir: Option<PathBuf>) -> Result<PathBuf> {
 /// Only what the caller has stated. Codex passes on a stale id of Claude Code's, so that is believed from no other client.
 fn dispatcher(session: &McpSession, arguments: &Arguments, params: &Value) -> Dispatcher {
     let client = session.caller.borrow()["clientInfo"]["name"].as_str().map(str::to_owned);
-    let of_claude = std::env::var("CLAUDE_CODE_SESSION_ID").ok().filter(|_| client.as_deref() == Some("claude-code"));
+    let of_claude =
+        if client.as_deref() == Some("claude-code") { std::env::var("CLAUDE_CODE_SESSION_ID").ok() } else { None };
     let stated = params["_meta"]["threadId"].as_str().map(str::to_owned).or(of_claude);
     Dispatcher {
         platform: arguments.source_platform.clone().or(client),

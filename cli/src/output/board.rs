@@ -2,7 +2,7 @@
 
 use bid_core::Result;
 use bid_core::api::TaskView;
-use bid_core::task::{State, StepState};
+use bid_core::outcome::{State, StepState};
 use bid_core::text::{harmless, one_line};
 use console::{Alignment, Style, Term, pad_str, truncate_str};
 

@@ -1,7 +1,7 @@
 //! A task's progress on standard error: redrawn in place on a terminal, and as plain lines elsewhere.
 
 use bid_core::api::TaskView;
-use bid_core::task::StepState;
+use bid_core::outcome::StepState;
 use bid_core::text::one_line;
 use console::Term;
 

@@ -2,9 +2,11 @@
 
 use bid_core::api::LogRecord;
 use bid_core::flow::{EffectEvent, OutcomeSource};
+use bid_core::outcome::Answer;
+use bid_core::run::Program;
 use bid_core::shared::in_words;
 use bid_core::snapshot::{Change, summarize};
-use bid_core::task::{Answer, Event, Program, Resumption};
+use bid_core::task::{Event, Resumption};
 use bid_core::team::{LoopEvent, Verdict};
 
 pub fn render(record: &LogRecord) -> String {

@@ -2,8 +2,8 @@
 
 use bid_core::api::{PatchView, StateView, StepView, TaskView, Wait};
 use bid_core::flow::{StepRunState, StepRunView};
+use bid_core::outcome::{Question, QuestionKind, Reason, State, StepState};
 use bid_core::snapshot::FileChange;
-use bid_core::task::{Question, QuestionKind, Reason, State, StepState};
 use bid_core::text::one_line;
 
 const FILES_SHOWN: usize = 40;

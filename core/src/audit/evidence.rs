@@ -7,7 +7,8 @@ use super::{Notary, Proven, Summary, require, unproven};
 use crate::grant::Party;
 use crate::journal::{Entry, Fact, Leaf};
 use crate::keys::PublicKey;
-use crate::task::{Event, State, Task};
+use crate::outcome::State;
+use crate::task::{Event, Task};
 use crate::{Result, TaskId};
 
 pub const FORMAT: &str = "bid evidence v1";
@@ -84,15 +85,15 @@ fn replay(id: TaskId, included: &[Included]) -> Result<Task> {
     };
     require(spec.effects.as_ref().is_none_or(|flow| flow.task == id), "its definition is another task's")?;
     require(*spec.grant.holder() == Party::Task(id), "its grant is another task's")?;
-    spec.grant.limits().require_for(&spec).map_err(unproven)?;
+    spec.require_granted().map_err(unproven)?;
     let mut task = Task::new(id, *spec, at);
     for entry in entries {
         let entry = entry?;
         let is_allowed = match (&entry.event, task.spec.effects.as_deref()) {
             (Event::Submitted(_), _) | (Event::Effect(_), None) => false,
-            (Event::Effect(event), Some(flow)) => task.effects.permits(flow, event, entry.at),
+            (Event::Effect(event), Some(flow)) => task.effects().permits(flow, event, entry.at),
             (Event::Stopped { outcome, .. }, Some(flow)) if outcome.state == State::Completed => {
-                task.effects.is_complete(flow)
+                task.effects().is_complete(flow)
             }
             _ => true,
         };

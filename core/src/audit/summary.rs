@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::flow::{OutcomeSource, StepRun, StepVerdict};
 use crate::grant::Chain;
-use crate::task::{Reason, State, Task};
+use crate::outcome::{Reason, State};
+use crate::task::Task;
 use crate::{Digest, TaskId};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,10 +75,11 @@ impl Summary {
             after: task.snapshots.last().copied(),
             checks: task
                 .checks
+                .results
                 .iter()
                 .map(|ran| Check { command: ran.command.clone(), passed: ran.passed() })
                 .collect(),
-            effects: task.effects.step_runs.iter().map(effect).collect(),
+            effects: task.effects().step_runs.iter().map(effect).collect(),
         }
     }
 }

@@ -48,7 +48,10 @@ pub fn unset(path: &Path, key: &str) -> Result<()> {
 }
 
 fn typed(text: &str, as_text: bool) -> Value {
-    text.parse().ok().filter(|_| !as_text).unwrap_or_else(|| text.into())
+    match text.parse() {
+        Ok(value) if !as_text => value,
+        _ => text.into(),
+    }
 }
 
 fn change(table: &mut dyn TableLike, key: &str, value: Option<Value>) -> Option<()> {

@@ -10,7 +10,7 @@ use super::entry::BUILT_IN;
 use super::model::model_executor;
 use super::{Config, ExecutorEntry, ExecutorKind, Model, Source, Variables, environment};
 use crate::files::read_small_text;
-use crate::task::Usage;
+use crate::usage::Usage;
 use crate::{Code, Error, IoContext, Result, text};
 
 /// US dollars for a million tokens.
@@ -68,15 +68,14 @@ pub struct Agent {
 
 impl Executor {
     pub fn flow() -> Self {
-        let (max_parallel, timeout, idle_timeout, api_key_env, api_key_file, secrets) = Default::default();
         Self {
             name: "flow".into(),
-            max_parallel,
-            timeout,
-            idle_timeout,
-            api_key_env,
-            api_key_file,
-            secrets,
+            max_parallel: None,
+            timeout: 0,
+            idle_timeout: None,
+            api_key_env: None,
+            api_key_file: None,
+            secrets: BTreeSet::new(),
             prices: None,
             backend: Backend::Flow,
         }

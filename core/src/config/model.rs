@@ -112,7 +112,7 @@ fn endpoint(name: &str, entry: ExecutorEntry, variables: &Variables) -> Result<E
             idle: entry.server_idle.unwrap_or(300),
         }),
     };
-    let secret = entry.api_key_env.clone().filter(|_| entry.api_key_file.is_none());
+    let secret = if entry.api_key_file.is_some() { None } else { entry.api_key_env.clone() };
     if let Some(variable) = secret.as_ref().filter(|variable| variables.get(variable).is_none()) {
         let message = format!("executor {name} takes its API key from {variable}, which is not set");
         return Err(Error::new(Code::InvalidSetting, message, format!("Export {variable}, or set `api_key_file`.")));

@@ -3,55 +3,64 @@
 use jiff::Timestamp;
 
 use super::{FlowSpec, FlowState, StepAction, StepPhase, StepRun};
-use crate::task::{Action, Choice, Outcome, Question, QuestionKind, Reason, State, Task};
+use crate::outcome::{Choice, Outcome, Question, QuestionKind, Reason, State};
+
+/// What a task's effects are decided from.
+pub struct FlowTask<'a> {
+    pub flow: &'a FlowSpec,
+    pub effects: &'a FlowState,
+    pub state: State,
+    /// How the task last stopped.
+    pub outcome: Option<&'a Outcome>,
+    pub is_closing: bool,
+    /// Whether it is held, or has yet to see the end of the task that it runs after.
+    pub is_held_back: bool,
+}
+
+#[derive(Debug)]
+pub enum FlowAction {
+    /// Make the moves that the steps allow, carry out their claims, and wait for what they wait for.
+    Drive,
+    /// Take the folder, which the next step needs.
+    Start,
+    Stop(Box<Outcome>),
+}
 
 /// `None` leaves the decision to the task's lifecycle and its executor.
-pub fn decide(task: &Task, now: Timestamp) -> Option<Action> {
-    let (flow, state) = (task.spec.effects.as_deref()?, &task.effects);
-    if task.closing {
-        let has_child = state.open().any(|(_, step_run)| step_run.delegates());
-        return (state.has_claim() || has_child).then_some(Action::DriveEffects);
+pub fn decide(task: &FlowTask, now: Timestamp) -> Option<FlowAction> {
+    let FlowTask { flow, effects, .. } = *task;
+    if task.is_closing {
+        let has_child = effects.open().any(|(_, step_run)| step_run.delegates());
+        return (effects.has_claim() || has_child).then_some(FlowAction::Drive);
     }
-    let awaits_dependency = task.spec.after.is_some() && task.snapshots.is_empty();
-    if task.state.is_final() || task.state == State::NeedsRecovery || task.spec.held || awaits_dependency {
+    if task.state.is_final() || task.state == State::NeedsRecovery || task.is_held_back {
         return None;
     }
-    if !flow.is_flow() && state.open().count() == 0 {
-        let was_gated = task.outcome.as_ref().is_some_and(|outcome| outcome.reason == Some(Reason::ApprovalNeeded));
-        return was_gated.then(|| Action::Stop(waiting()));
+    if !flow.is_flow() && effects.open().count() == 0 {
+        let was_gated = task.outcome.is_some_and(|outcome| outcome.reason == Some(Reason::ApprovalNeeded));
+        return was_gated.then(|| FlowAction::Stop(waiting().into()));
     }
     let running = task.state == State::Running;
-    if state.next_move(flow, now, running).is_some() {
-        return Some(Action::DriveEffects);
+    if effects.next_move(flow, now, running).is_some() {
+        return Some(FlowAction::Drive);
     }
-    if state.has_claim() || state.wants_claim() {
+    if effects.has_claim() || effects.wants_claim() {
         return Some(match task.state {
-            State::Running => Action::DriveEffects,
+            State::Running => FlowAction::Drive,
             // It may have to queue, and needs nothing of the user meanwhile.
-            State::InputRequired => Action::Stop(waiting()),
-            _ => Action::Start { after: None },
+            State::InputRequired => FlowAction::Stop(waiting().into()),
+            _ => FlowAction::Start,
         });
     }
-    if state.open().any(|(_, step_run)| step_run.emits()) {
-        return Some(Action::DriveEffects);
+    if effects.open().any(|(_, step_run)| step_run.emits()) {
+        return Some(FlowAction::Drive);
     }
-    let outcome = state.outcome(flow);
+    let outcome = effects.outcome(flow);
     let gist = |outcome: &Outcome| {
         (outcome.state, outcome.summary.clone(), outcome.question.as_ref().map(|asked| asked.id.clone()))
     };
-    let stands = !running && gist(task.outcome.as_ref().unwrap_or(&waiting())) == gist(&outcome);
-    Some(if stands { Action::DriveEffects } else { Action::Stop(outcome) })
-}
-
-impl Task {
-    /// Whether it says that it needs the user, though what it has just been told may change that.
-    pub fn is_reconsidering(&self, now: Timestamp) -> bool {
-        let can_move = |flow| self.effects.next_move(flow, now, false).is_some();
-        self.state == State::InputRequired
-            && (matches!(decide(self, now), Some(Action::Stop(_)))
-                || self.spec.effects.as_deref().is_some_and(can_move)
-                || self.effects.open().any(|(_, step_run)| step_run.emits()))
-    }
+    let stands = !running && gist(task.outcome.unwrap_or(&waiting())) == gist(&outcome);
+    Some(if stands { FlowAction::Drive } else { FlowAction::Stop(outcome.into()) })
 }
 
 fn waiting() -> Outcome {
@@ -79,14 +88,11 @@ impl FlowState {
             let question = Question { id: format!("q{number}"), kind, text: text.clone(), options, expires_at: None };
             return Outcome::asking(question, format!("{} has a question.", self.step_runs[step_run].label));
         }
-        let gate = |(_, step_run): (usize, &StepRun)| {
-            Some(format!(
-                "{} needs the approval of {}.",
-                step_run.label,
-                step_run.gate(flow).filter(|_| step_run.phase == StepPhase::Gated)?
-            ))
+        let gated = self.open().filter(|(_, step_run)| step_run.phase == StepPhase::Gated);
+        let need = |(_, step_run): (usize, &StepRun)| {
+            Some(format!("{} needs the approval of {}.", step_run.label, step_run.gate(flow)?))
         };
-        let gates: Vec<_> = self.open().filter_map(gate).collect();
+        let gates: Vec<_> = gated.filter_map(need).collect();
         if !gates.is_empty() {
             return Outcome::new(State::InputRequired, Some(Reason::ApprovalNeeded), gates.join("\n"));
         }

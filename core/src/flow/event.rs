@@ -5,8 +5,9 @@ use serde_json::{Map, Value};
 
 use super::{ApprovalDecision, ConditionReading, NOT_HAPPENED, StepAction, UNKNOWN};
 use crate::TaskId;
+use crate::outcome::Reason;
+use crate::run::{Exit, RunResult};
 use crate::snapshot::Change;
-use crate::task::{Exit, Reason, RunResult};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "effect", rename_all = "snake_case")]

@@ -253,9 +253,8 @@ impl StepTable {
         let needs: BTreeSet<_> = self.needs.iter().map(find).collect::<Result<_, _>>()?;
         let after: BTreeSet<_> = match &self.after {
             Some(names) => names.iter().map(find).collect::<Result<_, _>>()?,
-            None => {
-                steps.len().checked_sub(1).filter(|_| needs.is_empty() && form == FlowForm::Flow).into_iter().collect()
-            }
+            None if needs.is_empty() && form == FlowForm::Flow => steps.len().checked_sub(1).into_iter().collect(),
+            None => Default::default(),
         };
         let first = self
             .repeat

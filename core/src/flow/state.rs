@@ -11,7 +11,7 @@ use super::{
     StepAction, StepOutcome, StepVerdict,
 };
 use crate::TaskId;
-use crate::task::Reason;
+use crate::outcome::Reason;
 
 #[derive(Debug, Clone)]
 pub struct StepRun {
@@ -94,7 +94,10 @@ pub struct FlowState {
 
 impl StepRun {
     pub fn verdict(&self) -> Option<StepVerdict> {
-        self.ending.as_ref().filter(|_| self.phase == StepPhase::Over).map(|ending| ending.verdict)
+        match &self.ending {
+            Some(ending) if self.phase == StepPhase::Over => Some(ending.verdict),
+            _ => None,
+        }
     }
 
     pub fn succeeded(&self) -> bool {
@@ -102,7 +105,10 @@ impl StepRun {
     }
 
     pub fn gate<'a>(&self, flow: &'a FlowSpec) -> Option<&'a Gate> {
-        flow.definition.steps.get(self.step)?.gate.as_ref().filter(|_| self.undoes.is_none())
+        if self.undoes.is_some() {
+            return None;
+        }
+        flow.definition.steps.get(self.step)?.gate.as_ref()
     }
 
     pub fn request(&self, flow: &FlowSpec) -> ApprovalRequest {
@@ -124,7 +130,10 @@ impl StepRun {
     }
 
     pub fn condition<'a>(&self, flow: &'a FlowSpec) -> Option<&'a Condition> {
-        flow.definition.steps.get(self.step)?.condition.as_ref().filter(|_| self.undoes.is_none())
+        if self.undoes.is_some() {
+            return None;
+        }
+        flow.definition.steps.get(self.step)?.condition.as_ref()
     }
 
     fn past_its_gate(&self, flow: &FlowSpec) -> StepPhase {

@@ -12,7 +12,7 @@ use super::{
     ConditionReading, EffectEvent, FlowSpec, FlowState, OutcomeSource, Safety, StepAction, StepOutcome, StepPhase,
     StepRun, StepSpec, StepVerdict, graph,
 };
-use crate::task::Reason;
+use crate::outcome::Reason;
 use crate::text::clip;
 
 /// For a step that is safe to repeat, and for a reconciler.
@@ -38,7 +38,7 @@ impl StepRun {
     }
 
     /// Whether trying again could settle an unknown outcome.
-    pub(super) fn can_find_out(&self) -> bool {
+    pub(crate) fn can_find_out(&self) -> bool {
         self.work.call().is_some_and(|call| call.safety != Safety::SideEffect || call.reconcile.is_some())
     }
 
@@ -109,7 +109,7 @@ impl FlowState {
     }
 
     /// Claims come last, so that nothing starts in a flow that is about to fail.
-    pub(super) fn next_move(&self, flow: &FlowSpec, now: Timestamp, may_claim: bool) -> Option<EffectEvent> {
+    pub(crate) fn next_move(&self, flow: &FlowSpec, now: Timestamp, may_claim: bool) -> Option<EffectEvent> {
         self.moves(flow, now).find(|event| may_claim || !matches!(event, EffectEvent::Claimed { .. }))
     }
 
@@ -117,8 +117,10 @@ impl FlowState {
         let goes_on = !self.is_halted();
         let steps = 0..if goes_on && flow.is_flow() && self.fault.is_none() { flow.definition.steps.len() } else { 0 };
         let claim = move |(position, step_run): (usize, &StepRun)| {
-            let reconciles =
-                step_run.next_claim().filter(|_| goes_on && step_run.deadline(flow).is_none_or(|time| time <= now))?;
+            if !goes_on || step_run.deadline(flow).is_some_and(|time| time > now) {
+                return None;
+            }
+            let reconciles = step_run.next_claim()?;
             Some(EffectEvent::Claimed { step_run: position, run: self.runs + 1, reconciles })
         };
         (self.open().filter_map(move |(position, step_run)| self.settle(flow, position, step_run, now)))
@@ -312,7 +314,10 @@ impl FlowState {
         position: usize,
         arguments: &Map<String, Value>,
     ) -> Result<EffectEvent, String> {
-        let step = flow.definition.steps.get(position).filter(|_| !flow.is_flow()).ok_or("it is no effect")?;
+        let step = match flow.definition.steps.get(position) {
+            Some(step) if !flow.is_flow() => step,
+            _ => return Err("it is no effect".into()),
+        };
         if arguments.len() != step.arguments.len() || !step.arguments.iter().all(|name| arguments.contains_key(name)) {
             return Err(format!("{} takes exactly these arguments: [{}]", step.name, step.arguments.join(", ")));
         }

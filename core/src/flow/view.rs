@@ -8,8 +8,7 @@ use super::{
     ApprovalRequest, FlowSpec, FlowState, OutcomeSource, Safety, StepAction, StepPhase, StepRun, StepSpec, StepVerdict,
 };
 use crate::TaskId;
-use crate::api::{StepView, Wait};
-use crate::task::StepState;
+use crate::outcome::{StepState, StepView, Wait};
 use crate::text::{clip, one_line};
 
 /// Of those that are over. The log has them all.
@@ -133,6 +132,9 @@ impl FlowState {
 
     /// `None` if it is only waiting for its folder.
     pub fn waiting_on(&self, flow: &FlowSpec) -> Option<Wait> {
+        if self.wants_claim() {
+            return None;
+        }
         let wait = |(_, step_run): (usize, &StepRun)| match (step_run.phase, &step_run.work) {
             (StepPhase::Gated, _) => Some(Wait::Approval { step: step_run.label.clone() }),
             (StepPhase::Held, _) => Some(Wait::State { name: step_run.condition(flow)?.state.clone() }),
@@ -141,10 +143,7 @@ impl FlowState {
             (StepPhase::Waiting, _) => Some(Wait::Timer { until: step_run.deadline(flow)? }),
             _ => None,
         };
-        self.open()
-            .filter_map(wait)
-            .min_by_key(|wait| !matches!(wait, Wait::Approval { .. }))
-            .filter(|_| !self.wants_claim())
+        self.open().filter_map(wait).min_by_key(|wait| !matches!(wait, Wait::Approval { .. }))
     }
 }
 

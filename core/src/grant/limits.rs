@@ -6,11 +6,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::exceeded;
-use crate::config::{Backend, Permission};
+use crate::Digest;
+use crate::config::Permission;
 use crate::journal::Spent;
-use crate::task::Spec;
-use crate::{Digest, Result};
 
 /// Unset limits are left out of its JSON, so that adding one in a later release changes no grant's digest.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -91,32 +89,6 @@ impl Limits {
 
     pub fn has_expired(&self, now: Timestamp) -> bool {
         self.expires.is_some_and(|time| time <= now)
-    }
-
-    /// All but the folder, which a task may also have on loan from its parent.
-    pub fn require_for(&self, spec: &Spec) -> Result<()> {
-        if !self.allows_permission(spec.permission) {
-            return Err(exceeded(format!("the grant does not allow the permission {}", spec.permission)));
-        }
-        for executor in spec.team.members().into_iter().filter(|member| !matches!(member.backend, Backend::Flow)) {
-            if self.executors.as_ref().is_some_and(|names| !names.contains(&executor.name)) {
-                return Err(exceeded(format!("the grant does not allow the executor {}", executor.name)));
-            }
-            if self.cost_usd.is_some() && executor.hides_its_cost() {
-                return Err(exceeded(format!(
-                    "the grant limits cost, and the executor {} has no `prices`",
-                    executor.name
-                )));
-            }
-        }
-        let Some(definition) = spec.effects.as_ref().map(|flow| &flow.definition) else { return Ok(()) };
-        let forbidden = definition
-            .steps
-            .iter()
-            .find(|step| step.has_effect() && !self.allows_effect(&step.name, Some(definition.source)));
-        forbidden.map_or(Ok(()), |step| {
-            Err(exceeded(format!("the grant does not allow the effect {} of this file", step.name)))
-        })
     }
 
     /// In words, if `spent` leaves nothing.

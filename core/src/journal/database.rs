@@ -45,7 +45,7 @@ impl Database {
             Connection::open_with_flags(address, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI);
         let (database, format) = Self::of(path, connection, newest)?;
         match database.with(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)))? {
-            verdict if verdict == "ok" => Ok(Some(database).filter(|_| format > 0)),
+            verdict if verdict == "ok" => Ok((format > 0).then_some(database)),
             verdict => Err(database.damaged(verdict)),
         }
     }

@@ -5,6 +5,7 @@ mod database;
 mod entry;
 mod objects;
 mod states;
+mod summaries;
 mod term_index;
 mod tree;
 
@@ -19,12 +20,14 @@ use database::Database;
 use entry::Row;
 pub use entry::{Entry, Fact};
 pub use objects::{Batch, Objects, Scan};
+pub use summaries::Summary;
 pub use term_index::TermIndex;
 pub use tree::Leaf;
 
 use crate::{Code, Digest, Error, Result, TaskCode, TaskId, TaskRef};
 
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE entries (
         position INTEGER PRIMARY KEY, task TEXT NOT NULL, number INTEGER NOT NULL, body BLOB NOT NULL,
         UNIQUE (task, number));
@@ -39,7 +42,9 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX tasks_by_workspace ON tasks (workspace, position) WHERE workspace IS NOT NULL;
     CREATE TABLE budgets (link BLOB PRIMARY KEY, tokens REAL NOT NULL, cost_usd REAL NOT NULL) WITHOUT ROWID;
     CREATE TABLE emissions (state TEXT, key BLOB, number INTEGER NOT NULL, PRIMARY KEY (state, key)) WITHOUT ROWID;
-"];
+",
+    summaries::MIGRATION,
+];
 
 pub const FORMAT: usize = MIGRATIONS.len();
 
@@ -63,6 +68,8 @@ pub struct Listing {
     pub parent: Option<TaskId>,
     /// What the entries add to its grants' budgets. Deleting the task refunds nothing.
     pub charges: Vec<(Digest, Spent)>,
+    /// What lists show of it after the entries. One that is under way has none.
+    pub summary: Option<Summary>,
 }
 
 pub struct Journal {
@@ -109,6 +116,7 @@ impl Journal {
                      ON CONFLICT (code, iteration) DO UPDATE SET state = excluded.state, unsettled = excluded.unsettled",
                 )?
                 .execute(params![task.code.to_string(), task.iteration, key, state, listing.unsettled, workspace, parent])?;
+            summaries::replace(change, &id, listing.summary.as_ref())?;
             for (link, spent) in &listing.charges {
                 change.execute(
                     "INSERT INTO budgets VALUES (?1, ?2, ?3)
@@ -250,8 +258,30 @@ mod tests {
             workspace: None,
             parent: None,
             charges: Vec::new(),
+            summary: None,
         };
         journal.append(TaskCode::nth(0).first(), revision, &[entry], listing)
+    }
+
+    #[test]
+    fn a_summary_lasts_only_while_it_is_true_of_the_entries() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::open(&folder.path().join("journal.db")).unwrap();
+        let (task, build) = (TaskCode::nth(0).first(), Digest::of("build"));
+        let summarize = |revision| {
+            journal.keep_summaries(vec![(task, Summary { revision, build, body: b"row".into() })]).unwrap();
+            journal.summary(task, build).unwrap()
+        };
+        append(&journal, 0, json!("first")).unwrap();
+        assert_eq!(summarize(1).unwrap(), b"row");
+        assert_eq!(journal.summary(task, Digest::of("another build")).unwrap(), None);
+        append(&journal, 1, json!("second")).unwrap();
+        assert_eq!(journal.summary(task, build).unwrap(), None);
+        assert_eq!(summarize(1), None);
+        assert!(summarize(2).is_some());
+        journal.delete(&[task]).unwrap();
+        assert_eq!(journal.summary(task, build).unwrap(), None);
+        assert_eq!(summarize(2), None);
     }
 
     #[test]

@@ -39,9 +39,13 @@ struct Planner<'a> {
 
 impl Workspace<'_> {
     pub fn plan(&self, wanted: &[Change], policy: OnLaterEdit) -> Result<Plan> {
-        let (conflicts, unstored) = Default::default();
-        let mut planner =
-            Planner { workspace: self, batch: self.objects.batch(), paths: BTreeMap::new(), conflicts, unstored };
+        let mut planner = Planner {
+            workspace: self,
+            batch: self.objects.batch(),
+            paths: BTreeMap::new(),
+            conflicts: Default::default(),
+            unstored: Default::default(),
+        };
         for change in wanted {
             planner.want(change, policy)?;
         }

@@ -164,7 +164,10 @@ fn comments_above(node: Node, text: &str, end: usize) -> Option<Range<usize>> {
 /// A Python docstring that has its lines to itself.
 fn docstring(node: Node, text: &str) -> Option<Range<usize>> {
     let statement = node.child_by_field_name("body").filter(|body| body.kind() == "block")?.named_child(0)?;
-    let string = statement.named_child(0).filter(|_| statement.kind() == "expression_statement")?;
+    if statement.kind() != "expression_statement" {
+        return None;
+    }
+    let string = statement.named_child(0)?;
     let lines = whole_lines(text, string.byte_range());
     (string.kind() == "string" && text[lines.clone()].trim().len() == string.byte_range().len()).then_some(lines)
 }

@@ -3,11 +3,13 @@
 
 use jiff::Timestamp;
 
-use super::{Answer, Event, Exit, Outcome, Program, Reason, RunResult, State, Task, Team, job};
-use crate::model::ModelRequest;
+use super::{Task, Work};
+use crate::agent::{self, AgentAction};
+use crate::outcome::{Outcome, Reason, State};
+use crate::run::{Exit, Program, RunResult};
 use crate::snapshot::{Change, reversed};
-use crate::team::{self, Draft, Lookup, LoopEvent, Query};
-use crate::{TaskId, flow, text};
+use crate::team::{self, LoopAction};
+use crate::{TaskId, text};
 
 #[derive(Debug)]
 pub enum Action {
@@ -19,36 +21,16 @@ pub enum Action {
         after: Option<TaskId>,
     },
     Stop(Outcome),
-    /// A decision that needs nothing from outside.
-    Record(Box<Event>),
-    /// Claim a run.
-    Launch(Program),
     /// Start the claimed run if it never started, and wait for its end.
     AwaitRun,
-    /// Make the moves that its effects allow, carry out their claims, and wait for what they wait for.
-    DriveEffects,
     /// Write the claimed patch.
     ApplyPatch,
     /// Claim these changes, where the files still hold what the task left.
     Revert(Vec<Change>),
-
-    /// Find which of these changes are to files that the checks run.
-    InspectCheckInputs(Vec<Change>),
-
-    Locate(Query),
-    Ask(ModelRequest),
-    BeginAttempt {
-        item: i64,
-    },
-    Look(Lookup),
-    /// Make a candidate of a Worker's edits, without writing to the folder.
-    Build(Draft),
-    /// Claim a candidate's changes, if the files still hold what it was made from.
-    Write(Vec<Change>),
-    /// Snapshot the attempt's result.
-    Propose(Vec<Change>),
-    /// Take up the user's edits to the checklist's file, or else bring it up to date.
-    SyncChecklist,
+    Agent(AgentAction),
+    Loop(LoopAction),
+    /// Make the moves that its flow or its effects allow, carry out their claims, and wait for what they wait for.
+    DriveEffects,
 }
 
 impl Action {
@@ -61,16 +43,11 @@ impl Action {
                 | Self::AwaitRun
                 | Self::DriveEffects
                 | Self::ApplyPatch
-                | Self::Ask(_)
-                | Self::Look(_)
-                | Self::SyncChecklist
+                | Self::Agent(AgentAction::Stop(_))
+                | Self::Loop(
+                    LoopAction::Stop(_) | LoopAction::Ask(_) | LoopAction::Look(_) | LoopAction::SyncChecklist
+                )
         )
-    }
-}
-
-impl From<LoopEvent> for Action {
-    fn from(event: LoopEvent) -> Self {
-        Self::Record(Box::new(Event::Loop(event)))
     }
 }
 
@@ -85,7 +62,7 @@ pub fn decide(task: &Task, now: Timestamp) -> Action {
     if running && task.ledger.is_restoring_protected() {
         return Action::Revert(reversed(&task.ledger.trespass));
     }
-    if let Some(action) = flow::decide(task, now) {
+    if let Some(action) = task.effects_action(now) {
         return action;
     }
     if task.closing {
@@ -110,12 +87,13 @@ fn start(task: &Task, now: Timestamp) -> Action {
     if task.spec.held {
         return Action::Rest;
     }
-    if let Some((_, Answer::Denied)) = task.job.answer {
-        return Action::Stop(job::refusal(task));
+    if let Some(refusal) = task.work.agent().and_then(agent::refusal) {
+        return Action::Stop(refusal);
     }
     match task.outcome.as_ref().and_then(|outcome| outcome.retry_at) {
         Some(time) if time > now => Action::SleepUntil(time),
-        _ => Action::Start { after: task.spec.after.filter(|_| task.snapshots.is_empty()) },
+        _ if task.snapshots.is_empty() => Action::Start { after: task.spec.after },
+        _ => Action::Start { after: None },
     }
 }
 
@@ -131,16 +109,17 @@ fn work(task: &Task, now: Timestamp) -> Action {
     if let Some((program, result)) = &task.fault {
         return Action::Stop(interruption(task, program, result, now));
     }
-    match task.spec.team {
-        Team::Solo(_) => job::decide(task, now),
-        Team::Loop(_) => team::decide(task),
+    match &task.work {
+        Work::Agent { state, .. } => Action::Agent(agent::decide(&task.for_agent(state), now)),
+        Work::Loop(state) => Action::Loop(team::decide(&task.for_loop(state))),
+        Work::Flow(_) => Action::DriveEffects,
     }
 }
 
 fn interruption(task: &Task, program: &Program, result: &RunResult, now: Timestamp) -> Outcome {
     match program {
         Program::Agent(launch) => {
-            let outcome = job::trouble(task, result, launch.role, now);
+            let outcome = agent::trouble(&task.spec, &task.executor(launch.role).name, result, task.limit_waits, now);
             // In the loop a crashed agent is no verdict on the work, and the plan so far is worth keeping.
             let crashed = matches!(result.exit, Exit::Code(_)) && outcome.state == State::Failed;
             if crashed { Outcome { state: State::NeedsRecovery, ..outcome } } else { outcome }

@@ -2,12 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Outcome, Patch, Run, RunResult, Spec, State, Team, Usage};
 use crate::Digest;
 use crate::flow::EffectEvent;
 use crate::journal::Fact;
+use crate::ledger::Patch;
+use crate::outcome::{Answer, Outcome, State};
+use crate::run::{Run, RunResult};
 use crate::snapshot::{Change, RelPath};
+use crate::spec::{Spec, Team};
 use crate::team::LoopEvent;
+use crate::usage::Usage;
 
 #[derive(Debug, Clone, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "type", rename_all = "snake_case")]

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{Answer, Event, Outcome, QuestionKind, Reason, Resumption, Spec, State, Task, Team};
-use crate::api::Instruction;
+use super::{Event, Instruction, Resumption, Task, Work};
 use crate::config::Permission;
+use crate::outcome::{Answer, Outcome, Question, QuestionKind, Reason, State};
+use crate::spec::{Spec, Team};
 use crate::{Code, Error, Result, limits};
 
 /// A way to set a stopped task going.
@@ -69,7 +70,9 @@ impl Task {
     }
 
     fn retry(&self) -> Result<Vec<Event>> {
-        if self.spec.flow().is_some() && self.effects.is_spent() {
+        if let Work::Flow(flow) = &self.work
+            && flow.is_spent()
+        {
             return Err(self.cannot_go_on("was not approved, and that is final"));
         }
         Ok(vec![Event::Resumed(Resumption::Retry)])
@@ -80,16 +83,38 @@ impl Task {
         limits::require_at_most("the answer", text.len(), limits::PROMPT_BYTES)?;
         let (question, answer) = self.read_answer(instruction.input.as_deref(), text, now)?;
         if answer == Answer::Approved && question.kind == QuestionKind::Permission {
-            self.spec.grant.limits().require_for(&Spec { permission: Permission::Full, ..self.spec.clone() })?;
+            Spec { permission: Permission::Full, ..self.spec.clone() }.require_granted()?;
         }
         Ok(vec![Event::Responded { question: question.id.clone(), answer }])
     }
 
+    /// The open question and what `text` means as its answer. Once a task has asked twice, an answer that does
+    /// not name its question could have been meant for the earlier one, so it is refused.
+    fn read_answer(&self, input: Option<&str>, text: &str, now: Timestamp) -> Result<(&Question, Answer)> {
+        let status = format!("See `bidctl task status {}`.", self.id);
+        let (Some(question), false) = (self.question(), self.closing) else {
+            let code = if input.is_some() { Code::StaleInput } else { Code::WrongState };
+            return Err(Error::new(code, format!("{} is {} and has no open question", self.id, self.state), status));
+        };
+        if input.map_or(self.questions > 1, |input| !input.eq_ignore_ascii_case(&question.id)) {
+            let message = format!("{} is now asking {}: {}", self.id, question.id, question.text);
+            return Err(Error::new(
+                Code::StaleInput,
+                message,
+                format!("To answer that, add `--input {}`.", question.id),
+            ));
+        }
+        if question.expires_at.is_some_and(|deadline| deadline <= now) {
+            return Err(Error::new(Code::StaleInput, format!("question {} has expired", question.id), status));
+        }
+        Ok((question, question.read(text)?))
+    }
+
     fn reassignment(&self, team: Box<Team>) -> Result<Vec<Event>> {
-        if self.spec.flow().is_some() {
+        if let Work::Flow(_) = self.work {
             return Err(self.cannot_go_on("is a flow, and has no executor"));
         }
-        self.spec.grant.limits().require_for(&Spec { team: (*team).clone(), ..self.spec.clone() })?;
+        Spec { team: (*team).clone(), ..self.spec.clone() }.require_granted()?;
         Ok(vec![Event::Resumed(Resumption::Reassign(team))])
     }
 
@@ -125,7 +150,7 @@ impl Task {
 
     /// Refuses a task that no further iteration can continue.
     pub fn require_can_hand_off(&self) -> Result<()> {
-        if self.spec.flow().is_some() {
+        if let Work::Flow(_) = self.work {
             return Err(self.cannot_go_on("is a flow, and cannot be handed off"));
         }
         if self.state.is_active() || self.state == State::InputRequired {

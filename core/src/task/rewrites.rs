@@ -1,8 +1,10 @@
 //! When a task's changes may be undone, redone, restored, applied or rolled back, and what each of those writes.
 
-use super::{Purpose, State, Task};
-use crate::api::Instruction;
+use super::{Instruction, Task};
+use crate::ledger::Purpose;
+use crate::outcome::State;
 use crate::snapshot::{Change, net, reversed};
+use crate::team::History;
 use crate::{Code, Error, Result};
 
 impl Task {
@@ -17,9 +19,15 @@ impl Task {
         Err(self.wrong_state(&purpose.to_string(), "Wait for it to end, or close it first."))
     }
 
+    /// The states that an `init` project has passed through. Any other task has none.
+    pub fn history(&self) -> &History {
+        static NONE: History = History::new();
+        self.work.plan().and_then(|plan| plan.history.as_ref()).unwrap_or(&NONE)
+    }
+
     /// The state that a rollback returns to.
     pub fn rollback_target(&self, instruction: &Instruction) -> Result<usize> {
-        self.history.find(instruction.to.as_deref().unwrap_or_default())
+        self.history().find(instruction.to.as_deref().unwrap_or_default())
     }
 
     /// The changes that `purpose` asks for, before they are fitted to the folder as it is now.
@@ -44,7 +52,7 @@ impl Task {
                 refuse("was applied already", "`task undo` takes its changes out again.")
             }
             (Purpose::Apply, None) => Ok(ledger.unapplied()),
-            (Purpose::Rollback, None) => Ok(self.history.way_back(self.rollback_target(instruction)?, ledger)),
+            (Purpose::Rollback, None) => Ok(self.history().way_back(self.rollback_target(instruction)?, ledger)),
             _ => instruction.paths.iter().map(|path| self.last_reverted(path)).collect(),
         }
     }

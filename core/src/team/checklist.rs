@@ -2,7 +2,8 @@
 
 use super::LoopEvent;
 use super::item::{Item, ItemStatus};
-use crate::task::{Action, Outcome, State, Task};
+use crate::outcome::{Outcome, State};
+use crate::team::{LoopAction, LoopTask};
 use crate::{limits, regex, text};
 
 pub const REQUEST_FILE: &str = "docs/task.md";
@@ -37,19 +38,21 @@ impl Shown {
 }
 
 /// What comes between attempts in an `init` project.
-pub(super) fn decide(task: &Task) -> Option<Action> {
-    let state = Some(&task.loop_state).filter(|state| task.spec.checklist && state.conversation.is_none())?;
-    if !state.shown.is_current {
-        return Some(Action::SyncChecklist);
+pub(super) fn decide(task: &LoopTask) -> Option<LoopAction> {
+    if !task.spec.checklist || task.state.conversation.is_some() {
+        return None;
     }
-    (!task.released).then(|| Action::Stop(Outcome::new(State::Pending, None, "Planned.")))
+    if !task.state.shown.is_current {
+        return Some(LoopAction::SyncChecklist);
+    }
+    (!task.released).then(|| LoopAction::Stop(Outcome::new(State::Pending, None, "Planned.")))
 }
 
 /// Whether `path` is one of the two files, which no Worker may write.
-pub fn is_ours(task: &Task, path: &str) -> bool {
+pub fn is_ours(task: &LoopTask, path: &str) -> bool {
     task.spec.checklist
         && [REQUEST_FILE, PLAN_FILE].contains(&path)
-        && !task.loop_state.shown.own.iter().any(|own| own == path)
+        && !task.state.shown.own.iter().any(|own| own == path)
 }
 
 /// Whether a file that is already there may be written over.
@@ -57,13 +60,13 @@ pub fn is_signed(content: &str) -> bool {
     content.contains(SIGNATURE)
 }
 
-pub fn request(task: &Task) -> String {
+pub fn request(task: &LoopTask) -> String {
     format!("{SIGNATURE} for {}. Edits to it have no effect. -->\n\n{}\n", task.id, task.spec.prompt.trim())
 }
 
-pub fn plan(task: &Task) -> String {
+pub fn plan(task: &LoopTask) -> String {
     let line = |item: &Item| format!("- [{}] T{}: {}\n", item.status.mark(), item.id, flat(&item.description));
-    let lines: String = task.loop_state.items.iter().map(line).collect();
+    let lines: String = task.state.items.iter().map(line).collect();
     format!("{SIGNATURE} for {}. You may edit, add, remove, tick and reorder the open items. -->\n\n{lines}", task.id)
 }
 
@@ -90,8 +93,8 @@ fn open_lines(checklist: &str) -> Vec<(Option<i64>, String)> {
 }
 
 /// The user's edit, if `text` is not what was last shown. The plan may have moved on since then.
-pub fn edit(task: &Task, text: &str) -> Option<LoopEvent> {
-    let state = &task.loop_state;
+pub fn edit(task: &LoopTask, text: &str) -> Option<LoopEvent> {
+    let state = task.state;
     let before = open_lines(state.shown.text.as_deref().filter(|shown| *shown != text)?);
     let was_open = |id: i64| before.iter().any(|(known, _)| *known == Some(id));
     let mut open: Vec<(Option<i64>, String)> = Vec::new();

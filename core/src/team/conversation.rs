@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::worker::protocol::spoken;
 use super::{LoopEvent, prompts};
 use crate::model::{Ending, Message, ModelRequest, Reply, Speaker};
-use crate::task::{Access, Action, AgentLaunch, Cause, Outcome, Program, Reason, Role, Task};
+use crate::outcome::{Outcome, Reason};
+use crate::run::{Access, AgentLaunch, Cause, Program, Role};
+use crate::team::{LoopAction, LoopTask};
 
 /// How often a Manager or Reviewer is asked before its failure to answer ends the task.
 const TRIES: usize = 3;
@@ -88,15 +90,15 @@ impl Conversation {
     }
 
     /// The call to make, if the last word is ours.
-    pub fn unanswered(&self, task: &Task) -> Option<Action> {
+    pub fn unanswered(&self, task: &LoopTask) -> Option<LoopAction> {
         self.messages.last().filter(|message| message.role == Speaker::User)?;
         // An earlier release went on with conversations that this one has closed, and those are asked afresh.
         self.messages.first().filter(|message| message.role == Speaker::System)?;
         let role = self.role;
         if task.executor(role).agent().is_none() {
             let shows_files = !self.last.shows.is_empty()
-                && task.loop_state.attempt.as_ref().is_some_and(|attempt| !attempt.effort.was_reset);
-            return Some(Action::Ask(ModelRequest {
+                && task.state.attempt.as_ref().is_some_and(|attempt| !attempt.effort.was_reset);
+            return Some(LoopAction::Ask(ModelRequest {
                 can_shrink: shows_files || self.messages.len() > 2,
                 ..self.request()
             }));
@@ -116,22 +118,19 @@ impl Conversation {
         );
         let access = if writes { task.spec.permission.into() } else { Access::ReadOnly };
         let launch = AgentLaunch { role, cause: Cause::Start, message: parts.join("\n\n"), access, resume: None };
-        Some(Action::Launch(Program::Agent(launch)))
+        Some(LoopAction::Launch(Program::Agent(launch)))
     }
 }
 
 /// Asks a Manager or Reviewer one thing. An answer that `read` refuses goes back with the complaint.
 pub fn consult(
-    task: &Task,
+    task: &LoopTask,
     prompt: impl FnOnce() -> Prompt,
-    read: impl FnOnce(&str) -> Result<Action, String>,
+    read: impl FnOnce(&str) -> Result<LoopAction, String>,
     failure: Reason,
-) -> Action {
-    let answered = task
-        .loop_state
-        .conversation
-        .as_ref()
-        .and_then(|conversation| Some((conversation, conversation.reply.as_ref()?)));
+) -> LoopAction {
+    let answered =
+        task.state.conversation.as_ref().and_then(|conversation| Some((conversation, conversation.reply.as_ref()?)));
     let Some((conversation, reply)) = answered else { return LoopEvent::Asked(prompt()).into() };
     let complaint = match reply.ending {
         Ending::Complete => match read(spoken(&reply.text)) {
@@ -141,7 +140,7 @@ pub fn consult(
         Ending::CutOff | Ending::Overflow => "Your reply was cut off. Keep it short.".into(),
     };
     if conversation.asked >= TRIES {
-        return Action::Stop(Outcome::failed(
+        return LoopAction::Stop(Outcome::failed(
             failure,
             format!("The {} gave no usable answer. {complaint}", conversation.role),
         ));

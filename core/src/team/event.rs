@@ -7,10 +7,11 @@ use super::worker::propose::FileOp;
 use super::worker::protocol::Command;
 use super::worker::scope::Scope;
 use super::worker::select::Assessment;
-use super::{Candidate, Context, Observation, Probe, Prompt};
+use super::{Candidate, Context, Observation, Prompt};
 use crate::Digest;
 use crate::model::Reply;
-use crate::task::Reason;
+use crate::outcome::Reason;
+use crate::run::Probe;
 
 #[derive(Debug, Clone, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "step", rename_all = "snake_case")]

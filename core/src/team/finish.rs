@@ -1,18 +1,20 @@
 //! Ending a task whose items are all ratified: the checks and the examples have the last word.
 
 use super::{Decider, Decision, LoopEvent};
-use crate::task::checks::CheckStatus;
-use crate::task::{Action, Outcome, Program, Reason, Task};
+use crate::checks::CheckStatus;
+use crate::outcome::{Outcome, Reason};
+use crate::run::Program;
+use crate::team::{LoopAction, LoopTask};
 use crate::text;
 
-pub fn decide(task: &Task) -> Action {
-    let state = &task.loop_state;
+pub fn decide(task: &LoopTask) -> LoopAction {
+    let state = task.state;
     let is_only_answers = state.items.iter().all(|item| item.answer.is_some());
-    match task.check_status() {
-        CheckStatus::Next(command) => return Action::Launch(Program::Check { command: command.into() }),
+    match task.checks.status() {
+        CheckStatus::Next(command) => return LoopAction::Launch(Program::Check { command: command.into() }),
         CheckStatus::Failed(check) => {
             if is_only_answers || state.additions >= task.spec.settings.r#loop.max_manager_reworks {
-                return Action::Stop(task.check_failure(check));
+                return LoopAction::Stop(task.checks.failure(check));
             }
             let add = vec![format!("Make the check `{}` pass.", check.command)];
             return LoopEvent::Reconciled { decision: Decision { add, ..Decision::default() }, by: Decider::Checks }
@@ -23,21 +25,21 @@ pub fn decide(task: &Task) -> Action {
     // A later item may have broken what an earlier one mended.
     for (item, reproduction) in state.passed_examples() {
         let Some(report) = state.report(&reproduction.probe) else {
-            return Action::Launch(Program::Probe(reproduction.probe.clone()));
+            return LoopAction::Launch(Program::Probe(reproduction.probe.clone()));
         };
         if !reproduction.is_cured_in(report) {
             let example = reproduction.example().map(|(call, _)| call.to_string()).unwrap_or_default();
             let summary = format!("Later work broke the example of T{}, which had passed: {example}", item.id);
-            return Action::Stop(Outcome::failed(Reason::CheckFailed, summary));
+            return LoopAction::Stop(Outcome::failed(Reason::CheckFailed, summary));
         }
     }
-    if let Some(action) = task.inspect_check_inputs() {
-        return action;
+    if let Some(changes) = task.checks.uninspected(task.ledger) {
+        return LoopAction::InspectCheckInputs(changes);
     }
     let summary = match &state.items[..] {
         _ if is_only_answers => "Answered, and changed nothing.".into(),
         [only] => format!("Done: {}", text::one_line(&only.description, 200)),
         all => format!("Done: all {} items were ratified.", all.len()),
     };
-    Action::Stop(task.unconfirmed().unwrap_or(Outcome::completed(summary)))
+    LoopAction::Stop(task.evidence().refusal(task.spec).unwrap_or(Outcome::completed(summary)))
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::worker::reproduce::Reproduction;
-use crate::task::{CheckResult, Reason, Role};
+use crate::checks::CheckResult;
+use crate::outcome::Reason;
+use crate::run::Role;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum ItemStatus {

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::task::Task;
+use crate::team::LoopTask;
 
 #[derive(Debug, Clone, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "step", rename_all = "snake_case")]
@@ -23,8 +23,8 @@ pub enum LegacyEvent {
 }
 
 /// Whether an old attempt can be finished as it is. An agent's work is all in the folder, so it can.
-pub fn can_continue(task: &Task) -> bool {
-    task.loop_state.next_item().is_some_and(|item| task.spec.team.executor(item.role()).agent().is_some())
+pub fn can_continue(task: &LoopTask) -> bool {
+    task.state.next_item().is_some_and(|item| task.spec.team.executor(item.role()).agent().is_some())
 }
 
 #[cfg(test)]

@@ -3,11 +3,13 @@
 //! Evidence decides, and guesses only rank. What a request's wording suggests may order what a model is shown, but
 //! only a model's own answer, or the result of running something, may write, delete, forbid or accept.
 
+mod action;
 pub mod checklist;
 mod conversation;
 mod event;
 mod finish;
 mod grammar;
+mod history;
 mod item;
 mod legacy;
 mod manager;
@@ -15,25 +17,25 @@ pub mod probes;
 mod prompts;
 mod review;
 mod state;
-#[cfg(test)]
-mod tests;
+mod task;
 mod view;
 mod worker;
 
+pub use action::LoopAction;
 pub use conversation::Prompt;
 pub use event::{Decider, Decision, LoopEvent, NewItem, Verdict};
+pub use history::{History, StateView};
 pub use item::Item;
 pub use state::LoopState;
+pub use task::LoopTask;
+pub use view::ExampleView;
 pub use worker::locate::{Context, Project, Query, locate};
 pub use worker::lookups::{self, Lookup, Observation};
 pub use worker::propose::{Candidate, Draft, build, reviewed_diff};
-pub use worker::reproduce::Probe;
 pub use worker::search;
 
-use crate::task::{Action, Task};
-
-pub fn decide(task: &Task) -> Action {
-    let state = &task.loop_state;
+pub fn decide(task: &LoopTask) -> LoopAction {
+    let state = task.state;
     let limits = &task.spec.settings.r#loop;
     if state.attempt.as_ref().is_some_and(|attempt| attempt.is_legacy()) && !legacy::can_continue(task) {
         return LoopEvent::Restarted.into();
@@ -58,7 +60,7 @@ pub fn decide(task: &Task) -> Action {
             manager::escalate::decide(task, item)
         }
         Some(item) if state.unreconciled < limits.provisional_batch.get() => {
-            task.take_baseline().unwrap_or(Action::BeginAttempt { item: item.id })
+            task.checks.next_baseline().map_or(LoopAction::BeginAttempt { item: item.id }, LoopAction::Launch)
         }
         _ => manager::reconcile::decide(task),
     }

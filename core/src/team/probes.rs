@@ -9,7 +9,7 @@ use super::worker::locate::file_names;
 use super::worker::protocol;
 use super::{Context, Prompt, grammar, prompts, search};
 use crate::model::ModelRequest;
-use crate::task::Role;
+use crate::run::Role;
 use crate::{regex, text};
 
 pub struct RuleProbe {

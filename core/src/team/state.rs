@@ -2,16 +2,22 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::checklist::Shown;
 use super::conversation::Conversation;
 use super::item::{Item, ItemStatus, Rejection};
 use super::worker::attempt::{Attempt, Phase};
 use super::worker::reproduce::{Report, Reproduction};
 use super::worker::select::Rank;
-use super::{Context, Decider, Decision, LoopEvent, NewItem, Probe, Verdict};
+use super::{Context, Decider, Decision, History, LoopEvent, NewItem, Verdict};
+use crate::checks::CheckResult;
+use crate::ledger::Ledger;
 use crate::model::{Ending, Message, Reply};
+use crate::outcome::Reason;
+use crate::run::{Probe, RunResult};
 use crate::snapshot::{Change, reversed, summarize};
-use crate::task::{CheckResult, Ledger, Reason, RunResult};
+use crate::spec::Spec;
 
 /// What the rejected attempts since the last accepted one leave to the next, even if the item is replaced.
 #[derive(Debug, Clone, Default)]
@@ -36,12 +42,14 @@ pub struct LoopState {
     pub conversation: Option<Conversation>,
     /// The Worker's latest exchange with all that led to it, and that as it stood when the present attempt began.
     latest_exchange: Vec<Message>,
-    history: Vec<Message>,
+    earlier_exchange: Vec<Message>,
     pub attempt: Option<Attempt>,
     pub setbacks: Setbacks,
     /// What probes gave on the files as they are now.
     pub probes: Vec<(Probe, Report)>,
     pub shown: Shown,
+    /// Only an `init` project keeps its states.
+    pub history: Option<History>,
     /// Items accepted since the last reconciliation.
     pub unreconciled: usize,
     /// Reconciliations that brought new items.
@@ -51,9 +59,29 @@ pub struct LoopState {
 }
 
 impl LoopState {
-    /// The state of a task that starts over. It still knows what its checklist's files hold.
-    pub fn restarted(&self) -> Self {
-        Self { shown: self.shown.clone(), ..Self::default() }
+    pub fn new(spec: &Spec) -> Self {
+        Self { history: spec.checklist.then(History::new), ..Self::default() }
+    }
+
+    /// Starts over. It still knows what its checklist's files hold, and the states that it has passed through.
+    pub fn restart(&mut self) {
+        *self = Self { shown: self.shown.clone(), history: self.history.take(), ..Self::default() };
+    }
+
+    /// Drops the plan and the states, since the work that they describe has been undone.
+    pub fn forget_work(&mut self) {
+        self.items.clear();
+        self.complete = false;
+        if let Some(history) = &mut self.history {
+            *history = History::new();
+        }
+    }
+
+    /// Follows each of the task's entries.
+    pub fn settle(&mut self, at: Timestamp, ledger: &Ledger) {
+        if let Some(history) = &mut self.history {
+            history.settle(at, &self.items, ledger);
+        }
     }
 
     pub fn with(&self, status: ItemStatus) -> impl DoubleEndedIterator<Item = &Item> {
@@ -103,9 +131,14 @@ impl LoopState {
     /// `checks` are the results on the files as they are now.
     pub fn apply(&mut self, event: LoopEvent, ledger: &mut Ledger, checks: &[CheckResult]) {
         self.shown.note(&event);
+        if let Some(history) = &mut self.history {
+            let item = self.items.iter().find(|item| item.status == ItemStatus::Open);
+            history.note(&event, item.map_or(0, |item| item.id));
+        }
         match event {
             LoopEvent::Asked(prompt) => {
-                self.conversation = Some(Conversation::extended(self.conversation.take(), &self.history, prompt));
+                self.conversation =
+                    Some(Conversation::extended(self.conversation.take(), &self.earlier_exchange, prompt));
             }
             LoopEvent::Answered(reply) => self.note_reply(reply),
             LoopEvent::Located(context) if self.attempt.is_none() => self.overview = Some(context),
@@ -119,7 +152,7 @@ impl LoopState {
             LoopEvent::AttemptBegan { .. } => {
                 self.attempt = Some(Attempt::new(ledger.mark()));
                 self.conversation = None;
-                self.history = self.latest_exchange.clone();
+                self.earlier_exchange = self.latest_exchange.clone();
             }
             LoopEvent::Restarted => {
                 ledger.revert_from = self.attempt.take().map(|attempt| attempt.mark);
@@ -159,7 +192,7 @@ impl LoopState {
             LoopEvent::Legacy(_) => return attempt.mark_legacy(),
             // An earlier release kept the files when it reset a Worker.
             LoopEvent::Reset if attempt.is_legacy() => return,
-            LoopEvent::Reset => self.history.clear(),
+            LoopEvent::Reset => self.earlier_exchange.clear(),
             LoopEvent::Looked(_) if attempt.is_searching() => {
                 if let Some(item) = self.items.iter_mut().find(|item| item.status == ItemStatus::Open) {
                     item.searches += 1;
@@ -230,7 +263,8 @@ impl LoopState {
     }
 
     /// Returns to the plan as it stood. Ids are never given out twice.
-    pub fn return_to(&mut self, items: Vec<Item>) {
+    pub fn roll_back(&mut self, to: usize) {
+        let Some(items) = self.history.as_mut().and_then(|history| history.roll_back(to)) else { return };
         self.items = items;
         self.complete = false;
         self.change_hands();

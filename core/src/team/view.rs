@@ -1,10 +1,30 @@
 //! The loop's state as clients see it.
 
+use serde::{Deserialize, Serialize};
+
 use super::LoopState;
 use super::item::{Item, ItemStatus};
-use crate::api::{ExampleView, StepView};
-use crate::task::{State, StepState};
+use crate::outcome::{State, StepState, StepView};
 use crate::text;
+
+/// A line of code that a Worker wrote to show what was asked for, and that failed before the work.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ExampleView {
+    /// The module that it runs in.
+    pub path: String,
+    pub code: String,
+    /// What it gave before the work.
+    pub before: String,
+    /// Whether the accepted work passed it.
+    pub passed: bool,
+}
+
+impl std::fmt::Display for ExampleView {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let now = if self.passed { "It passes now" } else { "It does not pass" };
+        write!(f, "in {}, {}. Before the work it {}. {now}.", self.path, self.code, self.before)
+    }
+}
 
 impl LoopState {
     pub fn step_views(&self, task: State) -> Vec<StepView> {

@@ -34,7 +34,10 @@ pub async fn examine(config: &Config, variables: &Variables, name: &str) -> Diag
         Err(error) => return Diagnosis::failure(&label, Health::Warning, error),
     };
     let first = examine_one(&executor, name, is_set_up(config, variables, name), variables).await;
-    for fallback in executor.endpoints().skip(1).filter(|_| first.status == Health::Ok) {
+    if first.status != Health::Ok {
+        return first;
+    }
+    for fallback in executor.endpoints().skip(1) {
         let finding = examine_one(fallback, name, true, variables).await;
         if finding.status != Health::Ok {
             return finding;
@@ -80,9 +83,9 @@ fn agent(agent: &Agent, variables: &Variables) -> Option<Result<String, Problem>
             format!("Install {missing}."),
         )));
     }
-    let sandbox_tools =
-        ["bwrap", "socat"].into_iter().filter(|_| agent.kind == AgentKind::Claude && cfg!(target_os = "linux"));
-    Some(match sandbox_tools.into_iter().find(|tool| on_path(tool, variables).is_none()) {
+    let sandbox_tools: &[&str] =
+        if agent.kind == AgentKind::Claude && cfg!(target_os = "linux") { &["bwrap", "socat"] } else { &[] };
+    Some(match sandbox_tools.iter().find(|tool| on_path(tool, variables).is_none()) {
         Some(missing) => Err((format!("its safe mode needs {missing}"), "Install bubblewrap and socat.".into())),
         None => Ok(program.display().to_string()),
     })

@@ -186,12 +186,9 @@ impl Plan {
         });
         for addition in additions {
             let intact = addition.is_intact(&plan.home)?;
-            plan.notes.extend(
-                addition
-                    .describe()
-                    .filter(|_| intact == Some(false))
-                    .map(|what| format!("You have changed {what}, so it is kept.")),
-            );
+            if intact == Some(false) {
+                plan.notes.extend(addition.describe().map(|what| format!("You have changed {what}, so it is kept.")));
+            }
             plan.steps.push(if intact == Some(true) {
                 SetupStep::Remove(addition)
             } else {

@@ -17,9 +17,9 @@ pub fn routes() -> Router<Arc<Runner>> {
 }
 
 async fn issue(State(runner): Shared, Caller(caller): Caller, Body(request): Body<GrantRequest>) -> JsonReply<Grant> {
-    Ok(Json(runner.issue(request, caller.as_deref())?))
+    Ok(Json(runner.grants.issue(request, caller.as_deref())?))
 }
 
 async fn show(State(runner): Shared, Body(grant): Body<Grant>) -> JsonReply<GrantView> {
-    Ok(Json(runner.describe_grant(&grant)?))
+    Ok(Json(runner.grants.describe(&grant)?))
 }

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
 use bid_core::api::{Changes, DiffView, LogPage, StateView, TaskView};
-use bid_core::{Code, Result, TaskId, task};
+use bid_core::{TaskId, outcome};
 use serde::Deserialize;
 
 use super::routes::{JsonReply, Shared, unless_stopping};
@@ -27,14 +27,7 @@ pub fn reading() -> Router<Arc<Runner>> {
 }
 
 fn views(runner: &Runner, ids: Vec<TaskId>) -> JsonReply<Vec<TaskView>> {
-    let row = |id| match runner.task(id) {
-        Ok(handle) => Some(Ok(runner.view(&handle))),
-        Err(error) if error.code == Code::JournalDamaged => Some(Ok(TaskView::damaged(id, error))),
-        // It was deleted after it was listed.
-        Err(error) if error.code == Code::UnknownTask => None,
-        Err(error) => Some(Err(error)),
-    };
-    Ok(Json(blocking(|| ids.into_iter().filter_map(row).collect::<Result<_>>())?))
+    Ok(Json(blocking(|| runner.summaries.rows(ids, |handle| runner.view(handle)))?))
 }
 
 #[derive(Deserialize)]
@@ -45,7 +38,7 @@ struct Limit {
 
 /// Tasks that need the user, then those under way, then the newest of the rest.
 async fn board(State(runner): Shared, Parameters(Limit { limit }): Parameters<Limit>) -> JsonReply<Vec<TaskView>> {
-    use task::State::{InputRequired, NeedsRecovery, Pending, Running};
+    use outcome::State::{InputRequired, NeedsRecovery, Pending, Running};
     let (limit, mut ids) = (limit.unwrap_or(100), Vec::new());
     for state in [Some(InputRequired), Some(NeedsRecovery), Some(Running), Some(Pending), None] {
         ids.extend(blocking(|| runner.journal.list(state.map(Into::into), None, limit))?);
@@ -71,7 +64,7 @@ async fn version(State(runner): Shared, Parameters(Seen { since }): Parameters<S
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ListQuery {
-    state: Option<task::State>,
+    state: Option<outcome::State>,
     before: Option<TaskId>,
     limit: Option<u32>,
 }
@@ -127,5 +120,5 @@ async fn diff(State(runner): Shared, Named(handle): Named) -> JsonReply<DiffView
 }
 
 async fn states(Named(handle): Named) -> Json<Vec<StateView>> {
-    Json(handle.read(|task| task.history.view(&task.ledger)))
+    Json(handle.read(|task| task.history().view(&task.ledger)))
 }

@@ -10,7 +10,7 @@ use bid_core::api::{
     EffectCall, EffectView, Instruction, ProbeRequest, ProbeSample, Removal, ReportView, RunnerView, StopRunner,
     Submission, TaskView, ViewerRequest, ViewerView, WorkspaceQuery,
 };
-use bid_core::task::Purpose;
+use bid_core::ledger::Purpose;
 use bid_core::{Code, Error, Result, TaskRef, journal};
 use jiff::Timestamp;
 

@@ -102,7 +102,7 @@ impl FromRequestParts<Arc<Runner>> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, runner: &Arc<Runner>) -> Result<Self, Refusal> {
         let id = parts.headers.get(CALLER).map(|id| id.to_str().unwrap_or_default().parse()).transpose()?;
-        Ok(Self(runner.caller(id)?))
+        Ok(Self(runner.grants.caller(id)?))
     }
 }
 

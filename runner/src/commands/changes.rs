@@ -6,26 +6,25 @@ use crate::queue::Need;
 use crate::tasks::Handle;
 use crate::{Runner, blocking};
 use bid_core::api::{DiffView, Instruction, PatchView};
+use bid_core::ledger::{Patch, Purpose};
+use bid_core::outcome::State;
 use bid_core::snapshot::{self, Change, OnLaterEdit, net, summarize};
-use bid_core::task::{Event, Patch, Purpose, State};
+use bid_core::task::{Event, Work};
 use bid_core::{Code, Error, IoContext, Result, TaskId};
 
 pub fn diff(runner: &Runner, handle: &Handle) -> Result<DiffView> {
     let _pin = runner.collector.pin();
-    let (spec, mut changes, before) = handle.read(|task| {
-        (
-            task.spec.clone(),
-            task.ledger.since(0),
-            task.run
-                .as_ref()
-                .map(|run| run.before)
-                .or(task.spec.flow().and(task.snapshots.last().copied()))
-                .filter(|_| task.state == State::Running),
-        )
-    });
+    let task = handle.task();
+    let (spec, mut changes) = (&task.spec, task.ledger.since(0));
+    let before = match (&task.run, &task.work) {
+        _ if task.state != State::Running => None,
+        (Some(run), _) => Some(run.before),
+        (None, Work::Flow(_)) => task.snapshots.last().copied(),
+        (None, _) => None,
+    };
     // What a running agent has done so far is not in the ledger yet.
     if let Some(before) = before {
-        let so_far = runner.in_folder(&spec, spec.workdir(), |folder| {
+        let so_far = runner.in_folder(spec, spec.workdir(), |folder| {
             snapshot::compare(folder.objects, before, folder.capture_since(before)?)
         })?;
         changes = net(changes.iter().chain(&handle.read(|task| task.ledger.unseen(so_far))));
@@ -73,7 +72,9 @@ pub async fn patch(
         PatchView { id: handle.id, dry_run: instruction.dry_run, files: summarize(changes), left_alone }
     };
     // An earlier write that met an error is finished first.
-    if let Some(unfinished) = handle.read(|task| task.ledger.pending.clone()).filter(|_| !instruction.dry_run) {
+    if !instruction.dry_run
+        && let Some(unfinished) = handle.read(|task| task.ledger.pending.clone())
+    {
         let skipped = write(&unfinished.changes)?;
         if unfinished.purpose == purpose {
             return Ok(view(&unfinished.changes, &skipped));
@@ -82,7 +83,7 @@ pub async fn patch(
     let policy = if purpose == Purpose::Restore { OnLaterEdit::Overwrite } else { OnLaterEdit::Merge };
     let wanted = handle.read(|task| task.wanted_changes(purpose, &instruction))?;
     let mut plan = runner.in_folder(&spec, &spec.dir, |project| project.plan(&wanted, policy))?;
-    let copy = spec.copy.as_ref().filter(|_| purpose == Purpose::Apply);
+    let copy = if purpose == Purpose::Apply { spec.copy.as_ref() } else { None };
     let conflict = |problem: &str, paths: &[snapshot::RelPath], hint: String| {
         let paths: Vec<_> = paths.iter().map(ToString::to_string).collect();
         let message = format!("cannot {purpose} {}: {problem}: {}", handle.id, paths.join(", "));
@@ -120,7 +121,9 @@ pub async fn patch(
         runner.record(&handle, |task| task.require_stopped(purpose).map(|()| claim))?;
         let skipped = write(&plan.changes)?;
         // An edit of the user's is recorded first, and the files are written on the next round.
-        while purpose == Purpose::Rollback && handle.read(|task| !task.loop_state.shown.is_current) {
+        while purpose == Purpose::Rollback
+            && handle.read(|task| task.work.plan().is_some_and(|plan| !plan.shown.is_current))
+        {
             runner.record(&handle, |task| Ok(vec![Event::Loop(runner.sync_checklist(task)?)]))?;
         }
         plan.changes.retain(|change| !skipped.contains(&change.path));

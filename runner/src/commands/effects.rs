@@ -7,7 +7,9 @@ use std::time::Duration;
 use bid_core::api::{EffectCall, EffectView, Instruction, Submission};
 use bid_core::config::Config;
 use bid_core::flow::{FlowDefinition, FlowForm, FlowSpec, StepAction, StepRunState};
-use bid_core::task::{Role, Task, Team};
+use bid_core::run::Role;
+use bid_core::spec::Team;
+use bid_core::task::Task;
 use bid_core::{Code, Error, Result, TaskId};
 
 use crate::Runner;
@@ -88,10 +90,10 @@ pub async fn call(runner: &Runner, handle: &Handle, EffectCall { name, arguments
         Ok(events)
     })?;
     let is_settled = |task: &Task| {
-        !matches!(task.effects.step_runs[position].state(), StepRunState::Waiting | StepRunState::Running)
+        !matches!(task.effects().step_runs[position].state(), StepRunState::Waiting | StepRunState::Running)
     };
-    tokio::time::timeout(LONGEST_WAIT, handle.until(|task| is_settled(task) || task.effects.is_halted())).await.ok();
+    tokio::time::timeout(LONGEST_WAIT, handle.until(|task| is_settled(task) || task.effects().is_halted())).await.ok();
     let step_run =
-        handle.read(|task| Some(task.effects.step_runs[position].view(task.spec.effects.as_deref()?, OUTPUT_BYTES)));
+        handle.read(|task| Some(task.effects().step_runs[position].view(task.spec.effects.as_deref()?, OUTPUT_BYTES)));
     Ok(EffectView { repeated, step_run: step_run.ok_or_else(|| Error::internal("an effect has no definition"))? })
 }

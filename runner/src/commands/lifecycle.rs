@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use bid_core::api::{Instruction, Submission};
 use bid_core::config::Config;
-use bid_core::task::{Spec, State, Task, Transition};
+use bid_core::outcome::State;
+use bid_core::spec::Spec;
+use bid_core::task::{Task, Transition};
 use bid_core::{Code, Error, Result};
 
 use super::team;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use bid_core::api::{LogPage, LogRecord};
 use bid_core::flow::{EffectEvent, StepPhase};
-use bid_core::task::{Event, State, Task};
+use bid_core::outcome::State;
+use bid_core::task::{Event, Task};
 use bid_core::{Error, IoContext, Result};
 use notify::Watcher;
 use tokio::sync::watch;
@@ -88,7 +89,7 @@ fn live_runs(runner: &Runner, task: &Task) -> Vec<PathBuf> {
     if task.state != State::Running {
         return Vec::new();
     }
-    let effects = task.effects.open().filter_map(|(_, step_run)| match step_run.phase {
+    let effects = task.effects().open().filter_map(|(_, step_run)| match step_run.phase {
         StepPhase::Claimed { run, .. } => Some(runner.home.effect_run(task.id, run)),
         _ => None,
     });

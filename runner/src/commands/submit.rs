@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use bid_core::api::Submission;
 use bid_core::config::{Config, environment, project_checks};
-use bid_core::task::{Previous, Protected, Spec, State, StepState, Task, validate_steps};
+use bid_core::outcome::{State, StepState};
+use bid_core::spec::{Previous, Protected, Spec, validate_steps};
+use bid_core::task::Task;
 use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, limits, text};
 
 use super::effects;
@@ -51,7 +53,7 @@ fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle
             }
         };
         let spec = freeze(runner, &config, id, submission, previous.as_deref(), fingerprint)?;
-        runner.require_granted(&spec)?;
+        runner.grants.require_granted(&spec)?;
         if spec.checklist
             && let Some(earlier) = runner.journal.newest_in(&spec.dir)?
         {
@@ -200,7 +202,7 @@ fn freeze(
     let effects = effects::declare(config, submission, &team, id, &dir)?;
     effects.iter().try_for_each(|flow| runner.states.require_known(&flow.definition))?;
     let flow = effects.as_ref().filter(|flow| flow.is_flow());
-    let grant = runner.grant_for(id, config, submission, earlier)?;
+    let grant = runner.grants.grant_for(id, config, submission, earlier)?;
     Ok(Spec {
         title: submission.title.clone().or(flow.map(|flow| flow.definition.title())),
         prompt: text::without_bom(&submission.prompt).to_owned(),

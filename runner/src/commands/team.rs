@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use bid_core::api::Submission;
 use bid_core::config::{Config, Executor};
-use bid_core::task::{Panel, Role, Roles, Team};
+use bid_core::run::Role;
+use bid_core::spec::{Panel, Roles, Team};
 use bid_core::{Code, Error, Result};
 
 /// An `earlier` team is kept, with its settings read afresh, unless an executor is named.
@@ -12,7 +13,7 @@ pub fn team(config: &Config, submission: &Submission, earlier: Option<&Team>) ->
     if submission.flow {
         return Ok(Team::Solo(Box::new(Executor::flow())));
     }
-    let earlier = earlier.filter(|_| submission.executor.is_none());
+    let earlier = if submission.executor.is_some() { None } else { earlier };
     let inherited = |role| earlier.map(|team| &team.executor(role).name);
     let executor = |name: &String| config.executor(name, &submission.env);
     let usual = submission.executor.as_ref().unwrap_or(&config.default_executor);
@@ -38,7 +39,7 @@ pub fn team(config: &Config, submission: &Submission, earlier: Option<&Team>) ->
 }
 
 fn panel(config: &Config, submission: &Submission, first: &str, earlier: Option<&Panel>) -> Result<Option<Panel>> {
-    let earlier = earlier.filter(|_| submission.reviewer.is_none() && submission.panel.is_empty());
+    let earlier = if submission.reviewer.is_none() && submission.panel.is_empty() { earlier } else { None };
     let inherited = earlier.iter().flat_map(|panel| &panel.others).map(|executor| &executor.name);
     let names = Vec::from_iter(submission.panel.iter().chain(inherited).map(String::as_str));
     let seats = names.len() + 1;

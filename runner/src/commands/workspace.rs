@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use bid_core::api::{Instruction, Submission};
 use bid_core::config::Config;
-use bid_core::task::{State, Transition};
+use bid_core::outcome::State;
+use bid_core::task::Transition;
 use bid_core::{Code, Error, Result};
 
 use super::{lifecycle, team};

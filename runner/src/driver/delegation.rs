@@ -2,8 +2,9 @@
 
 use bid_core::api::Submission;
 use bid_core::flow::{EffectEvent, FlowSpec, OutcomeSource, StepAction, StepOutcome, StepRun, StepVerdict};
-use bid_core::task::{Event, State, Task};
-use bid_core::{Code, Digest, Error};
+use bid_core::outcome::State;
+use bid_core::task::{Event, Task};
+use bid_core::{Code, Digest, Error, text};
 
 use super::{ActionResult, Driver};
 use crate::blocking;
@@ -76,6 +77,7 @@ fn ending(child: &Task) -> StepOutcome {
     let summary = child.outcome.as_ref().map(|outcome| outcome.summary.clone()).unwrap_or_default();
     let verdict = if child.state == State::Completed { StepVerdict::Done } else { StepVerdict::Failed };
     StepOutcome {
+        is_inexact: text::was_clipped(&summary),
         output: summary,
         ..StepOutcome::new(verdict, OutcomeSource::Task, format!("{} is {}", child.id, child.state))
     }

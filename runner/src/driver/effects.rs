@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use bid_core::Result;
 use bid_core::api::EmitRequest;
 use bid_core::flow::{EffectEvent, FlowSpec, OutcomeSource, StepAction, StepOutcome, StepPhase, StepRun};
-use bid_core::task::{Action, Event, State, Task, decide};
+use bid_core::outcome::State;
+use bid_core::task::{Action, Event, Task, decide};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
@@ -15,7 +16,7 @@ use crate::supervisor::Lease;
 
 impl Driver {
     pub(super) async fn drive_effects(&mut self) -> ActionResult {
-        if self.handle.read(|task| task.state != State::Running && !task.effects.wants_claim()) {
+        if self.handle.read(|task| task.state != State::Running && !task.effects().wants_claim()) {
             self.release();
         }
         self.drive_effects_until(|task, now| !matches!(decide(task, now), Action::DriveEffects)).await
@@ -42,12 +43,12 @@ impl Driver {
                     matches!(step_run.phase, StepPhase::Claimed { .. }) || step_run.delegates() || step_run.emits()
                 };
                 for (position, step_run) in
-                    task.effects.open().filter(|(position, step_run)| is_busy(step_run) && started.insert(*position))
+                    task.effects().open().filter(|(position, step_run)| is_busy(step_run) && started.insert(*position))
                 {
                     let step_run = step_run.clone();
                     running.push(async move { (position, self.execute(flow, position, step_run).await) });
                 }
-                let deadlines = task.effects.open().filter_map(|(_, step_run)| step_run.deadline(flow));
+                let deadlines = task.effects().open().filter_map(|(_, step_run)| step_run.deadline(flow));
                 (is_done(task, now), deadlines.filter(|time| *time > now).min())
             });
             if is_done {
@@ -71,7 +72,7 @@ impl Driver {
         if task.closing || task.spec.grant.limits().has_expired(now) {
             return Ok(Vec::new());
         }
-        let moves = task.effects.advance(
+        let moves = task.effects().advance(
             flow,
             now,
             task.state == State::Running,

@@ -2,13 +2,13 @@
 
 use std::fs;
 
+use bid_core::checks::alters_checks;
+use bid_core::ledger::{Patch, Purpose};
 use bid_core::snapshot::{Change, Node, OnLaterEdit, ProjectCopy, Workspace};
-use bid_core::task::check_inputs::alters_checks;
-use bid_core::task::{Event, Patch, Purpose};
-use bid_core::team::{self, Draft, LoopEvent, Observation};
+use bid_core::task::Event;
 use bid_core::{Digest, IoContext, Result, remove_tree};
 
-use super::{ActionResult, Driver, observed};
+use super::{ActionResult, Driver};
 use crate::{blocking, lock};
 
 impl Driver {
@@ -50,26 +50,6 @@ impl Driver {
     pub(super) fn revert(&self, changes: &[Change]) -> ActionResult {
         let plan = self.in_workdir(|workspace| workspace.plan(changes, OnLaterEdit::Leave))?;
         Ok(vec![Event::PatchClaimed(Patch { purpose: Purpose::Rework, changes: plan.changes })])
-    }
-
-    pub(super) fn build(&self, draft: &Draft) -> ActionResult {
-        let task = self.handle.task();
-        Ok(vec![Event::Loop(LoopEvent::Built(self.in_workdir(|workspace| team::build(&task, draft, workspace))?))])
-    }
-
-    pub(super) fn write(&self, changes: &[Change]) -> ActionResult {
-        let plan = self.in_workdir(|workspace| workspace.plan(changes, OnLaterEdit::Leave))?;
-        match plan.conflicts.iter().chain(&plan.unstored).next() {
-            Some(path) => {
-                observed(Observation::said(format!("{path} cannot be written: something else is in its place.")))
-            }
-            None => Ok(vec![Event::PatchClaimed(Patch { purpose: Purpose::Edit, changes: plan.changes })]),
-        }
-    }
-
-    pub(super) fn propose(&self, changes: &[Change]) -> ActionResult {
-        let diff = blocking(|| team::reviewed_diff(&self.runner.objects, changes))?;
-        Ok(vec![Event::Loop(LoopEvent::Proposed { snapshot: self.snapshot()?, diff })])
     }
 
     pub(super) fn inspect_check_inputs(&self, changes: &[Change]) -> ActionResult {

@@ -4,7 +4,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bid_core::task::{Action, Outcome, Reason, State, decide};
+use bid_core::outcome::{Outcome, Reason, State};
+use bid_core::task::{Action, decide};
 use futures_util::FutureExt;
 use jiff::Timestamp;
 
@@ -58,8 +59,15 @@ fn spawn(runner: &Arc<Runner>, handle: Arc<Handle>, ticket: Option<Ticket>) {
     tokio::spawn(async move {
         let _turn = handle.turn.lock().await;
         let spec = handle.read(|task| task.spec.clone());
-        let (servers, pin) = Default::default();
-        let mut driver = Driver { runner: runner.clone(), handle: handle.clone(), spec, ticket, servers, pin };
+
+        let mut driver = Driver {
+            runner: runner.clone(),
+            handle: handle.clone(),
+            spec,
+            ticket,
+            servers: Default::default(),
+            pin: Default::default(),
+        };
         tokio::select! {
             biased;
             // The ticket is kept, so that nothing else starts in this folder on the way out.

@@ -11,7 +11,8 @@ use bid_core::team::search::{SearchResult, report};
 use bid_core::team::{self, Lookup, LoopEvent, Observation, Project, Query, lookups};
 use bid_core::{Digest, Result, create_private_dir, write_atomically};
 
-use super::{ActionResult, Driver, observed, told};
+use super::team::{observed, told};
+use super::{ActionResult, Driver};
 use crate::blocking;
 
 const SEARCHES_KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
@@ -20,7 +21,8 @@ impl Driver {
     /// Searches the folder as it is now, or as in a snapshot that has only just been `taken`.
     fn in_project<T>(&self, taken: Option<Digest>, work: impl FnOnce(&Project) -> Result<T>) -> Result<T> {
         let mut own_files = vec![PLAN_FILE, REQUEST_FILE];
-        self.handle.read(|task| own_files.retain(|path| checklist::is_ours(task, path)));
+        self.handle
+            .read(|task| own_files.retain(|path| task.planned().is_some_and(|task| checklist::is_ours(&task, path))));
         self.in_workdir(|workspace| {
             let index = TermIndex::open(&self.runner.home.term_index())?;
             let snapshot = taken.map_or_else(|| workspace.capture(), Ok)?;
@@ -73,9 +75,9 @@ impl Driver {
 
     async fn search(&self, query: &str, item: i64, number: u32) -> ActionResult {
         let settings = &self.spec.settings.search;
-        let results = match settings.endpoint.as_ref().filter(|_| !settings.mock) {
-            Some(endpoint) => self.cached_search(endpoint, query).await,
-            None => Ok(search::stand_in()),
+        let results = match &settings.endpoint {
+            Some(endpoint) if !settings.mock => self.cached_search(endpoint, query).await,
+            _ => Ok(search::stand_in()),
         };
         match results.map(|results| report(query, &results)) {
             Ok(text) => {

@@ -8,23 +8,25 @@ mod lookups;
 mod runs;
 mod steps;
 mod stop;
+mod team;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use bid_core::agent::AgentAction;
 use bid_core::api::Wait;
 use bid_core::config::{Executor, Variables};
-use bid_core::model::ModelRequest;
-use bid_core::task::{Action, Event, Outcome, Reason, Role, Spec, State, Task, decide};
-use bid_core::team::{LoopEvent, Observation};
+use bid_core::outcome::{Outcome, Reason, State};
+use bid_core::run::Role;
+use bid_core::spec::Spec;
+use bid_core::task::{Action, Event, Task, decide};
 use bid_core::{Code, Error, TaskId, TaskRef};
 use jiff::Timestamp;
 
 pub use launch::{begin, resume_all, wake};
 
 use crate::collector::Pin;
-use crate::models::ModelCaller;
 use crate::queue::{Need, Ticket};
 use crate::servers::InUse;
 use crate::tasks::Handle;
@@ -32,15 +34,6 @@ use crate::{Runner, crash, lock};
 
 /// What an action gives: events to record, or the reason that the task must stop.
 type ActionResult = Result<Vec<Event>, Halt>;
-
-fn observed(observation: Observation) -> ActionResult {
-    Ok(vec![Event::Loop(LoopEvent::Looked(observation))])
-}
-
-/// Tells the Worker what its command gave, or why it was not carried out.
-fn told(text: String) -> ActionResult {
-    observed(Observation::said(text))
-}
 
 struct Halt(Box<Outcome>);
 
@@ -111,36 +104,20 @@ impl Driver {
             }
             Action::Start { after } => self.start(after, revision).await,
             Action::Stop(outcome) => Ok(self.stop(outcome).await),
-            Action::Record(event) => Ok(vec![*event]),
-            Action::Launch(program) => self.claim_run(program),
             Action::AwaitRun => self.await_run().await,
-            Action::DriveEffects => self.drive_effects().await,
             Action::ApplyPatch => self.apply_patch(),
             Action::Revert(changes) => self.revert(&changes),
-            Action::InspectCheckInputs(changes) => self.inspect_check_inputs(&changes),
-            Action::Locate(query) => self.locate(&query),
-            Action::Ask(request) => self.ask(&request).await,
-            Action::BeginAttempt { item } => {
-                Ok(vec![Event::Loop(LoopEvent::AttemptBegan { item, base: self.snapshot()? })])
-            }
-            Action::Look(lookup) => self.look(lookup).await,
-            Action::Build(draft) => self.build(&draft),
-            Action::Write(changes) => self.write(&changes),
-            Action::SyncChecklist => Ok(vec![Event::Loop(self.runner.sync_checklist(&self.handle.task())?)]),
-            Action::Propose(changes) => self.propose(&changes),
+            Action::Agent(action) => self.perform_for_agent(action).await,
+            Action::Loop(action) => self.perform_for_loop(action).await,
+            Action::DriveEffects => self.drive_effects().await,
         }
     }
 
-    /// A model call changes nothing, so it needs no claim: one that a crash interrupts is simply made again.
-    async fn ask(&self, request: &ModelRequest) -> ActionResult {
-        self.require_budget()?;
-        let executor = &self.executor(request.role);
-        let secrets = &self.kept_secrets(&executor.secrets)?;
-        let caller =
-            ModelCaller { runner: &self.runner, executor, secrets, env: &self.spec.env, servers: &self.servers };
-        tokio::select! {
-            () = self.handle.until(|task| task.closing) => Ok(Vec::new()),
-            reply = caller.call(request) => Ok(vec![Event::Loop(LoopEvent::Answered(reply?))]),
+    async fn perform_for_agent(&mut self, action: AgentAction) -> ActionResult {
+        match action {
+            AgentAction::Launch(program) => self.claim_run(program),
+            AgentAction::InspectCheckInputs(changes) => self.inspect_check_inputs(&changes),
+            AgentAction::Stop(outcome) => Ok(self.stop(outcome).await),
         }
     }
 
@@ -236,7 +213,7 @@ impl Driver {
     /// A call or a run is let through while any budget is left, so the last one can overshoot.
     fn require_budget(&self) -> Result<(), Halt> {
         let stop = |words| Outcome::failed(Reason::BudgetExhausted, format!("It can go no further, as {words}."));
-        self.runner.exhaustion(&self.spec.grant)?.map_or(Ok(()), |words| Err(stop(words).into()))
+        self.runner.grants.exhaustion(&self.spec.grant)?.map_or(Ok(()), |words| Err(stop(words).into()))
     }
 
     fn executor(&self, role: Role) -> Executor {
@@ -251,11 +228,11 @@ impl Driver {
     /// Whatever went wrong, a folder that has gone is the real cause.
     fn explain(&self, outcome: Outcome) -> Outcome {
         let gone = [&self.spec.dir, self.spec.workdir()].into_iter().find(|folder| !folder.is_dir());
-        match gone.filter(|_| outcome.reason == Some(Reason::StorageError)) {
-            Some(folder) => {
+        match gone {
+            Some(folder) if outcome.reason == Some(Reason::StorageError) => {
                 Outcome::failed(Reason::FolderMissing, format!("The folder {} no longer exists.", folder.display()))
             }
-            None => outcome,
+            _ => outcome,
         }
     }
 

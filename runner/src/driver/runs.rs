@@ -6,11 +6,13 @@ use bid_adapters::agent::{AgentContext, Attachments};
 use bid_adapters::process::Invocation;
 use bid_adapters::sandbox::{self, Policy, Strength};
 use bid_core::config::{Agent, Variables, environment};
+use bid_core::run::{AgentLaunch, Exit, Program, Run, RunResult};
 use bid_core::snapshot::compare;
-use bid_core::task::{AgentLaunch, Event, Exit, Program, Run, RunResult};
+use bid_core::task::Event;
 use bid_core::{Code, Error, Result};
 
-use super::{ActionResult, Driver, Halt, told};
+use super::team::told;
+use super::{ActionResult, Driver, Halt};
 use crate::supervisor::{Lease, Reader, RunSpec};
 use crate::{Runner, blocking};
 
@@ -186,7 +188,7 @@ impl Driver {
     fn agent_run_spec(&self, launch: &AgentLaunch, lease: &Lease) -> Result<RunSpec, Halt> {
         let executor = &self.executor(launch.role);
         let agent = executor.agent().ok_or_else(|| Error::internal("an agent's run was meant for a model"))?;
-        let left = self.runner.dollars_left(&self.spec.grant)?.map_or(f64::MAX, |left| left.max(0.01));
+        let left = self.runner.grants.dollars_left(&self.spec.grant)?.map_or(f64::MAX, |left| left.max(0.01));
         let agent = &Agent { budget_usd: agent.budget_usd.map(|usd| usd.min(left)), ..agent.clone() };
         let (mut agent_context, (secrets, key)) = (self.agent_context(agent), self.secrets(executor)?);
         agent_context.env.0.extend(secrets.0.into_iter().chain(executor.api_key_env.clone().zip(key)));

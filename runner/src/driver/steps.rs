@@ -42,7 +42,8 @@ impl Driver {
         env.0.extend(self.kept_secrets(&flow.definition.secrets)?.0);
         env.set("BID_IDEMPOTENCY_KEY", &step_run.key);
         env.set("BID_STEP", &step_run.label);
-        let (argv, stdin) = match (&call.operation, call.reconcile.as_ref().filter(|_| reconciles)) {
+        let reconciler = if reconciles { call.reconcile.as_ref() } else { None };
+        let (argv, stdin) = match (&call.operation, reconciler) {
             (_, Some(command)) | (Operation::Run(command), None) => {
                 env.0.extend(command.env.clone());
                 (command.argv.clone(), command.stdin.clone().unwrap_or_default())

@@ -4,17 +4,18 @@ use std::fs;
 use std::path::Path;
 
 use bid_core::flow::EffectEvent;
+use bid_core::outcome::{Outcome, Reason, State};
 use bid_core::snapshot::{Change, compare};
-use bid_core::task::{Event, Outcome, State};
+use bid_core::task::{Event, Work};
 use bid_core::{Digest, Result};
 
-use super::Driver;
+use super::{Driver, wake};
 use crate::blocking;
 
 impl Driver {
     pub(super) async fn stop(&self, outcome: Outcome) -> Vec<Event> {
         if outcome.state == State::Closed
-            && let Err(error) = self.runner.close_descendants(self.handle.id).await
+            && let Err(error) = self.close_descendants().await
         {
             tracing::warn!(task = %self.handle.id, %error, "could not close the tasks that it dispatched");
         }
@@ -24,7 +25,7 @@ impl Driver {
         let snapshot = captured.clone().and_then(Result::ok);
         let mut events = Vec::new();
         if let Some(captured) = captured
-            && self.spec.flow().is_some()
+            && self.handle.read(|task| matches!(task.work, Work::Flow(_)))
         {
             match captured.and_then(|now| self.changed_since_start(now)) {
                 Ok(changed) => events.extend(changed),
@@ -47,6 +48,27 @@ impl Driver {
         }
         events.push(Event::Stopped { outcome, snapshot });
         events
+    }
+
+    /// Returns once every task that this one dispatched, at any depth, has ended.
+    async fn close_descendants(&self) -> Result<()> {
+        let (runner, id) = (&self.runner, self.handle.id);
+        let outcome = Outcome::new(
+            State::Closed,
+            Some(Reason::ParentClosed),
+            format!("Closed with {id}. Its work so far is kept."),
+        );
+        let below = blocking(|| runner.admission.alone(|| runner.journal.unsettled_below(id)))?;
+        let below = runner.tasks.readable(below)?;
+        // Newest first, so that none that was queued starts in a folder just given up.
+        for handle in &below {
+            runner.record(handle, |task| Ok(task.revoke(outcome.clone())))?;
+            wake(runner, handle);
+        }
+        for handle in &below {
+            handle.until(|task| !task.closing).await;
+        }
+        Ok(())
     }
 
     /// Compares the folder once for all of a flow's steps, since they run side by side.

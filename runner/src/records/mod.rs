@@ -7,7 +7,8 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
-use bid_core::task::{Task, Team, brief};
+use bid_core::agent::brief;
+use bid_core::task::{Task, Work};
 use bid_core::{IoContext, Result, TaskCode, TaskId, create_private_dir, remove_tree, text, write_atomically};
 use serde_json::json;
 
@@ -38,9 +39,9 @@ impl Records {
     }
 
     pub fn write_brief(&self, task: &Task) {
-        let brief = match task.spec.team {
-            Team::Solo(_) if task.spec.flow().is_none() => brief(task),
-            _ => task.spec.request(),
+        let brief = match &task.work {
+            Work::Agent { state, .. } => brief(&task.for_agent(state)),
+            Work::Loop(_) | Work::Flow(_) => task.spec.request(),
         };
         let text = format!("# Task {}\n\n{}\n\n{}", task.id, text::fenced(&brief), report::traceability(task));
         let (id, view, index) = (task.id, task.view(), self.index_path());

@@ -2,17 +2,19 @@
 
 use bid_core::api::{ExampleView, TaskView};
 use bid_core::flow::StepRunView;
-use bid_core::task::{Task, Usage};
+use bid_core::task::Task;
 use bid_core::text::{clip, fenced, one_line};
+use bid_core::usage::Usage;
 
 pub fn report(task: &Task) -> String {
     let view = task.view();
+    let final_message = task.work.agent().and_then(|agent| agent.final_message.as_ref());
     let quoted = |text: Option<&String>| text.map(|text| fenced(&clip(text, 20_000)) + "\n").unwrap_or_default();
     let sections = [
         ("Request", fenced(&task.spec.prompt) + "\n"),
         ("Lineage", lineage(task)),
         ("Summary", quoted(view.summary.as_ref())),
-        ("Answer", quoted(view.answer.as_ref().filter(|_| task.final_message.is_none()))),
+        ("Answer", quoted(if final_message.is_some() { None } else { view.answer.as_ref() })),
         ("Question", quoted(view.question.as_ref().map(|question| &question.text))),
         ("Steps", steps(&view)),
         ("Effects", effects(&view)),
@@ -23,7 +25,7 @@ pub fn report(task: &Task) -> String {
         ("Reverted, and restorable", bullets(&view.reverted)),
         ("Warnings", bullets(&view.warnings)),
         ("Who did what", spending(&view)),
-        ("Final message", quoted(task.final_message.as_ref())),
+        ("Final message", quoted(final_message)),
     ];
     let sections =
         sections.iter().filter(|(_, body)| !body.is_empty()).map(|(title, body)| format!("## {title}\n\n{body}\n"));
@@ -66,7 +68,8 @@ fn lineage(task: &Task) -> String {
     });
     let after = spec.after.map(|id| format!("Ran after {id}"));
     let dispatcher = spec.parent.map(|id| format!("Dispatched by {id}"));
-    let grant = spec.grant.links().iter().filter(|_| spec.grant.is_issued()).map(ToString::to_string);
+    let links = if spec.grant.is_issued() { spec.grant.links() } else { &[] };
+    let grant = links.iter().map(ToString::to_string);
     bullets(&Vec::from_iter([continues].into_iter().chain(after).chain(dispatcher).chain(grant)))
 }
 
@@ -88,7 +91,7 @@ fn effects(view: &TaskView) -> String {
 }
 
 fn checks(task: &Task, view: &TaskView) -> String {
-    let line = |(position, check): (usize, &bid_core::api::CheckView)| match task.checks.get(position) {
+    let line = |(position, check): (usize, &bid_core::api::CheckView)| match task.checks.results.get(position) {
         Some(ran) if ran.passed() => format!("- {}: passed\n", inline(&check.command)),
         Some(ran) => format!("- {}: failed\n\n{}\n\n", inline(&check.command), fenced(&ran.explain(6000))),
         None => format!("- {}: not run on the files as they are now\n", inline(&check.command)),
@@ -110,7 +113,7 @@ fn files(view: &TaskView) -> String {
 }
 
 fn spending(view: &TaskView) -> String {
-    let row = |spend: &bid_core::task::Spend| {
+    let row = |spend: &bid_core::run::Spend| {
         let Usage { input_tokens, cached_tokens, output_tokens, .. } = spend.usage;
         let (role, executor, calls) = (spend.role, inline(&spend.executor), spend.calls);
         format!(

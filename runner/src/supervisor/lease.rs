@@ -18,7 +18,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use bid_adapters::process::{continue_supervisor, end_tree};
-use bid_core::task::{Exit, RunResult};
+use bid_core::run::{Exit, RunResult};
 use bid_core::{Code, Digest, Error, IoContext, Result, create_private_dir, write_atomically};
 use nix::fcntl::OFlag;
 use tokio::io::AsyncWriteExt;

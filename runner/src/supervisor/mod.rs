@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use bid_adapters::process::{Invocation, TAG_VARIABLE, end_tree};
 use bid_core::config::AgentKind;
-use bid_core::task::{Exit, Session};
+use bid_core::run::{Exit, Session};
 use bid_core::{Error, IoContext, Result};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bid_adapters::agent::Transcript;
-use bid_core::task::checks::TestCount;
-use bid_core::task::{Exit, RunResult};
+use bid_core::checks::TestCount;
+use bid_core::run::{Exit, RunResult};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 

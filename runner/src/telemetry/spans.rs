@@ -5,8 +5,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use bid_core::flow::{EffectEvent, StepPhase};
 use bid_core::journal::Entry;
-use bid_core::task::{Event, Program, Role, State, Task, Usage};
+use bid_core::outcome::State;
+use bid_core::run::{Program, Role};
+use bid_core::task::{Event, Task};
 use bid_core::team::LoopEvent;
+use bid_core::usage::Usage;
 use bid_core::{Digest, TaskId};
 use jiff::Timestamp;
 use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId, TraceState};
@@ -122,8 +125,10 @@ impl SpanBuilder {
                 if outcome.state.is_final() {
                     let parent =
                         self.task.spec.parent.map_or(SpanId::INVALID, |parent| span_id(parent, "task", FIRST_LIFE));
-                    let fault =
-                        outcome.reason.filter(|_| outcome.state == State::Failed).map(|reason| reason.to_string());
+                    let fault = match outcome.reason {
+                        Some(reason) if outcome.state == State::Failed => Some(reason.to_string()),
+                        _ => None,
+                    };
                     self.end(
                         self.life.clone(),
                         parent,
@@ -138,11 +143,11 @@ impl SpanBuilder {
     }
 
     fn after(&mut self, at: Timestamp) {
-        let step_runs = &self.task.effects.step_runs;
+        let step_runs = &self.task.effects().step_runs;
         for (position, open) in
             Vec::from_iter(self.step_runs.extract_if(.., |position, _| step_runs[*position].phase == StepPhase::Over))
         {
-            let step_run = &self.task.effects.step_runs[position];
+            let step_run = &self.task.effects().step_runs[position];
             let facts = vec![
                 KeyValue::new("bid.effect.key", step_run.key.clone()),
                 KeyValue::new("bid.effect.kind", step_run.work.kind()),

@@ -85,6 +85,10 @@ struct State {
     otherwise: Option<Responder>,
     requests: Vec<Request>,
     hangups: usize,
+    /// The roles of the requests that nothing was scripted for.
+    unscripted: Vec<Role>,
+    accepts: bool,
+
     plain: bool,
 }
 
@@ -94,13 +98,19 @@ pub struct Model {
 }
 
 impl Model {
-    /// Becomes the user's `local` executor. A Reviewer with nothing scripted accepts.
+    /// Becomes the user's `local` executor. The test fails if it is asked more than was scripted, or less.
     pub fn serving(user: &mut User) -> Self {
         let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
         let url = http::serve(move |exchange| answer(&shared, exchange));
         user.set("BID_MODEL_ENDPOINT", format!("{url}/v1/chat/completions"));
         Self { url, state }
+    }
+
+    /// Has the Reviewer accept whatever it has no scripted reply for.
+    pub fn accept_all(&self) -> &Self {
+        self.state.lock().unwrap().accepts = true;
+        self
     }
 
     /// Stops saying that it is llama.cpp.
@@ -131,6 +141,22 @@ impl Model {
     }
 }
 
+impl Drop for Model {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            return;
+        }
+        let state = self.state.lock().unwrap();
+        let unused = Vec::from_iter(state.script.iter().flat_map(|(role, replies)| replies.iter().map(move |_| *role)));
+        let unscripted = state.unscripted.clone();
+        drop(state);
+        assert!(
+            unscripted.is_empty() && unused.is_empty(),
+            "unscripted requests: {unscripted:?}; unused replies: {unused:?}"
+        );
+    }
+}
+
 fn role_of(body: &Value) -> Role {
     match body["messages"].each("content").join("\n") {
         text if text.contains("reply ACCEPT") => Role::Reviewer,
@@ -158,8 +184,14 @@ fn answer(state: &Mutex<State>, mut exchange: Exchange) {
         state.requests.push(request.clone());
         (state.script.entry(request.role).or_default().pop_front(), state.otherwise.clone())
     };
-    let unscripted = if request.role == Role::Reviewer { "ACCEPT".into() } else { Reply::Status(400, "unscripted") };
-    let reply = scripted.or_else(|| otherwise.map(|respond| respond(&request))).unwrap_or(unscripted);
+    let reply = scripted.or_else(|| otherwise.map(|respond| respond(&request))).unwrap_or_else(|| {
+        let mut state = state.lock().unwrap();
+        if request.role == Role::Reviewer && state.accepts {
+            return "ACCEPT".into();
+        }
+        state.unscripted.push(request.role);
+        Reply::Status(400, "unscripted")
+    });
     let delta = |field: &str, text: &str| json!({"choices": [{"delta": {field: text}}]});
     if let Reply::Status(status, message) = reply {
         return exchange.json(status, &json!({"error": {"message": message}}));

@@ -16,7 +16,10 @@ pub struct Stage {
 }
 
 pub fn stage() -> Option<Stage> {
-    let tools = tools::installed("Codex, Claude Code and Hermes").filter(|_| tools::enter_loopback_namespace())?;
+    let tools = tools::installed("Codex, Claude Code and Hermes")?;
+    if !tools::enter_loopback_namespace() {
+        return None;
+    }
     // Codex's sandbox lets commands write anywhere in /tmp.
     let (mut user, provider) = (User::under(Path::new("/var/tmp")), Provider::start());
     user.link(&tools.join("agents/node_modules/.bin/codex"), "codex");

@@ -3,13 +3,15 @@
 use minijinja::context;
 
 use super::plan;
+use crate::outcome::{Outcome, Reason};
+use crate::run::Role;
 use crate::snapshot::summarize;
-use crate::task::{Action, Outcome, Reason, Role, Task, Team};
+use crate::spec::Team;
 use crate::team::conversation::consult;
-use crate::team::{Item, LoopEvent, Prompt, grammar, prompts};
+use crate::team::{Item, LoopAction, LoopEvent, LoopTask, Prompt, grammar, prompts};
 use crate::{limits, text};
 
-pub fn decide(task: &Task, item: &Item) -> Action {
+pub fn decide(task: &LoopTask, item: &Item) -> LoopAction {
     if matches!(&task.spec.team, Team::Loop(roles) if roles.escalation.is_some()) && !item.handed_up {
         return LoopEvent::HandedUp { item: item.id }.into();
     }
@@ -33,21 +35,21 @@ pub fn decide(task: &Task, item: &Item) -> Action {
         if with.iter().any(|new| new.eq_ignore_ascii_case(&item.description)) {
             return Err("That is the item that failed. Give a different one.".into());
         }
-        if task.loop_state.items.len() + with.len() > limits::PLAN_ITEMS {
+        if task.state.items.len() + with.len() > limits::PLAN_ITEMS {
             return Err("That is too many items.".into());
         }
         Ok(LoopEvent::Replanned { item: item.id, with }.into())
     };
     match consult(task, prompt, read, Reason::PlanInvalid) {
         // What the user needs to know is why the item failed, not that the Manager had no better idea.
-        Action::Stop(_) => give_up(task, item),
+        LoopAction::Stop(_) => give_up(task, item),
         action => action,
     }
 }
 
 /// Fails the task with the item's last rejection, once its best candidate is where `task restore` finds it.
-fn give_up(task: &Task, item: &Item) -> Action {
-    let setbacks = &task.loop_state.setbacks;
+fn give_up(task: &LoopTask, item: &Item) -> LoopAction {
+    let setbacks = &task.state.setbacks;
     if setbacks.best.is_some() && !setbacks.is_shelved {
         return LoopEvent::Shelved.into();
     }
@@ -61,5 +63,8 @@ fn give_up(task: &Task, item: &Item) -> Action {
         _ if paths.is_empty() => None,
         _ => Some(format!("`bidctl task restore {} {paths}` brings back its best candidate.", task.id)),
     };
-    Action::Stop(Outcome { hint, ..Outcome::failed(cause, format!("T{} could not be finished. {reason}", item.id)) })
+    LoopAction::Stop(Outcome {
+        hint,
+        ..Outcome::failed(cause, format!("T{} could not be finished. {reason}", item.id))
+    })
 }

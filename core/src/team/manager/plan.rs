@@ -2,25 +2,26 @@
 
 use minijinja::context;
 
-use crate::task::{Action, Reason, Role, Task};
+use crate::outcome::Reason;
+use crate::run::Role;
 use crate::team::conversation::consult;
 use crate::team::worker::locate::{file_names, names_path};
-use crate::team::{Context, Decider, LoopEvent, NewItem, Prompt, Query, grammar, prompts};
+use crate::team::{Context, Decider, LoopAction, LoopEvent, LoopTask, NewItem, Prompt, Query, grammar, prompts};
 use crate::{limits, regex};
 
 const SMALL_REQUEST_BYTES: usize = 600;
 const SMALL_REQUEST_FILES: usize = 4;
 
-pub fn decide(task: &Task) -> Action {
+pub fn decide(task: &LoopTask) -> LoopAction {
     let (spec, request) = (&task.spec, task.spec.prompt.trim());
     let steps = spec.steps.iter().filter(|step| !spec.locked_steps.contains(&step.id));
     let items: Vec<_> = steps.map(|step| NewItem { id: step.id, description: step.description.clone() }).collect();
     if !items.is_empty() {
         return LoopEvent::Planned { items, by: Decider::Rule }.into();
     }
-    let Some(overview) = &task.loop_state.overview else {
-        let snapshot = task.snapshots.last().copied().filter(|_| task.ledger.mark() == 0);
-        return Action::Locate(Query { subject: request.into(), for_planning: true, snapshot, ..Query::default() });
+    let Some(overview) = &task.state.overview else {
+        let snapshot = if task.ledger.mark() == 0 { task.snapshot } else { None };
+        return LoopAction::Locate(Query { subject: request.into(), for_planning: true, snapshot, ..Query::default() });
     };
     if spec.team.is_worker_model(Role::Manager)
         && let Some(items) = evident_plan(request, overview)
@@ -36,7 +37,7 @@ pub fn question(request: &str, overview: &Context) -> Prompt {
     Prompt::opening(Role::Manager, prompts::render("plan", context! { request, listing, more }), grammar::checklist())
 }
 
-fn planned(items: Vec<String>, by: Decider) -> Action {
+fn planned(items: Vec<String>, by: Decider) -> LoopAction {
     let items = (1..).zip(items).map(|(id, description)| NewItem { id, description }).collect();
     LoopEvent::Planned { items, by }.into()
 }

@@ -3,22 +3,25 @@
 use minijinja::context;
 
 use super::plan;
-use crate::task::{Action, Outcome, Reason, Role, Task, checks};
+use crate::outcome::{Outcome, Reason};
+use crate::run::Role;
 use crate::team::conversation::consult;
 use crate::team::item::ItemStatus;
 use crate::team::state::LoopState;
-use crate::team::{Decider, Decision, LoopEvent, Prompt, grammar, prompts};
-use crate::{limits, regex};
+use crate::team::{Decider, Decision, LoopAction, LoopEvent, LoopTask, Prompt, grammar, prompts};
+use crate::{checks, limits, regex};
 
-pub fn decide(task: &Task) -> Action {
-    let state = &task.loop_state;
+pub fn decide(task: &LoopTask) -> LoopAction {
+    let state = task.state;
     let (provisional, open) = (ids(state, ItemStatus::Provisional), state.next_item().is_some());
     // The Worker's own model has nothing to add to passing checks, or to a plan that it did not make.
-    let by = match task.check_status() {
+    let by = match task.checks.status() {
         checks::CheckStatus::Passed if !open => Some(Decider::Checks),
         _ => state.planned_by.filter(|by| *by == Decider::Rule),
     };
-    if let Some(by) = by.filter(|_| task.spec.team.is_worker_model(Role::Manager)) {
+    if task.spec.team.is_worker_model(Role::Manager)
+        && let Some(by) = by
+    {
         return LoopEvent::Reconciled {
             decision: Decision { ratify: provisional, complete: !open, ..Decision::default() },
             by,
@@ -48,7 +51,7 @@ pub fn decide(task: &Task) -> Action {
         let adds = decision.replace_open.is_some() || !decision.add.is_empty();
         if sent_back.is_some_and(|item| item.revisions >= limit) || adds && state.additions >= limit {
             let summary = format!("The Manager revised the plan {limit} times and is still not satisfied:\n{reply}");
-            return Ok(Action::Stop(Outcome::failed(Reason::ReworksExhausted, crate::text::clip(&summary, 2000))));
+            return Ok(LoopAction::Stop(Outcome::failed(Reason::ReworksExhausted, crate::text::clip(&summary, 2000))));
         }
         Ok(LoopEvent::Reconciled { decision, by: Decider::Manager }.into())
     };

@@ -12,8 +12,9 @@ use super::Context;
 use super::item::{Item, ItemStatus};
 use super::worker::Turn;
 use super::worker::locate::Excerpt;
+use crate::outcome::Reason;
 use crate::source::Language;
-use crate::task::{Reason, Task};
+use crate::team::LoopTask;
 use crate::text;
 
 macro_rules! templates {
@@ -63,7 +64,8 @@ pub fn context(turn: Turn, as_worker: bool) -> String {
     let found = if as_worker { &attempt.context } else { &nothing };
     let is_agent = task.spec.team.executor(item.role()).agent().is_some();
     // A small model that is shown a check's output for code that is gone writes that code again.
-    let rejection = item.last_rejection.as_ref().filter(|_| as_worker).map(|last| match last.cause {
+    let last_rejection = if as_worker { item.last_rejection.as_ref() } else { None };
+    let rejection = last_rejection.map(|last| match last.cause {
         Reason::CheckFailed if !is_agent => last.reason.lines().next().unwrap_or_default(),
         _ => &last.reason,
     });
@@ -91,8 +93,8 @@ fn excerpt(excerpt: &Excerpt) -> String {
 }
 
 /// The plan as the Manager sees it. A long one would crowd out everything else, so only the part around the present is shown.
-pub fn checklist(task: &Task) -> String {
-    let items = &task.loop_state.items;
+pub fn checklist(task: &LoopTask) -> String {
+    let items = &task.state.items;
     let first_unratified = items.iter().position(|item| item.status != ItemStatus::Ratified).unwrap_or(items.len());
     let line = |item: &Item| {
         let files = match &item.files[..] {

@@ -11,14 +11,16 @@ use super::worker::attempt::Review;
 use super::worker::select::checks::{self, CheckEffect};
 use super::worker::{Turn, reject};
 use super::{Decider, LoopEvent, Prompt, Verdict, checklist, grammar, prompts};
+use crate::checks::{CheckStatus, Evidence};
+use crate::outcome::Reason;
+use crate::run::{Program, Role};
 use crate::snapshot::summarize;
-use crate::task::checks::CheckStatus;
-use crate::task::{Action, Evidence, Program, Reason, Role};
+use crate::team::LoopAction;
 
 /// A longer diff needs the room for itself.
 const DIFF_BESIDE_CODE: usize = 2000;
 
-pub fn decide(turn: Turn, review: &Review) -> Action {
+pub fn decide(turn: Turn, review: &Review) -> LoopAction {
     let Turn { task, item, attempt } = turn;
     let files = Vec::from_iter(summarize(&task.ledger.since(attempt.mark)).into_iter().map(|file| file.path));
     if let Some(path) = files.iter().find(|path| checklist::is_ours(task, path)) {
@@ -44,12 +46,12 @@ pub fn decide(turn: Turn, review: &Review) -> Action {
 
 /// Runs what has not been run on the files as they are, and rejects work that fails. A model's candidate has been
 /// through this already, and an agent's work meets it here.
-fn weigh_evidence(turn: Turn, review: &Review) -> Option<Action> {
+fn weigh_evidence(turn: Turn, review: &Review) -> Option<LoopAction> {
     let Turn { task, item, attempt } = turn;
-    let state = &task.loop_state;
+    let state = task.state;
     let reproduction = attempt.reproduction_or(&state.setbacks);
     if let Some(reproduction) = reproduction.filter(|it| state.report(&it.probe).is_none()) {
-        return Some(Action::Launch(Program::Probe(reproduction.probe.clone())));
+        return Some(LoopAction::Launch(Program::Probe(reproduction.probe.clone())));
     }
     let passes_example = reproduction.is_some_and(|reproduction| state.is_cured(reproduction));
     let is_agent = task.spec.team.executor(item.role()).agent().is_some();
@@ -70,13 +72,13 @@ fn weigh_evidence(turn: Turn, review: &Review) -> Option<Action> {
         let verdict = Verdict::Rework { reason: failure, cause };
         return Some(LoopEvent::Reviewed { verdict, by: Decider::Checks }.into());
     }
-    if !task.spec.confirm || !turn.is_last_item() || matches!(task.check_status(), CheckStatus::Failed(_)) {
+    if !task.spec.confirm || !turn.is_last_item() || matches!(task.checks.status(), CheckStatus::Failed(_)) {
         return None;
     }
-    if let Some(action) = task.inspect_check_inputs() {
-        return Some(action);
+    if let Some(changes) = task.checks.uninspected(task.ledger) {
+        return Some(LoopAction::InspectCheckInputs(changes));
     }
-    let evidence = match task.evidence_of_checks() {
+    let evidence = match task.checks.evidence(task.ledger) {
         evidence if passes_example && review.assessment.changes_other_calls && !evidence.confirms() => {
             Evidence::OtherCallsChanged
         }
@@ -97,7 +99,7 @@ fn question(turn: Turn, review: &Review, files: &[String]) -> Prompt {
         && !attempt.context.excerpts.is_empty()
         && review.diff.len() <= DIFF_BESIDE_CODE;
     let is_shown = |line: &&str| !has_context || !line.starts_with("--- a/") && !line.starts_with("@@");
-    let ratified = task.loop_state.with(ItemStatus::Ratified).flat_map(|item| &item.files);
+    let ratified = task.state.with(ItemStatus::Ratified).flat_map(|item| &item.files);
     let reopened = Vec::from_iter(ratified.filter(|path| files.contains(path)).map(String::as_str));
     let transcript =
         if review.diff.is_empty() { &attempt.transcript[attempt.transcript.len().saturating_sub(3)..] } else { &[] };

@@ -1,18 +1,20 @@
 //! A review on which several executors must agree. None of them hears the others.
 
 use super::verdict::objection;
-use crate::task::{Action, Panel, Reason, Role, Task};
+use crate::outcome::Reason;
+use crate::run::Role;
+use crate::spec::Panel;
 use crate::team::conversation::consult;
-use crate::team::{Decider, LoopEvent, Prompt, Verdict};
+use crate::team::{Decider, LoopAction, LoopEvent, LoopTask, Prompt, Verdict};
 
 /// They are asked in turn, until the quorum is reached or out of reach.
 pub fn decide(
-    task: &Task,
+    task: &LoopTask,
     panel: &Panel,
     votes: &[(String, Option<String>)],
     prompt: impl FnOnce() -> Prompt,
     accept: Verdict,
-) -> Action {
+) -> LoopAction {
     let objections = votes.iter().filter_map(|(name, objection)| Some(format!("{name}: {}", objection.as_ref()?)));
     let (objections, seats) = (Vec::from_iter(objections), panel.others.len() + 1);
     if votes.len() - objections.len() >= panel.quorum {
@@ -24,7 +26,7 @@ pub fn decide(
     }
     let vote = |objection| LoopEvent::Voted { reviewer: task.executor(Role::Reviewer).name.clone(), objection }.into();
     match consult(task, prompt, |reply| objection(reply).map(vote), Reason::ReviewInvalid) {
-        Action::Stop(_) => vote(Some("It gave no usable answer.".into())),
+        LoopAction::Stop(_) => vote(Some("It gave no usable answer.".into())),
         action => action,
     }
 }

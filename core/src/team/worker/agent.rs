@@ -4,13 +4,12 @@ use minijinja::context;
 
 use super::Turn;
 use super::attempt::Phase;
-use crate::task::Action;
-use crate::team::{LoopEvent, Prompt, prompts};
+use crate::team::{LoopAction, LoopEvent, Prompt, prompts};
 
-pub fn decide(turn: Turn) -> Action {
+pub fn decide(turn: Turn) -> LoopAction {
     let Turn { task, item, attempt } = turn;
     if turn.reply().is_some() {
-        return Action::Propose(task.ledger.since(attempt.mark));
+        return LoopAction::Propose(task.ledger.since(attempt.mark));
     }
     let failure = if let Phase::Repairing(failure) = &attempt.phase { Some(failure.as_str()) } else { None };
     let protect = task.spec.protect.join(", ");

@@ -6,8 +6,8 @@ use super::Turn;
 use super::locate::{Excerpt, Project};
 use super::protocol::Command;
 use crate::config::{RepoContext, RepoContextSettings};
-use crate::task::{Action, Program};
-use crate::team::LoopEvent;
+use crate::run::Program;
+use crate::team::{LoopAction, LoopEvent};
 use crate::{Digest, Result, regex, source, text};
 
 const READ_BYTES: usize = 12_000;
@@ -48,7 +48,7 @@ impl Observation {
     }
 }
 
-pub(super) fn carry_out(turn: Turn, command: &Command) -> Action {
+pub(super) fn carry_out(turn: Turn, command: &Command) -> LoopAction {
     let Turn { task, item, attempt } = turn;
     let (limits, search) = (&task.spec.settings.repo_context, &task.spec.settings.search);
     let has_tools = limits.mode != RepoContext::Off;
@@ -56,16 +56,18 @@ pub(super) fn carry_out(turn: Turn, command: &Command) -> Action {
     match command.clone() {
         Command::Read { path, from_line } => {
             let known = if has_tools { attempt.context.seen_whole().remove(&path) } else { None };
-            Action::Look(Lookup::Read { path, from_line, known })
+            LoopAction::Look(Lookup::Read { path, from_line, known })
         }
-        Command::Run { argv } => Action::Launch(Program::Command { argv }),
+        Command::Run { argv } => LoopAction::Launch(Program::Command { argv }),
         Command::Map { .. } | Command::Find { .. } if !has_tools => refuse("MAP and FIND are turned off."),
-        Command::Map { folder } => Action::Look(Lookup::Map { folder }),
+        Command::Map { folder } => LoopAction::Look(Lookup::Map { folder }),
         Command::Find { .. } if attempt.found.len() >= limits.max_finds => refuse(&closure(&attempt.found, limits)),
-        Command::Find { literal } => Action::Look(Lookup::Find { literal }),
+        Command::Find { literal } => LoopAction::Look(Lookup::Find { literal }),
         Command::Search { .. } if search.endpoint.is_none() && !search.mock => refuse("No web search is set up."),
         Command::Search { .. } if item.searches >= search.max_searches => refuse("You have used all your searches."),
-        Command::Search { query } => Action::Look(Lookup::Search { query, item: item.id, number: item.searches + 1 }),
+        Command::Search { query } => {
+            LoopAction::Look(Lookup::Search { query, item: item.id, number: item.searches + 1 })
+        }
         Command::Edit(_) | Command::Done => refuse("Edits and Done come after the lookups, in a reply of their own."),
     }
 }

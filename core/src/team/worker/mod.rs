@@ -24,19 +24,21 @@ use minijinja::Value;
 use super::conversation::SAMPLED;
 use super::item::{Item, ItemStatus};
 use super::{Decider, LoopEvent, Prompt, Verdict, checklist, prompts, review};
+use crate::checks::CheckResult;
 use crate::config::Continuity;
 use crate::model::{Ending, Reply};
-use crate::task::{Action, CheckResult, Reason, Task};
+use crate::outcome::Reason;
+use crate::team::{LoopAction, LoopTask};
 
 /// What every stage decides from.
 #[derive(Clone, Copy)]
 pub struct Turn<'a> {
-    pub task: &'a Task,
+    pub task: &'a LoopTask<'a>,
     pub item: &'a Item,
     pub attempt: &'a Attempt,
 }
 
-pub fn decide(turn: Turn) -> Action {
+pub fn decide(turn: Turn) -> LoopAction {
     let Turn { task, item, attempt } = turn;
     if let Phase::Reviewing(review) = &attempt.phase {
         return review::decide(turn, review);
@@ -51,13 +53,13 @@ pub fn decide(turn: Turn) -> Action {
         return lookups::carry_out(turn, command);
     }
     match &attempt.phase {
-        Phase::Locating(stage) => Action::Locate(locate::Query::for_item(turn, *stage)),
+        Phase::Locating(stage) => LoopAction::Locate(locate::Query::for_item(turn, *stage)),
         Phase::Scoping => scope::decide(turn),
         Phase::Answering => scope::answer(turn),
         Phase::Reproducing => scope::confirm(turn).unwrap_or_else(|| reproduce::decide(turn)),
         Phase::Proposing => select::choose(turn).unwrap_or_else(|| propose::decide(turn)),
         Phase::Trying(trial) => select::decide(turn, trial),
-        Phase::Submitting(_) => Action::Propose(task.ledger.since(attempt.mark)),
+        Phase::Submitting(_) => LoopAction::Propose(task.ledger.since(attempt.mark)),
         Phase::Reviewing(_) | Phase::Repairing(_) | Phase::Legacy => LoopEvent::Restarted.into(),
     }
 }
@@ -65,17 +67,17 @@ pub fn decide(turn: Turn) -> Action {
 impl<'a> Turn<'a> {
     /// The reply that has come and has not been acted on.
     pub fn reply(&self) -> Option<&'a Reply> {
-        self.task.loop_state.conversation.as_ref()?.reply.as_ref()
+        self.task.state.conversation.as_ref()?.reply.as_ref()
     }
 
     pub fn is_last_item(&self) -> bool {
-        self.task.loop_state.with(ItemStatus::Open).count() == 1
+        self.task.state.with(ItemStatus::Open).count() == 1
     }
 
     /// The results of the checks before this item. There are none for a task from before baselines were taken.
     pub fn checks_before(&self) -> &'a [CheckResult] {
-        let mut checked = self.task.loop_state.accepted().filter(|item| !item.checks.is_empty());
-        checked.next_back().map_or(&self.task.baseline, |item| &item.checks)
+        let mut checked = self.task.state.accepted().filter(|item| !item.checks.is_empty());
+        checked.next_back().map_or(&self.task.checks.baseline, |item| &item.checks)
     }
 
     /// Returns a test for the paths that no Worker may change.
@@ -99,7 +101,7 @@ impl<'a> Turn<'a> {
     }
 
     /// Asks, unless the attempt has used up its time or is getting nowhere.
-    fn ask(&self, prompt: Prompt) -> Action {
+    fn ask(&self, prompt: Prompt) -> LoopAction {
         let (effort, limits) = (&self.attempt.effort, &self.task.spec.settings.r#loop);
         match effort.overrun(limits) {
             Some(limit) => reject(limit, Reason::ReworksExhausted),
@@ -109,15 +111,15 @@ impl<'a> Turn<'a> {
     }
 }
 
-pub fn reject(reason: impl Into<String>, cause: Reason) -> Action {
+pub fn reject(reason: impl Into<String>, cause: Reason) -> LoopAction {
     LoopEvent::Reviewed { verdict: Verdict::Rework { reason: reason.into(), cause }, by: Decider::Rule }.into()
 }
 
-fn complain(complaint: impl Into<String>) -> Action {
+fn complain(complaint: impl Into<String>) -> LoopAction {
     LoopEvent::Complained { complaint: complaint.into() }.into()
 }
 
-fn stalled(attempt: &Attempt) -> Action {
+fn stalled(attempt: &Attempt) -> LoopAction {
     if attempt.effort.was_reset {
         reject("The Worker stalled: its turns changed nothing and learned nothing.", Reason::ReworksExhausted)
     } else {

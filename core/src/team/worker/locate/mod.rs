@@ -88,7 +88,7 @@ pub struct Context {
 impl Query {
     pub(super) fn for_item(turn: Turn, stage: Stage) -> Self {
         let Turn { task, item, attempt } = turn;
-        let state = &task.loop_state;
+        let state = task.state;
         let failed_check = turn.checks_before().iter().find(|check| !check.passed());
         let check_output = failed_check.map_or("", |check| &check.result.output);
         let rejection = item.last_rejection.as_ref().map_or("", |rejection| &rejection.reason);
@@ -113,7 +113,7 @@ impl Query {
             with_map: stage == Stage::Request
                 && task.spec.settings.repo_context.mode == RepoContext::Inject
                 && !attempt.effort.was_reset,
-            snapshot: if task.ledger.mark() == attempt.mark { task.snapshots.last().copied() } else { None },
+            snapshot: if task.ledger.mark() == attempt.mark { task.snapshot } else { None },
         }
     }
 }

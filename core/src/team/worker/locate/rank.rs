@@ -6,9 +6,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::mentions::{name_strength, path_strength};
 use super::{Excerpt, Project, Query, Stage};
+use crate::checks::is_test_path;
 use crate::source::terms::{Counts, Matches, bm25, words};
 use crate::source::{self, Language, Region};
-use crate::task::check_inputs::is_test_path;
 use crate::{Result, regex, text};
 
 /// Only so many files are parsed, however large the project.
@@ -117,7 +117,10 @@ fn literal_scores(subject: &str, found: &[(Excerpt, Region)], is_defined: impl F
     let mut scores = vec![0.0_f64; found.len()];
     for literal in literals.into_iter().filter(|word| !is_defined(word)).take(MOST_LITERALS) {
         let holders = Vec::from_iter((0..found.len()).filter(|at| text::has_word(&found[*at].0.text, literal)));
-        for at in holders.iter().filter(|_| holders.len() <= FEW_HOLDERS) {
+        if holders.len() > FEW_HOLDERS {
+            continue;
+        }
+        for at in &holders {
             scores[*at] = scores[*at].max(NAMED_DEFINITION / (holders.len() as f64).powf(0.25));
         }
     }

@@ -6,8 +6,7 @@ use super::guards::{self, Revision};
 use super::{Candidate, Draft, FileOp, Finding, text_edit};
 use crate::journal::Objects;
 use crate::snapshot::{self, Change, Node, RelPath, Workspace};
-use crate::task::Task;
-use crate::team::checklist;
+use crate::team::{LoopTask, checklist};
 use crate::{Digest, Result, text};
 
 const REVIEWED_DIFF_BYTES: usize = 16_000;
@@ -21,7 +20,7 @@ struct Edited {
 }
 
 /// Reads the folder and writes nothing in it. A draft that cannot be applied gives a candidate with no changes.
-pub fn build(task: &Task, draft: &Draft, workspace: &Workspace) -> Result<Candidate> {
+pub fn build(task: &LoopTask, draft: &Draft, workspace: &Workspace) -> Result<Candidate> {
     let unusable = |problem| Candidate { findings: vec![Finding::Unusable { problem }], ..Candidate::default() };
     let edited = match edit(draft, workspace) {
         Ok(edited) => edited,

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use similar::{DiffTag, TextDiff};
 
+use crate::checks::alters_checks;
 use crate::source::{self, Language};
-use crate::task::check_inputs::alters_checks;
 use crate::text;
 
 /// A file that shrinks by this many lines has lost text. Code is often made shorter without losing anything.
@@ -141,7 +141,11 @@ fn lost_text(&Revision { path, before, after }: &Revision) -> Option<Finding> {
     };
     let shrinks = old.len() >= new.len() + if is_code { CODE_LINES_LOST } else { LINES_LOST } || new.is_empty();
     let largest = hunks.iter().max_by_key(|(removed, added)| removed.len().saturating_sub(added.len()));
-    let (removed, _) = hunks.iter().find(is_elided).or(largest.filter(|_| shrinks))?;
+    let (removed, _) = match hunks.iter().find(is_elided) {
+        Some(elided) => elided,
+        None if shrinks => largest?,
+        None => return None,
+    };
     Some(Finding::LostText { path: path.into(), lines: removed.len(), first: text::one_line(removed.last()?, 60) })
 }
 

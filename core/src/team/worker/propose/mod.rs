@@ -20,9 +20,8 @@ use super::select::Assessment;
 use super::{Turn, protocol};
 use crate::model::{Ending, Reply};
 use crate::snapshot::Change;
-use crate::task::Action;
 use crate::team::conversation::SAMPLED;
-use crate::team::{LoopEvent, Prompt, grammar};
+use crate::team::{LoopAction, LoopEvent, Prompt, grammar};
 use crate::{Digest, text};
 
 /// A longer definition takes too long to write out, so its changed lines are asked for first.
@@ -119,10 +118,10 @@ enum EditForm {
     NewLines,
 }
 
-pub(super) fn decide(turn: Turn) -> Action {
+pub(super) fn decide(turn: Turn) -> LoopAction {
     let attempt = turn.attempt;
     if let Some(place) = attempt.places.front() {
-        return Action::Build(Draft {
+        return LoopAction::Build(Draft {
             ops: vec![place.clone()],
             scope: attempt.scope.changed_paths(),
             ..Draft::default()
@@ -132,7 +131,7 @@ pub(super) fn decide(turn: Turn) -> Action {
     let Some(path) = unanswered.find(|path| attempt.draft.ops.iter().all(|op| op.path() != *path)) else {
         let mut draft = attempt.draft.clone();
         draft.ops.extend(attempt.scope.file_ops());
-        return Action::Build(Draft {
+        return LoopAction::Build(Draft {
             seen: attempt.context.seen_whole(),
             scope: attempt.scope.changed_paths(),
             ..draft
@@ -157,9 +156,10 @@ fn form(turn: Turn, shown: &[&Excerpt]) -> EditForm {
         _ => EditForm::Lines,
     };
     let longest = shown.iter().map(|excerpt| excerpt.text.len()).max().unwrap_or(0);
-    let example = attempt.reproduction_or(&turn.task.loop_state.setbacks).and_then(|it| it.example());
+    let example = attempt.reproduction_or(&turn.task.state.setbacks).and_then(|it| it.example());
     let is_one_fix = attempt.scope.kind == RequestKind::Behaviour && attempt.scope.write.len() == 1;
-    let order = match example.filter(|_| is_one_fix) {
+    let guide = if is_one_fix { example } else { None };
+    let order = match guide {
         Some((call, _)) if call.is_quoted && longest > TINY_BYTES => [EditForm::NewLines, EditForm::NewLines, rewrite],
         Some(_) if longest > REWRITE_BYTES => [EditForm::NewLines, EditForm::Lines, rewrite],
         Some((call, _)) if call.is_quoted => [rewrite, EditForm::NewLines, rewrite],
@@ -175,11 +175,12 @@ fn question(turn: Turn, path: &str, shown: &[&Excerpt], form: EditForm) -> Promp
     let shown_text: String = shown.iter().map(|excerpt| excerpt.text.as_str()).collect();
     // Markdown is likely to hold code blocks of its own.
     let fence = text::fence_for(&format!("{shown_text}{}", if path.ends_with(".md") { " ```" } else { "" }));
-    let example = attempt.reproduction_or(&turn.task.loop_state.setbacks).and_then(|it| it.example());
+    let example = attempt.reproduction_or(&turn.task.state.setbacks).and_then(|it| it.example());
     // The expected value is held back. A candidate that meets it unseen is evidence, and one that copies it is not.
     let symptom = example.map(|(call, result)| format!("`{}` {result}", call.code));
     let last_lines = example.and_then(|(_, result)| last_lines(&result.ran, shown));
-    let failed_check = turn.checks_before().iter().find(|check| !check.passed()).filter(|_| turn.is_last_item());
+    let failed_check =
+        if turn.is_last_item() { turn.checks_before().iter().find(|check| !check.passed()) } else { None };
     let names = Vec::from_iter(shown.iter().filter_map(|excerpt| excerpt.name()));
     let values = context! {
         path,
@@ -221,7 +222,10 @@ fn last_lines(ran: &[Frame], shown: &[&Excerpt]) -> Option<String> {
     };
     let excerpt = shown.iter().find(has_last).or(shown.first())?;
     // In a short definition they would only say it all again.
-    within(excerpt).filter(|_| excerpt.text.lines().count() > 4 * LAST_LINES_SHOWN)
+    if excerpt.text.lines().count() <= 4 * LAST_LINES_SHOWN {
+        return None;
+    }
+    within(excerpt)
 }
 
 /// The error says why the reply is no edit.
@@ -242,7 +246,7 @@ fn read(turn: Turn, reply: &Reply, path: &str, shown: &[&Excerpt], form: EditFor
             EditForm::Definition => reply::definitions(shown, &blocks)?,
             EditForm::Lines => reply::replacements(path, shown, &blocks)?,
             EditForm::NewLines => {
-                let reproduction = turn.attempt.reproduction_or(&turn.task.loop_state.setbacks);
+                let reproduction = turn.attempt.reproduction_or(&turn.task.state.setbacks);
                 match reply::new_lines(shown, &blocks, reproduction.map_or(&[], |it| it.trace()))? {
                     reply::NewLines::Whole(ops) => ops,
                     reply::NewLines::Places(places) => return Ok(LoopEvent::Placed { places }),

@@ -17,7 +17,7 @@ pub fn ops_of(context: &Context, commands: Vec<Command>) -> (Vec<FileOp>, Vec<Ve
             Command::Edit(Edit { path, old: None, new }) => ops.push(FileOp::Write { path, text: new }),
             Command::Edit(Edit { path, old: Some(old), new }) => {
                 let is_first = ops.iter().all(|op: &FileOp| op.path() != path);
-                let shown = Vec::from_iter(context.of(&path).filter(|_| is_first));
+                let shown = if is_first { Vec::from_iter(context.of(&path)) } else { Vec::new() };
                 ops.push(
                     within(&shown, &[(&old, &new)]).and_then(|mut found| found.pop()).unwrap_or(FileOp::Replace {
                         path,

@@ -7,20 +7,18 @@ mod probe;
 
 use std::collections::BTreeSet;
 
-pub use call::Call;
+use crate::run::{Call, Probe, Program};
 use minijinja::context;
-pub use probe::{CallResult, Probe, Report};
+pub use probe::{CallResult, Report};
 
 use super::Turn;
 use super::locate::{Frame, name_strength};
 use super::protocol::spoken;
 use super::scope::RequestKind;
-use crate::api::ExampleView;
+use crate::checks::{CheckResult, is_test_path};
 use crate::source::terms::words;
 use crate::source::{self, Language};
-use crate::task::check_inputs::is_test_path;
-use crate::task::{Action, CheckResult, Program};
-use crate::team::{LoopEvent, Prompt, grammar};
+use crate::team::{ExampleView, LoopAction, LoopEvent, Prompt, grammar};
 
 /// A model often first asserts the very fault that is to be mended, so it is asked once more.
 const MOST_REQUESTS: u32 = 2;
@@ -73,21 +71,22 @@ fn shows_the_fault(call: &Call, result: &CallResult) -> bool {
     call.expects.is_some() && !result.holds && !result.invalid && (!result.ran.is_empty() || lacks_what_is_asked)
 }
 
-pub(super) fn decide(turn: Turn) -> Action {
+pub(super) fn decide(turn: Turn) -> LoopAction {
     let Turn { task, attempt, .. } = turn;
-    let state = &task.loop_state;
+    let state = task.state;
     let is_runnable = |path: &&String| attempt.context.of(path).next().is_some() && Probe::supports(path);
     let runnable = Vec::from_iter(attempt.scope.write.iter().filter(is_runnable).take(MOST_FILES_PROBED));
     let loads = runnable.iter().map(|path| Probe::loading(path));
     if let Some(probe) = loads.chain(attempt.calls.clone()).find(|probe| state.report(probe).is_none()) {
-        return Action::Launch(Program::Probe(probe));
+        return LoopAction::Launch(Program::Probe(probe));
     }
     let is_loaded = |path: &str| state.report(&Probe::loading(path)).is_some_and(|report| report.loaded);
     let subject = runnable.into_iter().find(|path| is_loaded(path) && !is_test_path(path));
     // A check that fails already is a better example than any that a model writes.
     let has_failing_check = turn.checks_before().iter().any(CheckResult::failed);
-    let Some(subject) = subject.filter(|_| !has_failing_check && attempt.scope.draft.is_none()) else {
-        return LoopEvent::Reproduced.into();
+    let subject = match subject {
+        Some(subject) if !has_failing_check && attempt.scope.draft.is_none() => subject,
+        _ => return LoopEvent::Reproduced.into(),
     };
     let so_far = attempt.calls.as_ref().and_then(|probe| Some(Reproduction::new(probe, state.report(probe)?)));
     let most_requests = match attempt.scope.kind {

@@ -2,22 +2,15 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
-use super::Call;
+use crate::run::{Probe, RunResult};
 use crate::source::Language;
-use crate::task::RunResult;
 use crate::team::worker::locate::Frame;
 
 /// Starts the line that holds the report. The project's own output comes before it.
 const MARKER: &str = "BID_PROBE_REPORT:";
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Probe {
-    pub path: String,
-    pub calls: Vec<Call>,
-}
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]

@@ -11,9 +11,9 @@ use super::protocol::{self, Command};
 use super::{Turn, complain, reject};
 use crate::config::RepoContext;
 use crate::model::Ending;
-use crate::task::{Action, Reason};
+use crate::outcome::Reason;
 use crate::team::grammar::{self, ScopeOptions};
-use crate::team::{LoopEvent, Prompt};
+use crate::team::{LoopAction, LoopEvent, Prompt};
 use crate::text;
 
 const MOST_FILES: usize = 12;
@@ -63,7 +63,7 @@ impl Scope {
     }
 }
 
-pub(super) fn decide(turn: Turn) -> Action {
+pub(super) fn decide(turn: Turn) -> LoopAction {
     let Some(reply) = turn.reply() else { return turn.ask(question(turn)) };
     if reply.ending == Ending::CutOff {
         return complain("Your reply was cut off, so nothing was done. Make it shorter, and do not repeat yourself.");
@@ -118,14 +118,14 @@ fn question(turn: Turn) -> Prompt {
         map: has_tools,
         find: has_tools && attempt.found.len() < limits.max_finds,
         search: (search.endpoint.is_some() || search.mock) && item.searches < search.max_searches,
-        finish: !attempt.transcript.is_empty() || item.rejections > 0 && task.loop_state.accepted().next().is_some(),
+        finish: !attempt.transcript.is_empty() || item.rejections > 0 && task.state.accepted().next().is_some(),
     };
     let values = context! { find => options.find, search => options.search, finish => options.finish };
     Prompt { max_tokens: Some(SCOPE_TOKENS), ..turn.prompt("scope", values, grammar::scope(&options)) }
 }
 
 /// Holds back a scope that cannot be worked on, or that deletes or renames a file before the model has said so twice.
-pub(super) fn confirm(turn: Turn) -> Option<Action> {
+pub(super) fn confirm(turn: Turn) -> Option<LoopAction> {
     let attempt = turn.attempt;
     let is_written = |(path, _): &&(String, String)| attempt.scope.write.contains(path);
     if let Some((_, problem)) = attempt.context.unreadable.iter().find(is_written)
@@ -144,13 +144,13 @@ pub(super) fn confirm(turn: Turn) -> Option<Action> {
 }
 
 /// Asks whether the request calls for a removal.
-pub(super) fn weigh_removal(turn: Turn, removal: String) -> Action {
+pub(super) fn weigh_removal(turn: Turn, removal: String) -> LoopAction {
     let values = context! { removal => removal.as_str() };
     yes_or_no(turn, "removal", values, |intended| LoopEvent::RemovalWeighed { removal, intended })
 }
 
 /// Anything but a plain yes is a no.
-fn yes_or_no(turn: Turn, question: &str, values: Value, record: impl FnOnce(bool) -> LoopEvent) -> Action {
+fn yes_or_no(turn: Turn, question: &str, values: Value, record: impl FnOnce(bool) -> LoopEvent) -> LoopAction {
     match turn.reply() {
         Some(reply) => record(crate::regex!(r"(?i)^\W*yes\b").is_match(protocol::spoken(&reply.text))).into(),
         None => turn.ask(Prompt { temperature: 0.0, ..turn.prompt(question, values, grammar::yes_or_no()) }),
@@ -158,11 +158,11 @@ fn yes_or_no(turn: Turn, question: &str, values: Value, record: impl FnOnce(bool
 }
 
 fn may_answer(turn: Turn) -> bool {
-    !turn.task.loop_state.setbacks.asks_for_change && turn.attempt.wants_change != Some(true)
+    !turn.task.state.setbacks.asks_for_change && turn.attempt.wants_change != Some(true)
 }
 
 /// Has a question answered, once the model has said twice that it is one. A report of a fault can look like a question.
-pub(super) fn answer(turn: Turn) -> Action {
+pub(super) fn answer(turn: Turn) -> LoopAction {
     if turn.attempt.wants_change.is_none() {
         return yes_or_no(turn, "wants_change", context! {}, |wants_change| LoopEvent::QuestionWeighed {
             wants_change,

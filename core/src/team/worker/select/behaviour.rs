@@ -1,16 +1,17 @@
 //! Comparing what the code does with a candidate against what it did before.
 
 use super::{Assessment, SHOWN_WRONG, Support};
+use crate::run::{Call, Probe};
 use crate::team::worker::Turn;
 use crate::team::worker::propose::{Candidate, Finding};
-use crate::team::worker::reproduce::{Call, CallResult, Probe, Report, Reproduction};
+use crate::team::worker::reproduce::{CallResult, Report, Reproduction};
 use crate::team::worker::scope::RequestKind;
 use crate::text;
 
 /// `loads` are the probes that load its files. Those and the calls have all been run.
 pub fn assess(turn: Turn, candidate: &Candidate, loads: &[Probe]) -> Assessment {
     let Turn { task, attempt, .. } = turn;
-    let state = &task.loop_state;
+    let state = task.state;
     let removed = candidate.findings.iter().filter_map(|finding| match finding {
         Finding::LostDefinitions { names, .. } => Some(names.iter().filter_map(|name| name.rsplit('.').next())),
         _ => None,
@@ -30,8 +31,13 @@ pub fn assess(turn: Turn, candidate: &Candidate, loads: &[Probe]) -> Assessment 
     let path = &reproduction.probe.path;
     let is_gone = candidate.changes.iter().any(|change| change.after.is_none() && change.path.to_string() == *path);
     // A module that is renamed or deleted takes its calls with it.
-    let Some(after) = state.report(&reproduction.probe).filter(|_| !is_gone) else { return Assessment::default() };
-    if let Some(error) = after.error.as_ref().filter(|_| !reproduction.before.is_empty()) {
+    if is_gone {
+        return Assessment::default();
+    }
+    let Some(after) = state.report(&reproduction.probe) else { return Assessment::default() };
+    if !reproduction.before.is_empty()
+        && let Some(error) = &after.error
+    {
         return Assessment::default().ruled_out(format!("{path} does not load: {error}"), SHOWN_WRONG);
     }
     let earlier_results = Vec::from_iter(attempt.tried.iter().filter_map(|(_, it)| it.example_result.as_deref()));

@@ -1,7 +1,9 @@
 //! What an item's work did to the checks. Only failures that are new since before the item count against it.
 
-use crate::task::checks::CheckStatus;
-use crate::task::{Action, CheckResult, Program, Reason};
+use crate::checks::{CheckResult, CheckStatus};
+use crate::outcome::Reason;
+use crate::run::Program;
+use crate::team::LoopAction;
 use crate::team::worker::Turn;
 
 const FAILURE_BYTES: usize = 1500;
@@ -20,15 +22,15 @@ pub enum CheckEffect {
 }
 
 /// The error is the check that has yet to be run. `is_proven` says whether an example speaks for the work.
-pub fn effect(turn: Turn, is_proven: bool) -> Result<CheckEffect, Box<Action>> {
+pub fn effect(turn: Turn, is_proven: bool) -> Result<CheckEffect, Box<LoopAction>> {
     let before = turn.checks_before();
-    match turn.task.check_status() {
-        CheckStatus::Next(command) => Err(Action::Launch(Program::Check { command: command.into() }).into()),
+    match turn.task.checks.status() {
+        CheckStatus::Next(command) => Err(LoopAction::Launch(Program::Check { command: command.into() }).into()),
         CheckStatus::NoChecks => Ok(CheckEffect::None),
         CheckStatus::Passed if before.iter().any(CheckResult::failed) => Ok(CheckEffect::Cured),
         CheckStatus::Passed => Ok(CheckEffect::None),
         CheckStatus::Failed(check) => {
-            let earlier = before.iter().chain(&turn.task.baseline).find(|old| old.command == check.command);
+            let earlier = before.iter().chain(&turn.task.checks.baseline).find(|old| old.command == check.command);
             let mut effect = of_failure(check, earlier, turn.is_last_item() && !is_proven);
             if let CheckEffect::Blamed { failure, .. } | CheckEffect::Disturbed(failure) = &mut effect {
                 *failure = failure.replace(&format!("{}/", turn.task.spec.workdir().display()), "");
@@ -62,7 +64,7 @@ fn of_failure(check: &CheckResult, earlier: Option<&CheckResult>, must_cure: boo
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::task::{Exit, RunResult};
+    use crate::run::{Exit, RunResult};
 
     #[test]
     fn only_new_failures_count() {

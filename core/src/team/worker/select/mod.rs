@@ -9,16 +9,17 @@ use checks::CheckEffect;
 
 use super::attempt::Trial;
 use super::propose::Finding;
-use super::reproduce::{MOST_FILES_PROBED, Probe};
+use super::reproduce::MOST_FILES_PROBED;
 use super::{Turn, reject, scope};
-use crate::task::{Action, Program, Reason};
-use crate::team::LoopEvent;
+use crate::outcome::Reason;
+use crate::run::{Probe, Program};
+use crate::team::{LoopAction, LoopEvent};
 
 /// Once this many candidates have survived, the best of them will do.
 const ENOUGH_SURVIVORS: usize = 2;
 
 /// Between candidates: settles on the best when there have been enough, and otherwise lets another be proposed.
-pub(super) fn choose(turn: Turn) -> Option<Action> {
+pub(super) fn choose(turn: Turn) -> Option<LoopAction> {
     let tried = &turn.attempt.tried;
     let survivors = tried.iter().enumerate().filter(|(_, (candidate, it))| candidate.is_some() && it.fault.is_none());
     // A scope with no file to write has only the one candidate.
@@ -35,7 +36,7 @@ pub(super) fn choose(turn: Turn) -> Option<Action> {
     Some(reject(&fault.reason, fault.cause))
 }
 
-pub(super) fn decide(turn: Turn, trial: &Trial) -> Action {
+pub(super) fn decide(turn: Turn, trial: &Trial) -> LoopAction {
     let assessment = match assess(turn, trial) {
         Ok(assessment) => Assessment { size: trial.candidate.size, ..assessment },
         Err(needed) => return *needed,
@@ -53,9 +54,9 @@ pub(super) fn decide(turn: Turn, trial: &Trial) -> Action {
 }
 
 /// The error is what has to be done before the candidate can be judged. The cheap tests come first.
-fn assess(turn: Turn, trial: &Trial) -> Result<Assessment, Box<Action>> {
+fn assess(turn: Turn, trial: &Trial) -> Result<Assessment, Box<LoopAction>> {
     let Turn { task, attempt, .. } = turn;
-    let (state, candidate) = (&task.loop_state, &trial.candidate);
+    let (state, candidate) = (&task.state, &trial.candidate);
     // A loss that comes of a guessed place is not the model's doing, and nothing to ask it about.
     let is_placed = !attempt.places.is_empty();
     if let Some(finding) = candidate.findings.iter().find(|finding| is_placed && finding.removal().is_some()) {
@@ -84,7 +85,7 @@ fn assess(turn: Turn, trial: &Trial) -> Result<Assessment, Box<Action>> {
         return Ok(Assessment::unusable(failure));
     }
     if !trial.is_written {
-        return Err(Action::Write(candidate.changes.clone()).into());
+        return Err(LoopAction::Write(candidate.changes.clone()).into());
     }
     if attempt.last_run_had_no_tests && (!candidate.runs.is_empty() || candidate.changes.is_empty()) {
         return Ok(Assessment::unusable("The last test run executed no test."));
@@ -97,7 +98,7 @@ fn assess(turn: Turn, trial: &Trial) -> Result<Assessment, Box<Action>> {
     let reproductions = [attempt.reproduction.as_ref(), attempt.reproduction_or(&state.setbacks)];
     let mut probes = loads.iter().chain(reproductions.iter().flatten().map(|reproduction| &reproduction.probe));
     if let Some(probe) = probes.find(|probe| state.report(probe).is_none()) {
-        return Err(Action::Launch(Program::Probe(probe.clone())).into());
+        return Err(LoopAction::Launch(Program::Probe(probe.clone())).into());
     }
     let mut assessment = behaviour::assess(turn, candidate, &loads);
     // A place that was guessed needs the example behind it, and is no second opinion on that example.

@@ -1,7 +1,10 @@
 //! What an agent with the whole job is told.
 
+use super::AgentTask;
 use super::marker::PREFIX;
-use super::{Answer, CheckResult, Question, QuestionKind, Spec, Task};
+use crate::checks::CheckResult;
+use crate::outcome::{Answer, Question, QuestionKind};
+use crate::spec::Step;
 use crate::text;
 
 pub const RECOVERY: &str = "Your last run was interrupted. Look at what is already done, repeat nothing that has \
@@ -10,12 +13,8 @@ pub const RECOVERY: &str = "Your last run was interrupted. Look at what is alrea
 pub const SESSION_LOST: &str = "Your earlier session on this task could not be resumed, so this is a new one. \
     Some of the work may already be in the folder.";
 
-const EFFECTS: &str = "\n\nDo these things only through BID, which does each at most once. Use the `effect` tool of the \
-    bid_effects server, or without that tool run `\"$BIDCTL\" effect NAME ARGUMENT=VALUE`. Calling one again gives its \
-    first result. If one is awaiting approval or unknown, end your turn: you are resumed once that is settled.";
-
-pub fn brief(task: &Task) -> String {
-    let spec = &task.spec;
+pub fn brief(task: &AgentTask) -> String {
+    let spec = task.spec;
     let mut brief = format!("# Task {}\n\n{}\n", task.id, spec.request());
     brief += "\n## Steps\n\n";
     for step in spec.steps_or_default() {
@@ -34,39 +33,9 @@ pub fn brief(task: &Task) -> String {
     format!("{brief}\n## How to finish\n\n{}\n\n{OTHER_ENDINGS}", reminder(task))
 }
 
-impl Spec {
-    /// The prompt with its attachments, and what the previous iteration left.
-    pub fn request(&self) -> String {
-        let mut request = self.prompt.trim().to_owned();
-        for path in self.input_files.iter().chain(&self.images) {
-            request += &format!("\nInput file: {}", path.display());
-        }
-        if let Some(flow) = self.effects.as_deref().filter(|flow| !flow.is_flow()) {
-            request += EFFECTS;
-            for effect in &flow.definition.steps {
-                let about = effect.description.as_ref().map(|words| format!(": {words}")).unwrap_or_default();
-                request += &format!("\n- {}({}){about}", effect.name, effect.arguments.join(", "));
-            }
-        }
-        if let Some(previous) = &self.previous {
-            let files: Vec<_> = previous.files.iter().map(|file| format!("{} ({})", file.path, file.change)).collect();
-            request += &format!(
-                "\n\nThis continues {}, which {} left {}.\nIts request: {}\nIts summary: {}\nFiles it changed: {}",
-                previous.id,
-                previous.executor,
-                previous.state,
-                previous.request,
-                previous.summary,
-                if files.is_empty() { "none".into() } else { files.join(", ") },
-            );
-        }
-        request
-    }
-}
-
 /// The example is inside a sentence, so an agent that echoes its brief has not printed a marker.
-pub fn reminder(task: &Task) -> String {
-    let step = |step: &super::Step| format!(r#"{{"id":{},"status":"done"}}"#, step.id);
+pub fn reminder(task: &AgentTask) -> String {
+    let step = |step: &Step| format!(r#"{{"id":{},"status":"done"}}"#, step.id);
     let steps: Vec<_> = task.spec.steps_or_default().iter().map(step).collect();
     format!(
         "Your final message must hold exactly one marker, on a line of its own and without backticks, like this: \

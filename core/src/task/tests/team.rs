@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
+use super::{apply, executor, next, record, started, submitted};
 use crate::Digest;
-use crate::task::testing::{apply, executor, next, record, started, submitted};
+use crate::run::Program;
 use crate::task::{Action, Event, Task};
-use crate::team::LoopEvent;
+use crate::team::{LoopAction, LoopEvent};
 
 /// A running task whose roles all go to the local model.
 fn task(prompt: &str, checks: &[&str]) -> Task {
@@ -40,12 +41,12 @@ fn the_manager_is_asked_only_where_the_plan_is_not_evident() {
         let found =
             json!({"step": "located", "listing": files, "total": files.len(), "excerpts": [], "unreadable": []});
         record(&mut task, found);
-        let Action::Record(event) = next(&task) else { panic!("{request}") };
+        let Action::Loop(LoopAction::Record(event)) = next(&task) else { panic!("{request}") };
         match *event {
-            Event::Loop(LoopEvent::Planned { items: planned, .. }) => {
+            LoopEvent::Planned { items: planned, .. } => {
                 assert_eq!(Some(planned.len()), items, "{request}")
             }
-            Event::Loop(LoopEvent::Asked(_)) => assert_eq!(None, items, "{request}"),
+            LoopEvent::Asked(_) => assert_eq!(None, items, "{request}"),
             other => panic!("{other:?}"),
         }
     }
@@ -54,12 +55,12 @@ fn the_manager_is_asked_only_where_the_plan_is_not_evident() {
 #[test]
 fn the_checks_run_before_the_first_attempt_and_never_once_work_has_begun() {
     let mut task = planned(&["make test"]);
-    assert!(matches!(next(&task), Action::Launch(crate::task::Program::Baseline { .. })));
+    assert!(matches!(next(&task), Action::Loop(LoopAction::Launch(Program::Baseline { .. }))));
     record(&mut task, json!({"step": "attempt_began", "item": 1, "base": Digest::of("")}));
     record(&mut task, json!({"step": "restarted"}));
     record(&mut task, json!({"type": "patch_claimed", "purpose": "rework", "changes": []}));
     record(&mut task, json!({"type": "patch_applied", "skipped": []}));
-    assert!(matches!(next(&task), Action::BeginAttempt { item: 1 }));
+    assert!(matches!(next(&task), Action::Loop(LoopAction::BeginAttempt { item: 1 })));
 }
 
 #[test]
@@ -79,11 +80,23 @@ fn an_earlier_releases_attempt_is_begun_again_unless_it_awaits_only_its_review()
     }
     let mut proposed = task.clone();
     record(&mut proposed, json!({"step": "proposed", "snapshot": Digest::of(""), "diff": "+a"}));
-    let Action::Record(event) = next(&proposed) else { panic!() };
-    assert!(matches!(*event, Event::Loop(LoopEvent::Asked(prompt)) if prompt.text.contains("+a")));
+    let Action::Loop(LoopAction::Record(event)) = next(&proposed) else { panic!() };
+    assert!(matches!(*event, LoopEvent::Asked(prompt) if prompt.text.contains("+a")));
 
-    let Action::Record(event) = next(&task) else { panic!() };
-    apply(&mut task, *event);
+    let Action::Loop(LoopAction::Record(event)) = next(&task) else { panic!() };
+    apply(&mut task, Event::Loop(*event));
     assert!(matches!(next(&task), Action::Revert(changes) if changes.len() == 1));
-    assert_eq!(task.loop_state.items[0].rejections, 0);
+    assert_eq!(task.work.plan().unwrap().items[0].rejections, 0);
+}
+
+#[test]
+fn a_plan_waits_while_an_agent_has_the_task_and_goes_on_when_it_is_handed_back() {
+    let mut task = planned(&[]);
+    let team = json!(task.spec.team);
+    record(&mut task, json!({"type": "resumed", "how": "reassign", "team": {"solo": executor("codex")}}));
+    record(&mut task, started());
+    assert!(matches!(next(&task), Action::Agent(_)));
+    record(&mut task, json!({"type": "resumed", "how": "reassign", "team": team}));
+    record(&mut task, started());
+    assert!(matches!(next(&task), Action::Loop(LoopAction::BeginAttempt { item: 1 })));
 }

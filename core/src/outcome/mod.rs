@@ -1,9 +1,13 @@
 //! States, and every named way for a task to stop.
 
+mod question;
+mod view;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Question;
+pub use question::{Answer, Choice, Question, QuestionKind};
+pub use view::{StepView, Wait};
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::IntoStaticStr,

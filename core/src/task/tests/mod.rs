@@ -1,19 +1,23 @@
 //! Building a task from its events, to test decisions without a Runner.
 
+mod agent;
+mod flow;
+mod team;
+
 use serde_json::{Value, json};
 
-use super::{Action, Event, Task, decide};
 use crate::config::{Config, Executor, Variables};
 use crate::grant::{Chain, Limits, Party};
 use crate::journal::Entry;
+use crate::task::{Action, Event, Task, decide};
 use crate::{Digest, TaskCode};
 
-pub fn executor(name: &str) -> Executor {
+fn executor(name: &str) -> Executor {
     Config::default().executor(name, &Variables::default()).unwrap()
 }
 
 /// A new task for Codex, with `fields` of its spec replaced.
-pub fn submitted(fields: Value) -> Task {
+fn submitted(fields: Value) -> Task {
     let mut spec = json!({
         "prompt": "Work", "checks": [], "steps": [], "locked_steps": [], "dir": "/project", "managed": false,
         "team": {"solo": executor("codex")}, "permission": "safe", "settings": {}, "env": {}, "desktop": {},
@@ -24,21 +28,21 @@ pub fn submitted(fields: Value) -> Task {
     Task::new(TaskCode::nth(0).first(), serde_json::from_value(spec).unwrap(), jiff::Timestamp::UNIX_EPOCH)
 }
 
-pub fn started() -> Value {
+fn started() -> Value {
     json!({"type": "started", "base": Digest::of("")})
 }
 
-pub fn apply(task: &mut Task, event: Event) {
+fn apply(task: &mut Task, event: Event) {
     task.apply(Entry { number: task.revision + 1, at: task.updated, event });
 }
 
-pub fn record(task: &mut Task, mut event: Value) {
+fn record(task: &mut Task, mut event: Value) {
     if event.get("step").is_some() {
         event["type"] = "loop".into();
     }
     apply(task, serde_json::from_value(event).unwrap());
 }
 
-pub fn next(task: &Task) -> Action {
+fn next(task: &Task) -> Action {
     decide(task, task.updated)
 }

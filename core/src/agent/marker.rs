@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use super::Reason::{self, *};
-use super::{Choice, QuestionKind, StepResult, StepState};
 use crate::TaskId;
+use crate::outcome::Reason::{self, *};
+use crate::outcome::{Choice, QuestionKind, StepResult, StepState};
 
 pub const PREFIX: &str = "BID_FINAL_CALLBACK:";
 const PREFIXES: [&str; 2] = [PREFIX, "AGENTBC_FINAL_CALLBACK:"];
@@ -41,7 +41,7 @@ pub fn parse(message: &str, task: TaskId, step_ids: &[i64], locked: &[i64]) -> R
     let mut lines = message.lines().filter_map(payload);
     let json = lines.next().ok_or((CompletionMarkerMissing, "no line starts with BID_FINAL_CALLBACK:"))?;
     require(lines.next().is_none(), CompletionMarkerDuplicate, "there is more than one marker line")?;
-    let value = serde_json::from_str::<Value>(json).ok().filter(|_| !json.contains('\u{2028}'));
+    let value = if json.contains('\u{2028}') { None } else { serde_json::from_str::<Value>(json).ok() };
     let value = value.ok_or((CompletionMarkerJsonInvalid, "the marker is not one line of JSON"))?;
     let fields = value.as_object().ok_or((CompletionMarkerInvalidPayload, "the marker is not a JSON object"))?;
     let complete =

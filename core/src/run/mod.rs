@@ -1,11 +1,15 @@
 //! A run: one launch of an agent, a check or a Worker's command, and how it ended.
 
+mod probe;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Reason, Role};
+pub use probe::{Call, Expectation, Probe};
+
 use crate::config::Permission;
-use crate::team::Probe;
+use crate::outcome::{Outcome, Reason};
+use crate::usage::Usage;
 use crate::{Digest, text};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,6 +46,19 @@ impl Program {
             _ => None,
         }
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    /// An agent that has the whole job.
+    Solo,
+    Manager,
+    Worker,
+    Reviewer,
+    /// The stronger Worker that gets what the first could not finish.
+    Escalation,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -183,7 +200,7 @@ impl RunResult {
         matches!(self.exit, Exit::Code(0) | Exit::Lingered) && self.fault.is_none()
     }
 
-    pub(super) fn stops_the_task(&self, program: &Program) -> bool {
+    pub(crate) fn stops_the_task(&self, program: &Program) -> bool {
         match program {
             Program::Agent(_) => !self.exited_cleanly(),
             Program::Check { .. } | Program::Baseline { .. } | Program::Command { .. } | Program::Probe(_) => {
@@ -193,7 +210,7 @@ impl RunResult {
     }
 
     /// What an unclean end means for the task. `who` names the program.
-    pub(super) fn trouble(&self, who: &str) -> Outcome {
+    pub(crate) fn trouble(&self, who: &str) -> Outcome {
         let summary = format!("{who} {}", self.exit);
         let recover = |reason, hint: &str| Outcome::needs_recovery(reason, summary.clone(), hint);
         if self.git_changed {
@@ -225,36 +242,6 @@ impl Fault {
             FaultKind::SessionUnknown | FaultKind::Other => (Reason::ExecutorError, "`task logs` has its output."),
         };
         Outcome::needs_recovery(reason, format!("{who}: {}", text::clip(&self.detail, 1000)), hint)
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Usage {
-    /// Cached tokens included.
-    pub input_tokens: u64,
-    pub cached_tokens: u64,
-    pub output_tokens: u64,
-    pub cost_usd: Option<f64>,
-}
-
-impl Usage {
-    pub fn plus(&self, other: &Self) -> Self {
-        Self {
-            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
-            cached_tokens: self.cached_tokens.saturating_add(other.cached_tokens),
-            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
-            cost_usd: self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b),
-        }
-    }
-
-    /// This running total, less what `earlier` runs used.
-    pub fn since(&self, earlier: &Self) -> Self {
-        Self {
-            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
-            cached_tokens: self.cached_tokens.saturating_sub(earlier.cached_tokens),
-            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
-            cost_usd: self.cost_usd.map(|total| (total - earlier.cost_usd.unwrap_or(0.0)).max(0.0)),
-        }
     }
 }
 

@@ -47,7 +47,7 @@ impl CheckResult {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::task::{Exit, RunResult};
+    use crate::run::{Exit, RunResult};
 
     fn failed(output: &str) -> CheckResult {
         CheckResult {

@@ -2,9 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::testing::{apply, executor, next, record, started, submitted};
-use super::*;
-use crate::api::Instruction;
+use super::{apply, executor, next, record, started, submitted};
+use crate::Digest;
+use crate::agent::{AgentAction, marker};
+use crate::ledger::Purpose;
+use crate::outcome::{Outcome, State};
+use crate::run::{Exit, Program, Run, RunResult};
+use crate::spec::Team;
+use crate::task::{Action, Event, Instruction, Task, Transition};
 
 fn stopped(state: State) -> Event {
     Event::Stopped { outcome: Outcome::new(state, None, ""), snapshot: None }
@@ -13,19 +18,19 @@ fn stopped(state: State) -> Event {
 /// The next action in a word or two.
 fn gist(task: &Task) -> String {
     match next(task) {
-        Action::Stop(outcome) => {
+        Action::Stop(outcome) | Action::Agent(AgentAction::Stop(outcome)) => {
             format!("{} {}", outcome.state, outcome.reason.map(|reason| reason.to_string()).unwrap_or_default())
         }
-        Action::Launch(Program::Agent(launch)) => format!("launch {:?}", launch.cause),
-        Action::Launch(Program::Baseline { .. }) => "baseline".into(),
-        Action::Launch(Program::Check { .. }) => "check".into(),
+        Action::Agent(AgentAction::Launch(Program::Agent(launch))) => format!("launch {:?}", launch.cause),
+        Action::Agent(AgentAction::Launch(Program::Baseline { .. })) => "baseline".into(),
+        Action::Agent(AgentAction::Launch(Program::Check { .. })) => "check".into(),
         other => format!("{other:?}"),
     }
 }
 
 /// Claims the run that is decided on, and ends it.
 fn run(task: &mut Task, exit: Exit, output: &str) {
-    let Action::Launch(program) = next(task) else { panic!("{}", gist(task)) };
+    let Action::Agent(AgentAction::Launch(program)) = next(task) else { panic!("{}", gist(task)) };
     apply(task, Event::RunClaimed(Run { number: task.runs + 1, program, before: Digest::of(""), git: None }));
     assert_eq!(gist(task), "AwaitRun");
     apply(

@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Task;
 use crate::{Code, Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -64,29 +63,5 @@ impl Question {
                 Ok(Answer::Text((*label).into()))
             }
         }
-    }
-}
-
-impl Task {
-    /// The open question and what `text` means as its answer. Once a task has asked twice, an answer that does
-    /// not name its question could have been meant for the earlier one, so it is refused.
-    pub fn read_answer(&self, input: Option<&str>, text: &str, now: Timestamp) -> Result<(&Question, Answer)> {
-        let status = format!("See `bidctl task status {}`.", self.id);
-        let Some(question) = self.question().filter(|_| !self.closing) else {
-            let code = if input.is_some() { Code::StaleInput } else { Code::WrongState };
-            return Err(Error::new(code, format!("{} is {} and has no open question", self.id, self.state), status));
-        };
-        if input.map_or(self.questions > 1, |input| !input.eq_ignore_ascii_case(&question.id)) {
-            let message = format!("{} is now asking {}: {}", self.id, question.id, question.text);
-            return Err(Error::new(
-                Code::StaleInput,
-                message,
-                format!("To answer that, add `--input {}`.", question.id),
-            ));
-        }
-        if question.expires_at.is_some_and(|deadline| deadline <= now) {
-            return Err(Error::new(Code::StaleInput, format!("question {} has expired", question.id), status));
-        }
-        Ok((question, question.read(text)?))
     }
 }

@@ -1,63 +1,6 @@
-//! The user's checks: commands that we run, so that completion does not rest on an executor's word.
+//! Telling from a command's output that it executed no test.
 
-use super::{Exit, Outcome, Reason, RunResult, Task};
-use crate::{regex, text};
-
-#[derive(Debug, Clone)]
-pub struct CheckResult {
-    pub command: String,
-    pub result: RunResult,
-}
-
-impl CheckResult {
-    pub fn passed(&self) -> bool {
-        self.result.exited_cleanly() && !self.result.no_tests
-    }
-
-    /// Whether it ran to its end and found a fault. One that timed out may only have been building from cold.
-    pub fn failed(&self) -> bool {
-        !self.passed() && !self.result.no_tests && matches!(self.result.exit, Exit::Code(_) | Exit::Signal(_))
-    }
-
-    pub fn headline(&self) -> String {
-        let how = if self.result.no_tests { "ran no test".into() } else { self.result.exit.to_string() };
-        format!("The check `{}` {how}.", self.command)
-    }
-
-    pub fn explain(&self, limit: usize) -> String {
-        format!("{}\n{}", self.headline(), text::clip(self.result.output.trim(), limit)).trim_end().to_owned()
-    }
-
-    pub fn reason(&self) -> Reason {
-        if self.result.no_tests { Reason::CheckRanNoTests } else { Reason::CheckFailed }
-    }
-}
-
-pub enum CheckStatus<'a> {
-    NoChecks,
-    Next(&'a str),
-    Passed,
-    Failed(&'a CheckResult),
-}
-
-impl Task {
-    pub fn check_status(&self) -> CheckStatus<'_> {
-        match (self.checks.iter().find(|check| !check.passed()), self.spec.checks.get(self.checks.len())) {
-            (Some(failure), _) => CheckStatus::Failed(failure),
-            (None, Some(command)) => CheckStatus::Next(command),
-            (None, None) if self.checks.is_empty() => CheckStatus::NoChecks,
-            (None, None) => CheckStatus::Passed,
-        }
-    }
-
-    /// The outcome of a task whose check still fails.
-    pub(crate) fn check_failure(&self, check: &CheckResult) -> Outcome {
-        let is_old =
-            self.baseline.iter().any(|old| old.command == check.command && old.reads_like(check) && !old.passed());
-        let hint = is_old.then(|| "The check failed in the same way before the work.".into());
-        Outcome { hint, ..Outcome::failed(check.reason(), check.explain(3000)) }
-    }
-}
+use crate::regex;
 
 /// Reads a command's output for the closing lines of pytest, unittest, cargo, go, jest and node.
 /// One command can run several suites, so an empty one counts only if no other executed a test.

@@ -1,18 +1,65 @@
-//! What comes from outside: signals, approvals, an agent's calls, and the user's word on an unknown outcome.
-//! Each gives the entries to append, and none for a repeat.
+//! A task's effects, and what comes to them from outside: signals, approvals, an agent's calls, and the user's word on
+//! an unknown outcome. Each of those gives the entries to append, and none for a repeat.
 
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::{ApprovalDecision, EffectEvent, FlowSpec, OutcomeSource, StepAction, StepOutcome, StepPhase, StepVerdict};
-use crate::api::{Instruction, Signal};
-use crate::task::{Access, Event, Task};
+use super::{Action, Event, Instruction, Signal, Task, Work};
+use crate::flow::{
+    self, ApprovalDecision, EffectEvent, FlowAction, FlowSpec, FlowState, FlowTask, OutcomeSource, StepAction,
+    StepOutcome, StepPhase, StepVerdict,
+};
+use crate::outcome::State;
+use crate::run::Access;
 use crate::{Code, Error, Result, limits};
 
 /// 2 to the 53rd. A float above it may have lost digits on its way here.
 const LARGEST_EXACT_INTEGER: f64 = 9_007_199_254_740_992.0;
 
 impl Task {
+    /// The step runs of its flow, or of the effects that its agent has called.
+    pub fn effects(&self) -> &FlowState {
+        match &self.work {
+            Work::Flow(flow) => flow,
+            Work::Agent { .. } | Work::Loop(_) => &self.called_effects,
+        }
+    }
+
+    /// Changes those step runs, if the task has a flow or effects at all.
+    pub(super) fn change_effects(&mut self, change: impl FnOnce(&mut FlowState, &FlowSpec)) {
+        let Some(flow) = &self.spec.effects else { return };
+        match &mut self.work {
+            Work::Flow(state) => change(state, flow),
+            Work::Agent { .. } | Work::Loop(_) => change(&mut self.called_effects, flow),
+        }
+    }
+
+    /// What its effects call for, which comes before anything else that it would do.
+    pub(super) fn effects_action(&self, now: Timestamp) -> Option<Action> {
+        let task = FlowTask {
+            flow: self.spec.effects.as_deref()?,
+            effects: self.effects(),
+            state: self.state,
+            outcome: self.outcome.as_ref(),
+            is_closing: self.closing,
+            is_held_back: self.spec.held || self.spec.after.is_some() && self.snapshots.is_empty(),
+        };
+        Some(match flow::decide(&task, now)? {
+            FlowAction::Drive => Action::DriveEffects,
+            FlowAction::Start => Action::Start { after: None },
+            FlowAction::Stop(outcome) => Action::Stop(*outcome),
+        })
+    }
+
+    /// Whether it says that it needs the user, though what it has just been told may change that.
+    pub fn is_reconsidering(&self, now: Timestamp) -> bool {
+        let can_move = |flow| self.effects().next_move(flow, now, false).is_some();
+        self.state == State::InputRequired
+            && (matches!(self.effects_action(now), Some(Action::Stop(_)))
+                || self.spec.effects.as_deref().is_some_and(can_move)
+                || self.effects().open().any(|(_, step_run)| step_run.emits()))
+    }
+
     fn flow(&self) -> Result<&FlowSpec> {
         let message = format!("{} is no flow, and has no effects", self.id);
         self.spec
@@ -40,7 +87,7 @@ impl Task {
             let message = format!("no step of {} waits for the signal {name:?}", self.id);
             return Err(Error::new(Code::InvalidRequest, message, format!("Its signals are {awaited:?}.")));
         }
-        match self.effects.signals.iter().find(|seen| (&seen.name, &seen.key) == (name, key)) {
+        match self.effects().signals.iter().find(|seen| (&seen.name, &seen.key) == (name, key)) {
             Some(seen) if seen.data == *data => Ok(Vec::new()),
             Some(_) => {
                 let message = format!("{} already has the signal {name}, with other data", self.id);
@@ -55,7 +102,7 @@ impl Task {
 
     pub fn take_decision(&self, decision: &ApprovalDecision, now: Timestamp) -> Result<Vec<Event>> {
         let (flow, ApprovalDecision { step, approver, .. }) = (self.flow()?, decision);
-        let found = self.effects.step_runs.iter().enumerate().find(|(_, step_run)| step_run.label == *step);
+        let found = self.effects().step_runs.iter().enumerate().find(|(_, step_run)| step_run.label == *step);
         let Some((position, step_run, gate)) =
             found.and_then(|(position, step_run)| Some((position, step_run, step_run.gate(flow)?)))
         else {
@@ -73,7 +120,7 @@ impl Task {
             None => self.require_live()?,
         }
         let event = EffectEvent::Decided { step_run: position, decision: decision.clone() };
-        match self.effects.permits(flow, &event, now) {
+        match self.effects().permits(flow, &event, now) {
             true => Ok(vec![event.into()]),
             false => Err(self.refusal(Code::WrongState, format!("{step} is no longer open to approval"))),
         }
@@ -92,13 +139,15 @@ impl Task {
         if let Some((argument, _)) = arguments.iter().find(|(_, value)| is_rounded(value)) {
             return Err(invalid(format!("`{argument}` has too many digits for a number; send it as text")));
         }
-        let began = self.effects.call(flow, step, arguments).map_err(invalid)?;
-        if let Some(earlier) = self.effects.called(flow, step, arguments) {
+        let began = self.effects().call(flow, step, arguments).map_err(invalid)?;
+        if let Some(earlier) = self.effects().called(flow, step, arguments) {
             return Ok((earlier, Vec::new()));
         }
         self.require_live()?;
         match self.run.as_ref().and_then(|run| run.program.agent()) {
-            Some(launch) if launch.access != Access::ReadOnly => Ok((self.effects.step_runs.len(), vec![began.into()])),
+            Some(launch) if launch.access != Access::ReadOnly => {
+                Ok((self.effects().step_runs.len(), vec![began.into()]))
+            }
             _ => Err(self.refusal(Code::WrongState, "only the agent that is doing its work may call its effects")),
         }
     }
@@ -106,7 +155,7 @@ impl Task {
     /// What the user says of the step that halted the task, as they recover it.
     pub fn attestation(&self, Instruction { happened, step, output, .. }: &Instruction) -> Result<Option<Event>> {
         let is_meant = |label: &String| step.as_ref().is_none_or(|step| step == label);
-        let step_runs = self.effects.step_runs.iter().enumerate();
+        let step_runs = self.effects().step_runs.iter().enumerate();
         let unknown = Vec::from_iter(
             step_runs.filter(|(_, step_run)| step_run.phase == StepPhase::Unknown && is_meant(&step_run.label)),
         );

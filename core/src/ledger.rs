@@ -1,11 +1,11 @@
 //! Every change that a task made to files, in order. Diff, rework, undo and apply all read this.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::Spec;
 use crate::snapshot::{Change, Node, RelPath, net, summarize};
+use crate::spec::Spec;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -52,6 +52,8 @@ pub struct Ledger {
     /// What `apply` wrote to the project.
     pub applied: Vec<Change>,
     applied_up_to: usize,
+    /// The paths that the task's executors changed, as against its checks.
+    worked_on: BTreeSet<RelPath>,
 }
 
 impl Ledger {
@@ -68,6 +70,15 @@ impl Ledger {
         net(self.changes.iter().skip(mark))
     }
 
+    /// Whether the folder holds any change by the task's executors.
+    pub fn has_work(&self) -> bool {
+        self.since(0).iter().any(|change| self.worked_on.contains(&change.path))
+    }
+
+    pub(crate) fn note_work(&mut self, changes: &[Change]) {
+        self.worked_on.extend(changes.iter().map(|change| change.path.clone()));
+    }
+
     pub fn unapplied(&self) -> Vec<Change> {
         self.since(self.applied_up_to)
     }
@@ -79,7 +90,7 @@ impl Ledger {
         changes
     }
 
-    pub(super) fn add(&mut self, changes: Vec<Change>, forbidden: bool) {
+    pub(crate) fn add(&mut self, changes: Vec<Change>, forbidden: bool) {
         if forbidden && !changes.is_empty() {
             self.revert_from = Some(self.mark());
         }
@@ -87,7 +98,7 @@ impl Ledger {
     }
 
     /// Marks a run's changes to protected paths for taking back, and lists those files.
-    pub(super) fn note_protected(&mut self, changes: &[Change], spec: &Spec) -> Vec<String> {
+    pub(crate) fn note_protected(&mut self, changes: &[Change], spec: &Spec) -> Vec<String> {
         if spec.protect.is_empty() {
             return Vec::new();
         }
@@ -101,11 +112,11 @@ impl Ledger {
         summarize(&self.trespass).into_iter().map(|file| file.path).collect()
     }
 
-    pub(super) fn is_restoring_protected(&self) -> bool {
+    pub(crate) fn is_restoring_protected(&self) -> bool {
         !self.trespass.is_empty() && self.revert_from.is_none()
     }
 
-    pub(super) fn settle(&mut self, skipped: &[RelPath]) -> Option<Patch> {
+    pub(crate) fn settle(&mut self, skipped: &[RelPath]) -> Option<Patch> {
         let mut patch = self.pending.take()?;
         patch.changes.retain(|change| !skipped.contains(&change.path));
         let changes = patch.changes.iter().cloned();
@@ -132,7 +143,7 @@ impl Ledger {
     }
 
     /// Work that was undone no longer counts once the task starts over.
-    pub(super) fn restart(&mut self) {
+    pub(crate) fn restart(&mut self) {
         *self = Self { reverted: std::mem::take(&mut self.reverted), ..Self::default() };
     }
 }

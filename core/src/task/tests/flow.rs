@@ -4,17 +4,20 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::*;
+use super::{apply, next, record, started, submitted};
 use crate::config::{Executor, Variables};
-use crate::task::testing::{apply, next, record, started, submitted};
-use crate::task::{Action, Exit, Outcome, Reason, RunResult, State, Task};
+use crate::flow::*;
+use crate::outcome::{Outcome, Reason, State};
+use crate::run::{Exit, RunResult};
+use crate::spec::Spec;
+use crate::task::{Action, Task};
 
 fn flow(definition: FlowDefinition) -> Task {
-    let mut task = submitted(json!({"team": {"solo": Executor::flow()}}));
+    let task = submitted(json!({"team": {"solo": Executor::flow()}}));
     let (dir, nonce) = (task.spec.dir.clone(), String::new());
     let spec =
         FlowSpec { definition, task: task.id, dir, nonce, secrets: Default::default(), env: Variables::default() };
-    task.spec.effects = Some(Box::new(spec));
+    let mut task = Task::new(task.id, Spec { effects: Some(Box::new(spec)), ..task.spec }, task.created);
     record(&mut task, started());
     task
 }
@@ -27,13 +30,13 @@ fn drive(definition: FlowDefinition, mut run: impl FnMut(&StepRun) -> RunResult)
         if let Action::Stop(outcome) = next(&task) {
             return outcome;
         }
-        let mut events = task.effects.advance(&spec, task.updated, true, &BTreeMap::new());
+        let mut events = task.effects().advance(&spec, task.updated, true, &BTreeMap::new());
         if events.is_empty() {
-            let (position, step_run) = task.effects.open().next().unwrap();
+            let (position, step_run) = task.effects().open().next().unwrap();
             events.push(EffectEvent::Ended { step_run: position, ending: StepOutcome::of_run(run(step_run), false) });
         }
         for event in events {
-            assert!(task.effects.permits(&spec, &event, task.updated), "{event:?}");
+            assert!(task.effects().permits(&spec, &event, task.updated), "{event:?}");
             apply(&mut task, event.into());
         }
     }

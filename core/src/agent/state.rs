@@ -1,0 +1,64 @@
+//! What an agent's runs add up to.
+
+use super::marker;
+use crate::outcome::{Answer, Outcome, Question, Reason, State, StepResult};
+use crate::run::{AgentLaunch, Cause, RunResult, Session};
+
+#[derive(Debug, Clone, Default)]
+pub struct AgentState {
+    /// Given and not yet passed on. A launch uses it up, which is what makes a permission one-time.
+    pub answer: Option<(Question, Answer)>,
+    pub steps: Vec<StepResult>,
+    pub lost_session: bool,
+    /// What it was told since the brief, for an agent that has no session to remember it.
+    pub(super) history: Vec<String>,
+    pub(super) last_launch: Option<AgentLaunch>,
+    /// The last run's result, until it has been acted on.
+    pub(super) result: Option<RunResult>,
+    pub(super) session: Option<Session>,
+    /// The protected files that the last run changed.
+    pub(super) restored: Vec<String>,
+    /// How often it was sent back for a failed check or a protected file.
+    pub(super) corrections: u32,
+    /// The last run's final message, which the report shows.
+    pub final_message: Option<String>,
+}
+
+impl AgentState {
+    pub fn note_launch(&mut self, launch: &AgentLaunch) {
+        self.corrections += u32::from(matches!(launch.cause, Cause::CheckFailed | Cause::ProtectedPathChanged));
+        self.lost_session |= launch.cause == Cause::SessionLost;
+        if let Some((question, Answer::Text(answer))) = self.answer.take() {
+            self.history.push(format!("You asked: {}\nThe user answered: {answer}", question.text));
+        }
+        self.result = None;
+        self.session = launch.resume.clone();
+        self.last_launch = Some(launch.clone());
+    }
+
+    pub fn note_result(&mut self, result: RunResult, restored: Vec<String>) {
+        self.final_message = Some(result.output.clone());
+        self.restored = restored;
+        if let Some(id) = &result.session {
+            let earlier = self.session.take().map(|session| session.used).unwrap_or_default();
+            self.session = Some(Session { id: id.clone(), used: earlier.plus(&result.usage) });
+        }
+        self.result = Some(result);
+    }
+
+    pub fn note_stop(&mut self, outcome: &Outcome) {
+        if !outcome.steps.is_empty() {
+            self.steps.clone_from(&outcome.steps);
+        }
+        // A clean result that was only waiting for its checks is not worth another launch.
+        if outcome.state != State::NeedsRecovery || outcome.reason == Some(Reason::PermissionAlreadyFull) {
+            self.result = None;
+        }
+        self.result.take_if(|result| !result.exited_cleanly());
+    }
+
+    /// What the agent said, without its marker.
+    pub fn answer_text(&self) -> Option<String> {
+        self.final_message.as_deref().map(marker::without_marker)
+    }
+}

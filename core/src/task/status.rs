@@ -1,0 +1,198 @@
+//! Working out what clients see of a task.
+
+use std::collections::BTreeSet;
+
+use super::{CheckView, Completion, Task, TaskView, Work};
+use crate::checks::{CheckResult, CheckStatus, Evidence, is_test_path};
+use crate::config::{Backend, Executor, Permission, Source};
+use crate::grant::Chain;
+use crate::outcome::{State, StepResult, StepState, StepView, Wait};
+use crate::run::{Program, Role};
+use crate::snapshot::{ChangeKind, summarize};
+use crate::spec::Step;
+use crate::team::LoopState;
+use crate::text;
+use crate::usage::Usage;
+
+/// More than this are counted, and `task diff` has them all.
+const FILES_LISTED: usize = 1000;
+/// The report has the rest.
+const ANSWER_BYTES: usize = 20_000;
+
+impl Task {
+    pub fn view(&self) -> TaskView {
+        let (spec, outcome) = (&self.spec, self.outcome.as_ref());
+        let mut files = summarize(&self.ledger.since(0));
+        let edited_tests = files.iter().filter(|file| file.change != ChangeKind::Added && is_test_path(&file.path));
+        let mut tests_changed = BTreeSet::from_iter(edited_tests.map(|file| file.path.clone()));
+        tests_changed.extend(self.checks.changed_inputs.iter().flatten().cloned());
+        let answer = self.answer(files.is_empty());
+        let is_only_answer = answer.is_some() && files.is_empty();
+        let evidence = if self.state == State::Completed { self.evidence() } else { None };
+        let files_changed = files.len();
+        files.truncate(FILES_LISTED);
+        let verified = matches!(self.checks.status(), CheckStatus::Passed);
+        let check = |(position, command): (usize, &String)| CheckView {
+            command: command.clone(),
+            passed: self.checks.results.get(position).map(CheckResult::passed),
+        };
+        let callable = spec.effects.iter().filter(|flow| !flow.is_flow());
+        TaskView {
+            id: self.id,
+            title: spec.headline(),
+            state: self.state,
+            executor: spec.team.executor(Role::Worker).name.clone(),
+            team: spec.team.members().iter().map(|member| member.name.clone()).collect(),
+            unconfined: self.unconfined().collect(),
+            dir: spec.dir.clone(),
+            summary: outcome.map(|outcome| outcome.summary.clone()),
+            reason: outcome.and_then(|outcome| outcome.reason),
+            hint: outcome.and_then(|outcome| outcome.hint.clone()),
+            waiting_on: self.waiting_on(),
+            question: self.question().cloned(),
+            steps: self.step_views(),
+            activity: (self.state == State::Running).then(|| self.activity()),
+            completion: evidence.is_some().then_some(if verified {
+                Completion::Verified
+            } else {
+                Completion::Declared
+            }),
+            confirmed: evidence.as_ref().is_some_and(Evidence::confirms),
+            evidence: evidence.map(|evidence| match evidence {
+                Evidence::Untested if is_only_answer => "nothing tested the answer".into(),
+                evidence => evidence.to_string(),
+            }),
+            examples: self.work.plan().map(LoopState::example_views).unwrap_or_default(),
+            answer,
+            protect: spec.protect.clone(),
+            checks: spec.checks.iter().enumerate().map(check).collect(),
+            files,
+            files_changed,
+            tests_changed: tests_changed.into_iter().collect(),
+            reverted: self.reverted_paths(),
+            undone: self.ledger.undone.is_some(),
+            copy: spec.copy.clone(),
+            unapplied: self.has_unapplied_work(),
+            checklist: spec.checklist,
+            flow: matches!(self.work, Work::Flow(_)),
+            callable: callable.flat_map(|flow| &flow.definition.steps).map(|step| step.name.clone()).collect(),
+            effects: spec.effects.iter().flat_map(|flow| self.effects().views(flow)).collect(),
+            secrets: spec.effects.iter().flat_map(|flow| flow.definition.secrets.clone()).collect(),
+            permission: spec.permission,
+            parent: spec.parent,
+            grant: Some(spec.grant.clone()).filter(Chain::is_issued),
+            warnings: self.warnings(),
+            usage: self.spend.iter().fold(Usage::default(), |total, spend| total.plus(&spend.usage)),
+            spend: self.spend.clone(),
+            previous: spec.previous.as_ref().map(|previous| previous.id),
+            created_at: self.created,
+            updated_at: self.updated,
+            seconds: self.busy_millis as f64 / 1000.0,
+            revision: self.revision,
+        }
+    }
+
+    /// The Worker's answer to a question, or what an agent said when it completed without changing a file.
+    fn answer(&self, changed_nothing: bool) -> Option<String> {
+        let said = match &self.work {
+            Work::Agent { state, .. } => text::clip(state.answer_text()?.trim(), ANSWER_BYTES),
+            Work::Loop(state) => return state.answer(),
+            Work::Flow(_) => return None,
+        };
+        (self.state == State::Completed && changed_nothing && !said.is_empty()).then_some(said)
+    }
+
+    pub fn has_unapplied_work(&self) -> bool {
+        self.spec.copy.is_some() && !self.ledger.unapplied().is_empty()
+    }
+
+    fn reverted_paths(&self) -> Vec<String> {
+        let lost = self.ledger.reverted.iter().filter(|change| change.before.is_some() && !change.only_folders());
+        let paths: BTreeSet<_> = lost.map(|change| change.path.to_string()).collect();
+        paths.into_iter().take(FILES_LISTED).collect()
+    }
+
+    fn waiting_on(&self) -> Option<Wait> {
+        if let Some(question) = self.question() {
+            return Some(Wait::Question { id: question.id.clone() });
+        }
+        let is_idle = matches!(self.state, State::Pending | State::InputRequired);
+        if is_idle && let Some(wait) = self.spec.effects.as_deref().and_then(|flow| self.effects().waiting_on(flow)) {
+            return Some(wait);
+        }
+        let timer = self.outcome.as_ref().and_then(|outcome| outcome.retry_at);
+        (self.state == State::Pending).then_some(match timer {
+            _ if self.spec.held => Wait::Dispatch,
+            Some(until) => Wait::Timer { until },
+            None => Wait::Queue { behind: None },
+        })
+    }
+
+    fn step_views(&self) -> Vec<StepView> {
+        match (&self.work, self.spec.flow()) {
+            (Work::Flow(state), Some(flow)) => state.step_views(flow),
+            (Work::Loop(state), _) if !state.items.is_empty() => state.step_views(self.state),
+            (Work::Agent { state, .. }, _) => self.given_step_views(&state.steps),
+            _ => self.given_step_views(&[]),
+        }
+    }
+
+    /// The steps that it was submitted with, in the states that an agent has `reported` of them.
+    fn given_step_views(&self, reported: &[StepResult]) -> Vec<StepView> {
+        let view = |step: Step| {
+            let reported = reported.iter().find(|result| result.id == step.id).map(|result| result.state);
+            let state = match (reported, self.state) {
+                _ if self.spec.locked_steps.contains(&step.id) => StepState::Done,
+                (Some(StepState::Done), _) => StepState::Done,
+                (_, State::Running) => StepState::Running,
+                (reported, _) => reported.unwrap_or(StepState::Pending),
+            };
+            StepView { id: step.id, description: step.description, state, executor: None }
+        };
+        self.spec.steps_or_default().into_iter().map(view).collect()
+    }
+
+    fn activity(&self) -> String {
+        match (self.run.as_ref().map(|run| &run.program), &self.work) {
+            _ if self.closing => "closing".into(),
+            (_, Work::Flow(state)) => state.activity(),
+            (Some(Program::Check { command }), _) => format!("checking: {command}"),
+            (Some(Program::Baseline { command }), _) => format!("checking before the work: {command}"),
+            (Some(Program::Command { argv }), _) => format!("running: {}", argv.join(" ")),
+            (_, Work::Agent { .. }) => format!("{} is working", self.executor(Role::Solo).name),
+            (_, Work::Loop(state)) => state.activity(),
+        }
+    }
+
+    fn unconfined(&self) -> impl Iterator<Item = String> {
+        self.spec.team.members().into_iter().filter(|member| member.is_unconfined()).map(|member| member.name.clone())
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let warn = |name| format!("{name} has no real safe mode: its commands can write anywhere that you can.");
+        let mut warnings = Vec::new();
+        if self.spec.permission == Permission::Safe {
+            warnings.extend(self.unconfined().map(warn));
+        }
+        let is_mock = |executor: &&Executor| matches!(&executor.backend, Backend::Model(model) if matches!(model.source, Source::Mock));
+        if self.spec.team.members().iter().any(is_mock) {
+            warnings.push("BID_BACKEND=mock: the replies come from a scripted stand-in, and not from a model.".into());
+        }
+        let own = self.work.plan().into_iter().flat_map(|plan| &plan.shown.own);
+        warnings.extend(own.map(|path| format!("{path} is your own file, so BID neither writes nor reads it.")));
+        if !self.protected_restored.is_empty() && self.ledger.unrestored.is_empty() {
+            let paths = text::one_line(&Vec::from_iter(self.protected_restored.iter().cloned()).join(", "), 400);
+            warnings.push(format!("These protected files were changed, and put back: {paths}"));
+        }
+        if let Some(cause) = &self.unrecorded {
+            warnings
+                .push(format!("Its changes to files could not be recorded, so `diff` and `undo` lack them: {cause}"));
+        }
+        warnings.extend(self.work.plan().into_iter().flat_map(LoopState::warnings));
+        if self.work.agent().is_some_and(|agent| agent.lost_session) {
+            warnings
+                .push("The agent's session could not be resumed, so it went on in a new one with the brief.".into());
+        }
+        warnings
+    }
+}

@@ -1,0 +1,130 @@
+//! The kinds of work that a task can be. Each has its own state, and sees only its own part of the task.
+
+use super::Task;
+use crate::agent::{AgentState, AgentTask};
+use crate::checks::Evidence;
+use crate::config::Executor;
+use crate::flow::FlowState;
+use crate::run::Role;
+use crate::spec::{Spec, Team};
+use crate::team::{LoopState, LoopTask};
+
+#[derive(Debug, Clone)]
+pub enum Work {
+    /// One agent has the whole job.
+    Agent {
+        state: Box<AgentState>,
+        /// What the loop had made of the task before it was reassigned. It goes on if the task is handed back.
+        plan: Option<Box<LoopState>>,
+    },
+    /// A Manager, a Worker and a Reviewer share it.
+    Loop(Box<LoopState>),
+    /// BID itself follows a definition.
+    Flow(Box<FlowState>),
+}
+
+impl Work {
+    pub(super) fn new(spec: &Spec) -> Self {
+        Self::with_plan(spec, spec.checklist.then(|| Box::new(LoopState::new(spec))))
+    }
+
+    fn with_plan(spec: &Spec, plan: Option<Box<LoopState>>) -> Self {
+        match spec.team {
+            _ if spec.flow().is_some() => Self::Flow(Box::default()),
+            Team::Solo(_) => Self::Agent { state: Box::default(), plan },
+            Team::Loop(_) => Self::Loop(plan.unwrap_or_else(|| Box::new(LoopState::new(spec)))),
+        }
+    }
+
+    /// Begins again with the same team. A flow keeps its step runs, since an effect is never repeated.
+    pub(super) fn retry(&mut self) {
+        if let Some(agent) = self.agent_mut() {
+            *agent = AgentState::default();
+        }
+        if let Some(plan) = self.plan_mut() {
+            plan.restart();
+        }
+    }
+
+    /// Becomes the work of the team that `spec` now names, with the plan and what was accepted of it.
+    pub(super) fn reassign(&mut self, spec: &Spec) {
+        let plan = self.plan_mut().map(|plan| {
+            plan.change_hands();
+            Box::new(std::mem::take(plan))
+        });
+        *self = Self::with_plan(spec, plan);
+    }
+
+    pub fn agent(&self) -> Option<&AgentState> {
+        if let Self::Agent { state, .. } = self { Some(state) } else { None }
+    }
+
+    pub(super) fn agent_mut(&mut self) -> Option<&mut AgentState> {
+        if let Self::Agent { state, .. } = self { Some(state) } else { None }
+    }
+
+    /// The loop's state, if the loop has the task or has had it.
+    pub fn plan(&self) -> Option<&LoopState> {
+        match self {
+            Self::Loop(plan) => Some(plan),
+            Self::Agent { plan, .. } => plan.as_deref(),
+            Self::Flow(_) => None,
+        }
+    }
+
+    pub(super) fn plan_mut(&mut self) -> Option<&mut LoopState> {
+        match self {
+            Self::Loop(plan) => Some(plan),
+            Self::Agent { plan, .. } => plan.as_deref_mut(),
+            Self::Flow(_) => None,
+        }
+    }
+}
+
+impl Task {
+    pub fn for_agent<'a>(&'a self, state: &'a AgentState) -> AgentTask<'a> {
+        AgentTask {
+            id: self.id,
+            spec: &self.spec,
+            ledger: &self.ledger,
+            checks: &self.checks,
+            state,
+            questions: self.questions,
+            limit_waits: self.limit_waits,
+        }
+    }
+
+    pub fn for_loop<'a>(&'a self, state: &'a LoopState) -> LoopTask<'a> {
+        LoopTask {
+            id: self.id,
+            spec: &self.spec,
+            ledger: &self.ledger,
+            checks: &self.checks,
+            state,
+            snapshot: self.snapshots.last().copied(),
+            released: self.released,
+        }
+    }
+
+    /// The task as the loop sees it, if it has a plan.
+    pub fn planned(&self) -> Option<LoopTask<'_>> {
+        self.work.plan().map(|plan| self.for_loop(plan))
+    }
+
+    /// Who plays `role` just now.
+    pub fn executor(&self, role: Role) -> &Executor {
+        match &self.work {
+            Work::Loop(state) => self.for_loop(state).executor(role),
+            Work::Agent { .. } | Work::Flow(_) => self.spec.team.executor(role),
+        }
+    }
+
+    /// What the files as they are now have been shown to do. A flow makes no such claim.
+    pub fn evidence(&self) -> Option<Evidence> {
+        match &self.work {
+            Work::Agent { .. } => Some(self.checks.evidence(&self.ledger)),
+            Work::Loop(state) => Some(self.for_loop(state).evidence()),
+            Work::Flow(_) => None,
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The rows of lists and boards. A task that is not in memory is read from the summary table, without a replay.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bid_core::journal::{Journal, Summary};
+use bid_core::task::{Task, TaskView};
+use bid_core::{Code, Digest, Error, IoContext, Result, TaskId};
+
+use crate::tasks::{Handle, Tasks};
+
+pub struct Summaries {
+    journal: Arc<Journal>,
+    tasks: Arc<Tasks>,
+    build: Digest,
+}
+
+impl Summaries {
+    /// Rows are tied to the size and time of `program`, so that an upgrade never shows what an older one made.
+    pub fn new(journal: Arc<Journal>, tasks: Arc<Tasks>, program: &Path) -> Result<Self> {
+        let file = program.metadata().at("inspect", program)?;
+        let build = Digest::of(format!("{} {:?}", file.len(), file.modified().at("inspect", program)?));
+        Ok(Self { journal, tasks, build })
+    }
+
+    pub fn of(&self, task: &Task) -> Result<Summary> {
+        let body = serde_json::to_vec(&task.view()).map_err(Error::internal)?;
+        Ok(Summary { revision: task.revision, build: self.build, body })
+    }
+
+    /// A row for each of `ids` that has not been deleted. `live` gives that of a task in memory.
+    /// A task with no summary is replayed, and gets one.
+    pub fn rows(&self, ids: Vec<TaskId>, live: impl Fn(&Handle) -> TaskView) -> Result<Vec<TaskView>> {
+        let mut rows = Vec::new();
+        let mut made = Vec::new();
+        for id in ids {
+            if let Some(handle) = self.tasks.in_memory(id) {
+                rows.push(live(&handle));
+                continue;
+            }
+            let stored = self.journal.summary(id, self.build)?;
+            if let Some(row) = stored.and_then(|body| serde_json::from_slice(&body).ok()) {
+                rows.push(row);
+                continue;
+            }
+            match self.tasks.load(id) {
+                Ok(handle) => {
+                    rows.push(live(&handle));
+                    made.push((id, self.of(&handle.task())?));
+                }
+                Err(error) if error.code == Code::JournalDamaged => rows.push(TaskView::damaged(id, error)),
+                Err(error) if error.code == Code::UnknownTask => {}
+                Err(error) => return Err(error),
+            }
+        }
+        // A full disk must not keep the user from the list, which is how they find what to delete.
+        if !made.is_empty()
+            && let Err(error) = self.journal.keep_summaries(made)
+        {
+            tracing::warn!(%error, "could not store the tasks' summaries");
+        }
+        Ok(rows)
+    }
+}
