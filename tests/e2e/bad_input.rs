@@ -128,7 +128,7 @@ fn a_full_disk_refuses_new_work_and_loses_none() {
         bidctl task submit More --executor mine --json || true
         touch ../go; until [ -e made ]; do sleep 0.02; done; sleep 0.5
         rm $BID_HOME/filler
-        bidctl task wait $id --timeout 60 || { bidctl task recover $id; bidctl task wait $id --timeout 60; }
+        bidctl task wait $id --timeout 60
         bidctl task list"#;
     user.program("scenario", script);
     let output = user.sh("unshare -rm scenario");

@@ -150,3 +150,23 @@ mod planted_faults {
         assert!(runner.0.try_wait().unwrap().is_none());
     }
 }
+
+#[test]
+fn a_list_is_read_from_summaries_and_agrees_with_each_status() {
+    let user = user_with_agent();
+    let ids = ["First", "Second"].map(|prompt| user.runs(&[prompt], "completed").id());
+    user.ok(&["task", "undo", &ids[1]]);
+    let statuses = serde_json::json!([user.status(&ids[1]), user.status(&ids[0])]);
+    let tamper = |sql: &str| {
+        user.ok(&["runner", "stop"]);
+        rusqlite::Connection::open(user.home.join("journal.db")).unwrap().execute_batch(sql).unwrap();
+    };
+    tamper("UPDATE summaries SET body = CAST(replace(body, 'First', 'Wrong') AS BLOB)");
+    assert_eq!(user.ok(&["task", "list"]), statuses);
+
+    // With the entries gone behind the table's back, only a summary can give these rows.
+    tamper("DROP TRIGGER blob_deleted; DELETE FROM blobs");
+    assert_eq!(user.ok(&["task", "list"]), statuses);
+    user.refused(&["task", "status", &ids[0]], "journal_damaged");
+    assert_eq!(user.ok(&["task", "list"]).each("state"), ["completed", "failed"]);
+}

@@ -153,6 +153,7 @@ fn new_lines_stay_only_in_a_place_where_the_example_passes() {
 fn javascript_of_both_module_kinds_is_reproduced_too() {
     for (path, export) in [("index.js", "module.exports = { age };"), ("index.mjs", "export { age };")] {
         let (user, model) = start();
+        model.accept_all();
         if !user.borrow("node") {
             return;
         }
@@ -197,6 +198,7 @@ fn an_escalated_agent_is_confirmed_by_the_models_example() {
 #[test]
 fn a_definition_is_found_in_each_language_among_many_files_and_beyond_its_namesakes() {
     let (user, model) = start();
+    model.accept_all();
     user.sh("mkdir a; for n in $(seq 300); do echo \"the name of a type $n, which is parsed\" >a/$n.txt; done");
     let filler = |line: &str| (0..90).map(|number| line.replace('N', &number.to_string())).collect::<String>();
     let long_body = "    n += 1;\n".repeat(100);

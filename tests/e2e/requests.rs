@@ -138,6 +138,7 @@ fn a_fault_that_was_first_taken_for_a_question_is_mended() {
 #[test]
 fn a_change_that_failed_does_not_become_a_question() {
     let (user, model) = start();
+    model.accept_all();
     user.write("a.txt", "old\n");
     user.configure("loop.candidates", 1);
     model.script(Worker, ["EDIT a.txt", &block("old\n"), "Kind: question", "EDIT a.txt", &block("new\n")]);

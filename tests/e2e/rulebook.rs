@@ -1,4 +1,4 @@
-//! Every rule in the rulebook has its evidence, and the probes run.
+//! The rulebook's references hold, and the probes run.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -10,7 +10,7 @@ use crate::support::model::start;
 use crate::support::{Json, assert_has, files_under};
 
 #[test]
-fn every_rule_has_its_evidence_and_every_probe_its_rule() {
+fn the_rulebook_names_only_tests_that_exist_and_every_probe() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let sources = ["core", "adapters", "tests"].iter().flat_map(|folder| files_under(&root.join(folder)));
     let sources: String = sources.filter_map(|path| std::fs::read_to_string(path).ok()).collect();

@@ -11,6 +11,7 @@ use crate::support::{Json, eventually, http};
 #[test]
 fn a_flow_and_its_task_are_one_trace_with_no_text_in_it() {
     let ((mut user, model), spans) = (start(), Arc::<Mutex<Vec<Value>>>::default());
+    model.accept_all();
     let collected = spans.clone();
     let collector = http::serve(move |exchange| {
         let resource = &exchange.body["resourceSpans"][0];

@@ -73,22 +73,29 @@ fn files_that_the_store_lacks_are_never_deleted() {
 
 #[test]
 fn a_crash_during_a_snapshot_leaves_every_repository_and_no_litter() {
+    assert!((0..20).any(|_| survives_a_kill_after_submitting()), "no kill came before the first snapshot was done");
+}
+
+/// Returns whether the kill came while the task's first snapshot was under way.
+fn survives_a_kill_after_submitting() -> bool {
     let user = User::new();
     user.sh("git init -q .; git init -q nested; mkdir module; echo 'gitdir: ../.git/modules/m' >module/.git; echo 1 >nested/a");
     (0..40).for_each(|number| user.write(&format!("data/{number}"), number.to_string().repeat(200_000)));
     let repositories = "find . -path '*/.git*' -type f | sort | xargs cksum";
     let before = user.sh(repositories);
     user.agent("mine", "echo 2 >nested/a; finish");
+    let runner = user.runner_pid();
     let id = user.submit(&["Work", "--executor", "mine"]);
-    for pause in [0, 10, 30] {
-        std::thread::sleep(Duration::from_millis(pause));
-        user.kill_runner();
-    }
+    crate::support::process::kill(runner);
+    let journal = rusqlite::Connection::open(user.home.join("journal.db")).unwrap();
+    let entries: u32 = journal.query_row("SELECT count(*) FROM entries", [], |row| row.get(0)).unwrap();
+    drop(journal);
     assert_eq!(user.ends(&id, "completed")["files"].each("path"), ["nested/a"]);
     user.ok(&["task", "undo", &id]);
     assert_eq!((user.sh(repositories), user.read("nested/a")), (before, "1\n".into()));
     let stored: u64 = files_under(&user.home).iter().map(|file| file.metadata().unwrap().len()).sum();
     assert!(stored < 40 << 20, "{stored} bytes for a project of 14 MB");
+    entries == 1
 }
 
 #[test]
@@ -119,7 +126,8 @@ fn undo_waits_for_a_task_that_is_working_in_the_folder() {
     user.reached("go");
     user.refused(&["task", "undo", &running], "wrong_state");
     let mut undo = user.command(&["task", "undo", &id]).stdout(std::process::Stdio::null()).spawn().unwrap();
-    std::thread::sleep(Duration::from_millis(200));
+    eventually(|| std::fs::read_to_string(user.home.join("runner.log")).unwrap().contains("waits for the folder"));
+    assert!(user.has("made"));
     user.release("go");
     assert_eq!(user.ends(&running, "completed")["files_changed"], 0);
     assert!(undo.wait().unwrap().success() && !user.has("made"));

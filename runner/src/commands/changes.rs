@@ -51,6 +51,9 @@ pub async fn patch(
     }
     let _turn = handle.turn.lock().await;
     let mut ticket = runner.queue.join(Need::to_patch(handle.id, &spec, caller));
+    if let Some(holder) = runner.queue.ahead_of(handle.id) {
+        tracing::info!(task = %handle.id, %holder, "the {purpose} waits for the folder");
+    }
     ticket.granted().await;
     let _pin = runner.collector.pin();
     if spec.managed && !instruction.dry_run {
