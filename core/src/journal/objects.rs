@@ -10,10 +10,14 @@ use rusqlite::{OptionalExtension, params};
 use super::database::Database;
 use crate::{Code, Digest, Error, Result};
 
-pub(super) const MIGRATIONS: &[&str] = &["
+pub(super) const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE objects (digest BLOB NOT NULL UNIQUE, bytes BLOB NOT NULL);
     CREATE TABLE scans (folder BLOB NOT NULL UNIQUE, fingerprint BLOB, tree BLOB NOT NULL, files BLOB NOT NULL);
-"];
+",
+    // From format 2 on, a large folder's tree may be in pieces. The tables are the same.
+    "",
+];
 
 const BATCH_BYTES: usize = 8 << 20;
 

@@ -55,11 +55,12 @@ impl Kept<'_> {
             if self.trees.contains(&digest) || !trees.insert(digest) {
                 continue;
             }
-            let members = match tree::load(self.objects, Some(digest)) {
+            let (members, pieces) = match tree::load_with_pieces(self.objects, digest) {
                 Err(error) if error.code == Code::SnapshotMissing => continue,
-                members => members?,
+                loaded => loaded?,
             };
             wanted.insert(digest);
+            wanted.extend(pieces);
             wanted.extend(members.values().filter_map(|member| member.node.digest()));
             pending.extend(members.values().filter_map(|member| member.tree));
         }

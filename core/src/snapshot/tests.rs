@@ -228,6 +228,25 @@ fn collection_drops_the_oldest_and_spares_live_work_and_only_copies() {
 }
 
 #[test]
+fn a_new_file_in_a_large_folder_stores_one_piece_again_and_collection_keeps_every_piece() {
+    let fixture = Fixture::new(&[]);
+    (0..500).for_each(|number| fixture.write(&format!("file-{number}"), "x"));
+    let before = fixture.workspace().capture().unwrap();
+    fixture.write("file-250-and-a-half", "x");
+    let after = fixture.workspace().capture().unwrap();
+    let [(tree, old), (_, new)] = [before, after].map(|it| tree::load_with_pieces(&fixture.objects, it).unwrap());
+    assert!(new.len() > 8 && new.iter().filter(|piece| !old.contains(piece)).count() == 1, "{old:?} {new:?}");
+
+    // The first format stored every folder whole.
+    let whole = fixture.objects.put(serde_json::to_vec(&Vec::from_iter(tree)).unwrap()).unwrap();
+    let holdings = Holdings { snapshots: vec![whole, after], spared: true, ..Holdings::default() };
+    collect(&fixture.objects, &[holdings], 0).unwrap();
+    let changes = compare(&fixture.objects, whole, after).unwrap();
+    assert_eq!(Vec::from_iter(changes.iter().map(|change| change.path.to_string())), ["file-250-and-a-half"]);
+    assert!(fixture.objects.get(before).is_err());
+}
+
+#[test]
 fn a_folder_that_was_skipped_as_unchanged_is_read_again_after_any_change() {
     let edits: [fn(&Fixture); 5] = [
         |project| project.write("deep/er/a", "2"),

@@ -18,14 +18,53 @@ pub struct Member {
 
 pub type Tree = BTreeMap<RelPath, Member>;
 
+/// A folder with more members than this is stored in pieces, so that a change to it stores only one piece again.
+const WHOLE_UP_TO: usize = 64;
+/// A piece ends after about one name in so many. The name alone decides, so a new member moves no other boundary.
+const MEMBERS_A_PIECE: u8 = 32;
+
+/// The stored form of a large folder. A small one, like each piece, is a list of its members.
+#[derive(Serialize, Deserialize)]
+struct Pieces {
+    pieces: Vec<Digest>,
+}
+
 pub fn load(objects: &Objects, digest: Option<Digest>) -> Result<Tree> {
-    let Some(digest) = digest else { return Ok(Tree::new()) };
-    let members: Vec<(RelPath, Member)> = serde_json::from_slice(&objects.get(digest)?).map_err(Error::internal)?;
-    Ok(members.into_iter().collect())
+    Ok(match digest {
+        Some(digest) => load_with_pieces(objects, digest)?.0,
+        None => Tree::new(),
+    })
+}
+
+/// The tree, and the other objects that it is stored in.
+pub fn load_with_pieces(objects: &Objects, digest: Digest) -> Result<(Tree, Vec<Digest>)> {
+    let members = |bytes: &[u8]| serde_json::from_slice::<Vec<(RelPath, Member)>>(bytes).map_err(Error::internal);
+    let bytes = objects.get(digest)?;
+    if bytes.starts_with(b"[") {
+        return Ok((Tree::from_iter(members(&bytes)?), Vec::new()));
+    }
+    let Pieces { pieces } = serde_json::from_slice(&bytes).map_err(Error::internal)?;
+    let mut all = Vec::new();
+    for piece in &pieces {
+        all.extend(members(&objects.get(*piece)?)?);
+    }
+    Ok((Tree::from_iter(all), pieces))
 }
 
 pub fn save(batch: &mut Batch, tree: &Tree) -> Result<Digest> {
-    batch.put(serde_json::to_vec(&Vec::from_iter(tree)).map_err(Error::internal)?)
+    let members = Vec::from_iter(tree);
+    if members.len() <= WHOLE_UP_TO {
+        return put(batch, &members);
+    }
+    let ends_piece = |(name, _): &(&RelPath, &Member)| {
+        Digest::of(name.as_path().as_os_str().as_encoded_bytes()).0[0].is_multiple_of(MEMBERS_A_PIECE)
+    };
+    let pieces = members.split_inclusive(ends_piece).map(|piece| put(batch, &piece)).collect::<Result<_>>()?;
+    put(batch, &Pieces { pieces })
+}
+
+fn put(batch: &mut Batch, value: &impl Serialize) -> Result<Digest> {
+    batch.put(serde_json::to_vec(value).map_err(Error::internal)?)
 }
 
 pub fn compare(objects: &Objects, before: Digest, after: Digest) -> Result<Vec<Change>> {
