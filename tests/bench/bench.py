@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import datetime
 from itertools import pairwise
@@ -166,17 +167,65 @@ def flood(bench: Bench) -> Rows:
 def loop(bench: Bench) -> Rows:
     bid = bench.bid()
     bid.env["BID_BACKEND"] = "mock"
-    steps = [{"description": f"Do part {number}"} for number in range(200)]
+    steps = [{"description": f"Do part {number}"} for number in range(500)]
     (bid.root / "steps.json").write_text(json.dumps({"steps": steps}))
     task = json.loads(bid.cli("run", "Do every part", "--steps=steps.json", "--json", "--dir", bid.folder()))["id"]
     began = [moment(entry) for entry in bid.entries(task) if entry["event"].get("step") == "attempt_began"]
     gaps = [(later - earlier) * 1000 for earlier, later in pairwise(began)]
     first, last = statistics.median(gaps[:20]), statistics.median(gaps[-20:])
     figure = f"{last:.1f} ms an item, for the last 20"
-    yield "A 200-item loop on an instant model", figure, f"the first 20, {first:.1f} ms ({last / first:.2f} times)"
+    yield "A 500-item loop on an instant model", figure, f"the first 20, {first:.1f} ms ({last / first:.2f} times)"
+    bid.stop()
+    yield "That loop's snapshots", f"{(bid.home / 'snapshots.db').stat().st_size / 2**20:.1f} MB", ""
 
 
-PARTS = {part.__name__: part for part in (tasks, stored, snapshot, sleepers, idle, flood, loop)}
+def counting_flow(bid: Bid, rounds: int) -> Path:
+    """A flow of ten programs, repeated."""
+    steps = [f"{{ name = 's{number}', run = ['true'] }}" for number in range(9)]
+    steps.append(f"{{ name = 'end', run = ['true'], repeat = {{ from = 's0', until = 'false', times = {rounds} }} }}")
+    file = bid.root / f"flow-{rounds}.toml"
+    file.write_text(f"step = [{', '.join(steps)}]")
+    return file
+
+
+def long_flow(bench: Bench) -> Rows:
+    bid, costs = bench.bid(), []
+    for rounds in (100, 1000):
+        began = time.perf_counter()
+        ran = bid.cli("flow", "run", counting_flow(bid, rounds), "--json", "--dir", bid.folder(), check=False)
+        assert json.loads(ran)["reason"] == "loop_exhausted", ran
+        costs.append((time.perf_counter() - began) * 100 / rounds)
+    beside = f"of 1,000, {costs[0]:.1f} ms ({costs[1] / costs[0]:.2f} times)"
+    yield "A flow of 10,000 programs", f"{costs[1]:.1f} ms a step", beside
+
+
+def busy(bench: Bench) -> Rows:
+    bid = bench.bid()
+    task, project = bid.submit(), bid.folder()
+    bid.drain(1)
+    for number in range(2000):
+        (project / str(number)).write_bytes(os.urandom(2**20))
+    for number in range(100_000):
+        (bid.home / "runs" / task / f"litter-{number}").touch()
+    os.sync()
+    idle_ms = median_ms(lambda: bid.cli("task", "status", task), 101)
+    loads: dict[str, list[object]] = {
+        "`record clean` of its 100,000 files": ["record", "clean"],
+        "a 2 GB copy and its snapshot": ["run", "Do nothing", "--executor=noop", "--isolate", "--dir", project],
+        "a busy flow": ["flow", "run", counting_flow(bid, 100), "--dir", bid.folder()],
+    }
+    for name, arguments in loads.items():
+        times = []
+        with ThreadPoolExecutor() as pool:
+            load = pool.submit(bid.cli, *arguments, check=False)
+            while not load.done():
+                times.append(median_ms(lambda: bid.cli("task", "status", task), 1))
+        median = statistics.median(times)
+        figure = f"{median:.1f} ms, the slowest of {len(times)} {max(times):.0f} ms"
+        yield f"`task status` during {name}", figure, f"idle, {idle_ms:.1f} ms ({median / idle_ms:.1f} times)"
+
+
+PARTS = {part.__name__: part for part in (tasks, stored, snapshot, sleepers, idle, flood, loop, long_flow, busy)}
 
 
 def install_peers() -> None:
