@@ -56,7 +56,7 @@ impl Runner {
                 let revision = task.revision;
                 let changed = Arc::make_mut(&mut task);
                 entries.iter().for_each(|entry| changed.apply(entry.clone()));
-                let summary = Some(self.summaries.of(&task)?);
+                let summary = self.summaries.of(&task)?;
                 self.append(handle.id, revision, &entries, Listing { summary, ..listing })?;
                 if !task.state.is_active() {
                     self.records.write_report(&task);

@@ -45,7 +45,7 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         // A typo in the config must not keep the user from their tasks. Submitting reports it.
         queue: Queue::new(Config::load(&home.config).unwrap_or_default().max_parallel.get()),
         grants: Grants::new(home.clone(), journal.clone(), tasks.clone()),
-        summaries: Summaries::new(journal.clone(), tasks.clone(), &bidctl)?,
+        summaries: Summaries::new(journal.clone(), tasks.clone(), &bidctl),
         states: States::new(journal.clone()),
         records: Records::at(home.records()),
         suspects: Suspects::open(&home),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bid_core::journal::{Journal, Summary};
 use bid_core::task::{Task, TaskView};
-use bid_core::{Code, Digest, Error, IoContext, Result, TaskId};
+use bid_core::{Code, Digest, Error, Result, TaskId};
 
 use crate::tasks::{Handle, Tasks};
 
@@ -17,19 +17,24 @@ pub struct Summaries {
 
 impl Summaries {
     /// Rows are tied to the size and time of `program`, so that an upgrade never shows what an older one made.
-    pub fn new(journal: Arc<Journal>, tasks: Arc<Tasks>, program: &Path) -> Result<Self> {
-        let file = program.metadata().at("inspect", program)?;
-        let build = Digest::of(format!("{} {:?}", file.len(), file.modified().at("inspect", program)?));
-        Ok(Self { journal, tasks, build })
+    pub fn new(journal: Arc<Journal>, tasks: Arc<Tasks>, program: &Path) -> Self {
+        let stamp = program.metadata().and_then(|file| Ok(format!("{} {:?}", file.len(), file.modified()?)));
+        // A program that has just been replaced cannot be told from another, so it shares no rows.
+        let build = Digest::of(stamp.unwrap_or_else(|_| uuid::Uuid::new_v4().to_string()));
+        Self { journal, tasks, build }
     }
 
-    pub fn of(&self, task: &Task) -> Result<Summary> {
+    /// `None` for a task that is under way, whose row also depends on what it waits for in this Runner.
+    pub fn of(&self, task: &Task) -> Result<Option<Summary>> {
+        if task.state.is_active() {
+            return Ok(None);
+        }
         let body = serde_json::to_vec(&task.view()).map_err(Error::internal)?;
-        Ok(Summary { revision: task.revision, build: self.build, body })
+        Ok(Some(Summary { revision: task.revision, build: self.build, body }))
     }
 
     /// A row for each of `ids` that has not been deleted. `live` gives that of a task in memory.
-    /// A task with no summary is replayed, and gets one.
+    /// A task with no readable summary is replayed, and gets one.
     pub fn rows(&self, ids: Vec<TaskId>, live: impl Fn(&Handle) -> TaskView) -> Result<Vec<TaskView>> {
         let mut rows = Vec::new();
         let mut made = Vec::new();
@@ -38,15 +43,16 @@ impl Summaries {
                 rows.push(live(&handle));
                 continue;
             }
-            let stored = self.journal.summary(id, self.build)?;
-            if let Some(row) = stored.and_then(|body| serde_json::from_slice(&body).ok()) {
+            if let Ok(Some(body)) = self.journal.summary(id, self.build)
+                && let Ok(row) = serde_json::from_slice(&body)
+            {
                 rows.push(row);
                 continue;
             }
             match self.tasks.load(id) {
                 Ok(handle) => {
                     rows.push(live(&handle));
-                    made.push((id, self.of(&handle.task())?));
+                    made.extend(self.of(&handle.task())?.map(|summary| (id, summary)));
                 }
                 Err(error) if error.code == Code::JournalDamaged => rows.push(TaskView::damaged(id, error)),
                 Err(error) if error.code == Code::UnknownTask => {}

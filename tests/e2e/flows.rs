@@ -165,6 +165,18 @@ fn a_request_carries_its_key_and_its_secret_which_is_never_stored() {
 }
 
 #[test]
+fn an_agents_clipped_summary_never_feeds_an_effect() {
+    let user = User::with_acts();
+    user.agent("mine", &format!("finish {}", "long".repeat(2000)));
+    let source = r#"step = [
+        { name = "write", agent = { executor = "mine", prompt = "Notes" } },
+        { name = "post", run = ["act", { from = "steps.write.output" }] },
+        ]"#;
+    assert_eq!(user.proves(&user.flow(source), "failed")["reason"], "expression_failed");
+    assert_eq!((user.acts().len(), user.launches("mine")), (0, 1));
+}
+
+#[test]
 fn an_agent_step_is_one_task_whose_summary_is_its_output_and_which_closes_with_the_flow() {
     let user = User::with_acts();
     user.configure("max_parallel", 1);

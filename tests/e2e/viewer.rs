@@ -69,7 +69,7 @@ fn in_a_browser_it_is_live_and_text_stays_text() {
     let hostile = "<img src=x onerror=document.title='hacked'>";
     user.write("a.txt", "old\n");
     model.script(Worker, ["wrong", "poor", hostile].map(|text| write("a.txt", &format!("{text}\n"))));
-    model.script(Reviewer, [format!("REWORK\nReason: {hostile}")]);
+    model.script(Reviewer, [format!("REWORK\nReason: {hostile}"), "ACCEPT".into()]);
     user.runs(&[&format!("Change a.txt {hostile}"), "--check", "! grep wrong a.txt"], "completed");
     let key = user.ok(&["approve", "keygen", "lead"])["key"].take();
     let steps = "{ name = 'gate', approval.need = 1 }, { name = 'pay', run = ['sh', '-c', 'exit 75'], after = [] }";

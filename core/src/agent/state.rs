@@ -1,6 +1,5 @@
 //! What an agent's runs add up to.
 
-use super::marker;
 use crate::outcome::{Answer, Outcome, Question, Reason, State, StepResult};
 use crate::run::{AgentLaunch, Cause, RunResult, Session};
 
@@ -20,8 +19,6 @@ pub struct AgentState {
     pub(super) restored: Vec<String>,
     /// How often it was sent back for a failed check or a protected file.
     pub(super) corrections: u32,
-    /// The last run's final message, which the report shows.
-    pub final_message: Option<String>,
 }
 
 impl AgentState {
@@ -37,7 +34,6 @@ impl AgentState {
     }
 
     pub fn note_result(&mut self, result: RunResult, restored: Vec<String>) {
-        self.final_message = Some(result.output.clone());
         self.restored = restored;
         if let Some(id) = &result.session {
             let earlier = self.session.take().map(|session| session.used).unwrap_or_default();
@@ -55,10 +51,5 @@ impl AgentState {
             self.result = None;
         }
         self.result.take_if(|result| !result.exited_cleanly());
-    }
-
-    /// What the agent said, without its marker.
-    pub fn answer_text(&self) -> Option<String> {
-        self.final_message.as_deref().map(marker::without_marker)
     }
 }

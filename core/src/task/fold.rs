@@ -143,8 +143,13 @@ impl Task {
             {
                 self.sessions.push((self.executor(launch.role).clone(), id.clone()));
             }
-            if let Some(agent) = self.work.agent_mut() {
-                return agent.note_result(result, restored);
+            // The task may have been reassigned while this run was open, so the role says whose result it is.
+            if launch.role == Role::Solo {
+                self.final_message = Some(result.output.clone());
+                if let Some(agent) = self.work.agent_mut() {
+                    agent.note_result(result, restored);
+                }
+                return;
             }
         }
         if result.stops_the_task(&program) {

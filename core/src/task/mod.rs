@@ -68,6 +68,8 @@ pub struct Task {
     pub spend: Vec<Spend>,
     /// Agent sessions that we created and have not deleted.
     pub sessions: Vec<(Executor, String)>,
+    /// The last word of an agent that had the whole job. It outlasts a retry, for the report.
+    pub final_message: Option<String>,
     questions: u32,
     /// How often it has waited for a usage limit to reset.
     limit_waits: u32,
@@ -103,6 +105,7 @@ impl Task {
             unrecorded: None,
             spend: Vec::new(),
             sessions: Vec::new(),
+            final_message: None,
             questions: 0,
             limit_waits: 0,
             called_effects: FlowState::default(),

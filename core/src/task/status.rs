@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{CheckView, Completion, Task, TaskView, Work};
+use crate::agent::marker;
 use crate::checks::{CheckResult, CheckStatus, Evidence, is_test_path};
 use crate::config::{Backend, Executor, Permission, Source};
 use crate::grant::Chain;
@@ -94,11 +95,10 @@ impl Task {
 
     /// The Worker's answer to a question, or what an agent said when it completed without changing a file.
     fn answer(&self, changed_nothing: bool) -> Option<String> {
-        let said = match &self.work {
-            Work::Agent { state, .. } => text::clip(state.answer_text()?.trim(), ANSWER_BYTES),
-            Work::Loop(state) => return state.answer(),
-            Work::Flow(_) => return None,
+        let (Work::Agent { .. }, Some(message)) = (&self.work, &self.final_message) else {
+            return self.work.plan()?.answer();
         };
+        let said = text::clip(marker::without_marker(message).trim(), ANSWER_BYTES);
         (self.state == State::Completed && changed_nothing && !said.is_empty()).then_some(said)
     }
 

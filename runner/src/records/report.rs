@@ -8,7 +8,7 @@ use bid_core::usage::Usage;
 
 pub fn report(task: &Task) -> String {
     let view = task.view();
-    let final_message = task.work.agent().and_then(|agent| agent.final_message.as_ref());
+    let final_message = task.final_message.as_ref();
     let quoted = |text: Option<&String>| text.map(|text| fenced(&clip(text, 20_000)) + "\n").unwrap_or_default();
     let sections = [
         ("Request", fenced(&task.spec.prompt) + "\n"),

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::{apply, executor, next, record, started, submitted};
 use crate::Digest;
-use crate::run::Program;
+use crate::agent::AgentAction;
+use crate::run::{Exit, Program, RunResult};
 use crate::task::{Action, Event, Task};
 use crate::team::{LoopAction, LoopEvent};
 
@@ -99,4 +100,27 @@ fn a_plan_waits_while_an_agent_has_the_task_and_goes_on_when_it_is_handed_back()
     record(&mut task, json!({"type": "resumed", "how": "reassign", "team": team}));
     record(&mut task, started());
     assert!(matches!(next(&task), Action::Loop(LoopAction::BeginAttempt { item: 1 })));
+}
+
+#[test]
+fn a_run_that_was_open_at_a_reassignment_is_not_taken_for_the_new_executors() {
+    let run = |role| {
+        let launch = json!({"role": role, "cause": "start", "message": "", "access": "safe"});
+        json!({"type": "run_claimed", "number": 1, "program": {"agent": launch}, "before": Digest::of("")})
+    };
+    let hand_over = |task: &mut Task, team, exit| {
+        record(task, json!({"type": "resumed", "how": "reassign", "team": team}));
+        record(task, started());
+        apply(task, Event::RunEnded { result: RunResult::new(exit), changes: Vec::new() });
+    };
+    let mut of_loop = planned(&[]);
+    let team = json!(of_loop.spec.team);
+    record(&mut of_loop, run("worker"));
+    hand_over(&mut of_loop, json!({"solo": executor("codex")}), Exit::Code(0));
+    assert!(matches!(next(&of_loop), Action::Agent(AgentAction::Launch(_))));
+
+    let mut of_agent = submitted(json!({}));
+    record(&mut of_agent, run("solo"));
+    hand_over(&mut of_agent, team, Exit::Code(1));
+    assert!(matches!(next(&of_agent), Action::Loop(LoopAction::Locate(_))));
 }
