@@ -45,6 +45,7 @@ impl Runner {
             }
             let stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
             let listing = task.listing(&events);
+            let _change = (listing.state != <&str>::from(task.state)).then(|| self.tasks.begin_change(handle.id));
             let entries: Vec<_> =
                 (task.revision + 1..).zip(events).map(|(number, event)| Entry { number, at, event }).collect();
             if task.state.is_active() && !stops {

@@ -1,12 +1,13 @@
 //! Tasks in memory. A reader gets the task as of its last entry, and never waits for a writer or for the disk.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use bid_core::api::Wait;
 use bid_core::config::Variables;
 use bid_core::journal::{Entry, Journal};
+use bid_core::outcome::State;
 use bid_core::spec::Spec;
 use bid_core::task::{Event, Task};
 use bid_core::{Code, Error, Result, TaskId};
@@ -21,6 +22,8 @@ type Slot = Arc<Mutex<Weak<Handle>>>;
 pub struct Tasks {
     journal: Arc<Journal>,
     slots: Mutex<HashMap<TaskId, Slot>>,
+    /// Tasks whose state in the journal's index may be ahead of their handles.
+    changing: Mutex<HashSet<TaskId>>,
     secrets: Mutex<HashMap<TaskId, Variables>>,
 }
 
@@ -40,6 +43,17 @@ pub struct Handle {
 pub struct Writer<'a> {
     handle: &'a Handle,
     _writing: MutexGuard<'a, ()>,
+}
+
+pub struct StateChange<'a> {
+    tasks: &'a Tasks,
+    id: TaskId,
+}
+
+impl Drop for StateChange<'_> {
+    fn drop(&mut self) {
+        lock(&self.tasks.changing).remove(&self.id);
+    }
 }
 
 impl Handle {
@@ -118,7 +132,7 @@ impl Writer<'_> {
 
 impl Tasks {
     pub fn new(journal: Arc<Journal>) -> Self {
-        Self { journal, slots: Mutex::default(), secrets: Mutex::default() }
+        Self { journal, slots: Mutex::default(), changing: Mutex::default(), secrets: Mutex::default() }
     }
 
     pub fn load(&self, id: TaskId) -> Result<Arc<Handle>> {
@@ -138,6 +152,25 @@ impl Tasks {
     pub fn in_memory(&self, id: TaskId) -> Option<Arc<Handle>> {
         let slot = lock(&self.slots).get(&id)?.clone();
         slot.try_lock().ok()?.upgrade().filter(|handle| !handle.is_deleted())
+    }
+
+    /// Newest first. A read that follows never shows a task in an earlier state than the list had it in.
+    pub fn list(&self, state: Option<State>, before: Option<TaskId>, limit: u32) -> Result<Vec<TaskId>> {
+        let ids = self.journal.list(state.map(Into::into), before, limit)?;
+        let changing = lock(&self.changing).clone();
+        for handle in changing.into_iter().filter_map(|id| self.in_memory(id)) {
+            // The commit is already synced, so this waits only for the writer to publish it.
+            if self.journal.revision(handle.id)? > handle.task().revision {
+                drop(lock(&handle.writing));
+            }
+        }
+        Ok(ids)
+    }
+
+    /// Marks a task's state as changing, from before its commit until the result is dropped.
+    pub fn begin_change(&self, id: TaskId) -> StateChange<'_> {
+        lock(&self.changing).insert(id);
+        StateChange { tasks: self, id }
     }
 
     /// Loads the task, unless it is damaged or has been deleted. Work on many tasks passes over such a one.

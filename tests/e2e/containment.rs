@@ -152,6 +152,22 @@ mod planted_faults {
 }
 
 #[test]
+fn a_status_is_never_older_than_a_list_that_came_before_it() {
+    let user = user_with_agent();
+    user.runs(&["Start the Runner"], "completed");
+    let get = |route: &str| user.request(&user.token(), &format!("GET /v1/{route}"), "").1;
+    for _ in 0..20 {
+        let id = user.submit(&["Work"]);
+        // No pause, since the moment between a commit and its publication is short.
+        let deadline = std::time::Instant::now() + std::time::Duration::from_secs(60);
+        while ["pending", "running"].iter().any(|state| !get(&format!("tasks?state={state}")).each("id").is_empty()) {
+            assert!(std::time::Instant::now() < deadline);
+        }
+        assert_eq!(get(&format!("tasks/{id}"))["state"], "completed");
+    }
+}
+
+#[test]
 fn a_list_is_read_from_summaries_and_agrees_with_each_status() {
     let user = user_with_agent();
     let ids = ["First", "Second"].map(|prompt| user.runs(&[prompt], "completed").id());

@@ -128,6 +128,16 @@ impl Journal {
         })
     }
 
+    /// The number of a task's last entry, or 0 if it has none.
+    pub fn revision(&self, task: TaskId) -> Result<u32> {
+        self.last_number(&task.to_string())
+    }
+
+    fn last_number(&self, subject: &str) -> Result<u32> {
+        let sql = "SELECT coalesce(max(number), 0) FROM entries WHERE task = ?";
+        self.reader.with(|db| db.query_row(sql, [subject], |row| row.get(0)))
+    }
+
     /// Up to `limit` of a task's entries after number `after`, each checked against its digest.
     pub fn entries<E: Fact>(&self, task: TaskId, after: u32, limit: u32) -> Result<Vec<Entry<E>>> {
         self.read(&task.to_string(), after, limit)
@@ -200,9 +210,7 @@ impl Journal {
     pub fn delete(&self, tasks: &[TaskId]) -> Result<()> {
         let mut tombstones = Vec::new();
         for &task in tasks {
-            let sql = "SELECT max(number) + 1 FROM entries WHERE task = ?";
-            let number = self.reader.with(|db| db.query_row(sql, [task.to_string()], |row| row.get(0)))?;
-            tombstones.push((task, Row::tombstone(&task.to_string(), number)?));
+            tombstones.push((task, Row::tombstone(&task.to_string(), self.revision(task)? + 1)?));
         }
         self.writer.commit(move |change| {
             for (task, tombstone) in &tombstones {

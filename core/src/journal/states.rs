@@ -17,8 +17,7 @@ impl Journal {
 
     /// The number of its last entry, or 0 if there is no such state.
     pub fn state_revision(&self, name: &str) -> Result<u32> {
-        let sql = "SELECT coalesce(max(number), 0) FROM entries WHERE task = ?";
-        self.reader.with(|db| db.query_row(sql, [subject(name)], |row| row.get(0)))
+        self.last_number(&subject(name))
     }
 
     pub fn state_entries<E: Fact>(&self, name: &str, after: u32, limit: u32) -> Result<Vec<Entry<E>>> {

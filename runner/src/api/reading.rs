@@ -41,7 +41,7 @@ async fn board(State(runner): Shared, Parameters(Limit { limit }): Parameters<Li
     use outcome::State::{InputRequired, NeedsRecovery, Pending, Running};
     let (limit, mut ids) = (limit.unwrap_or(100), Vec::new());
     for state in [Some(InputRequired), Some(NeedsRecovery), Some(Running), Some(Pending), None] {
-        ids.extend(blocking(|| runner.journal.list(state.map(Into::into), None, limit))?);
+        ids.extend(blocking(|| runner.tasks.list(state, None, limit))?);
     }
     let mut seen = std::collections::HashSet::new();
     views(&runner, ids.into_iter().filter(|id| seen.insert(*id)).take(limit as usize).collect())
@@ -70,9 +70,7 @@ struct ListQuery {
 }
 
 async fn list(State(runner): Shared, Parameters(listing): Parameters<ListQuery>) -> JsonReply<Vec<TaskView>> {
-    let ids = blocking(|| {
-        runner.journal.list(listing.state.map(Into::into), listing.before, listing.limit.unwrap_or(u32::MAX))
-    })?;
+    let ids = blocking(|| runner.tasks.list(listing.state, listing.before, listing.limit.unwrap_or(u32::MAX)))?;
     views(&runner, ids)
 }
 

@@ -72,7 +72,7 @@ pub async fn close(runner: &Arc<Runner>, handle: &Arc<Handle>) -> Result<()> {
 pub async fn close_active(runner: &Arc<Runner>) -> Result<()> {
     for state in [State::Pending, State::Running] {
         let mut closing = tokio::task::JoinSet::new();
-        for handle in runner.tasks.readable(blocking(|| runner.journal.list(Some(state.into()), None, u32::MAX))?)? {
+        for handle in runner.tasks.readable(blocking(|| runner.tasks.list(Some(state), None, u32::MAX))?)? {
             if !handle.read(|task| task.spec.held) {
                 let runner = runner.clone();
                 closing.spawn(async move { close(&runner, &handle).await });

@@ -108,7 +108,8 @@ impl Driver {
             Action::ApplyPatch => self.apply_patch(),
             Action::Revert(changes) => self.revert(&changes),
             Action::Agent(action) => self.perform_for_agent(action).await,
-            Action::Loop(action) => self.perform_for_loop(action).await,
+            // Boxed, so that a sleeping flow does not hold room for a model call.
+            Action::Loop(action) => Box::pin(self.perform_for_loop(action)).await,
             Action::DriveEffects => self.drive_effects().await,
         }
     }
