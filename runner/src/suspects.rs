@@ -65,13 +65,13 @@ impl Suspects {
     }
 
     /// Runs `work` with the task marked whenever it is not waiting.
-    pub async fn watch<T>(&self, handle: &Handle, work: impl Future<Output = T>) -> T {
-        let mut work = std::pin::pin!(work);
-        std::future::poll_fn(|context| {
+    pub fn watch<T>(&self, handle: &Handle, work: impl Future<Output = T>) -> impl Future<Output = T> {
+        // An `async fn` would hold room for `work` twice, in every waiting task.
+        let mut work = Box::pin(work);
+        std::future::poll_fn(move |context| {
             let _mark = self.mark(handle);
             work.as_mut().poll(context)
         })
-        .await
     }
 
     fn against(&self, handle: &Handle) -> Strikes {
