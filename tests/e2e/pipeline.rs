@@ -172,6 +172,46 @@ fn javascript_of_both_module_kinds_is_reproduced_too() {
 }
 
 #[test]
+fn a_javascript_call_may_start_with_the_module_and_not_with_a_method_or_a_number() {
+    let function = |step| format!("module.exports = function (n) {{\n  return n + {step};\n}};\n");
+    let class = |step| {
+        format!(
+            "function Dial() {{}}\nDial.prototype.turn = function turn(n) {{\n  return n + {step};\n}};\nmodule.exports = Dial;\n"
+        )
+    };
+    let cases = [
+        ([function(1), function(2)], "Given '200', it should make 202", "stepUp(200)", "stepUp"),
+        ([class(1), class(2)], "turn(200) should make 202", "new Dial().turn(200)", "Dial"),
+    ];
+    for ([old, new], request, call, name) in cases {
+        let (user, model) = start();
+        if !user.borrow("node") {
+            return;
+        }
+        user.write("package.json", r#"{"name": "step-up"}"#);
+        user.write("index.js", old);
+        model.accept_all().script(Worker, ["Kind: fix\nEDIT index.js", &format!("{call} // => 202"), &block(&new)]);
+        assert_eq!(user.runs(&[request], "completed")["confirmed"], true);
+        let grammar = model.asked(Worker)[1].body["grammar"].text().to_owned();
+        let offers = |name: &str| grammar.contains(&format!("\"{name}\""));
+        assert_eq!([name, "turn", "200"].map(offers), [true, false, false], "{grammar}");
+    }
+}
+
+#[test]
+fn the_likeliest_code_is_shown_beside_a_document_that_matches_better_unless_a_file_is_named() {
+    for (request, shows_code) in [("Late parcels get a refund of postage", true), ("Tidy guide.md on postage", false)] {
+        let (user, model) = start();
+        user.write("guide.md", "# Late parcels\n\nLate parcels get a refund of postage.\n");
+        user.write("fees.py", format!("def owed(postage):\n{}    return postage\n", "    postage += 0\n".repeat(3)));
+        model.accept_all().script(Worker, ["Kind: question", "No", "They do."]);
+        user.runs(&[request], "completed");
+        let shown = model.asked(Worker)[0].conversation();
+        assert_eq!((shown.contains("# Late parcels"), shown.contains("def owed")), (true, shows_code), "{shown}");
+    }
+}
+
+#[test]
 fn a_change_that_a_reviewer_objected_to_is_never_accepted_later() {
     let Some((mut user, model)) = package() else { return };
     user.set("BID_MAX_TASK_REWORKS", 1);

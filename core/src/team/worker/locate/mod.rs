@@ -231,6 +231,9 @@ fn choose(query: &Query, ranked: &[rank::Ranked]) -> Vec<Excerpt> {
     let mut total = if query.sparing { MOST_BYTES / 3 } else { MOST_BYTES };
     let mut extra_bytes = if query.stage == Stage::Trace { RELATED_BYTES } else { EXTRA_BYTES };
     let mut extra_regions = if query.sparing { 0 } else { EXTRA_REGIONS };
+    // Documents and tests share more words with a request than code does, and a model edits only what it is shown.
+    let names_a_file = ranked.iter().any(|region| region.is_named);
+    let best_source = if names_a_file { None } else { ranked.iter().position(|region| region.is_source) };
     let mut chosen: Vec<Excerpt> = Vec::new();
     for (position, region) in ranked.iter().enumerate() {
         let (excerpt, size) = (&region.excerpt, region.excerpt.text.len());
@@ -242,7 +245,10 @@ fn choose(query: &Query, ranked: &[rank::Ranked]) -> Vec<Excerpt> {
         }
         let is_files_first = !query.shown.iter().chain(&chosen).any(|shown| shown.path == excerpt.path);
         let is_needed = match query.stage {
-            Stage::Request => position == 0 && region.score > 0.0 || is_files_first && region.is_named,
+            Stage::Request => {
+                let is_best = position == 0 || Some(position) == best_source;
+                is_best && region.score > 0.0 || is_files_first && region.is_named
+            }
             Stage::Scope => is_files_first,
             Stage::Trace => false,
         };

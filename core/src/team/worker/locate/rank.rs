@@ -31,6 +31,8 @@ pub struct Ranked {
     /// Whether it defines a name that the request gives as code.
     pub defines_a_name: bool,
     pub has_frame: bool,
+    /// Whether it is code, and not a test.
+    pub is_source: bool,
 }
 
 /// Lists every path with its score, the likeliest first.
@@ -103,6 +105,7 @@ pub fn regions(query: &Query, project: &Project, files: &[(f64, String)]) -> Res
             is_named: named >= PLAINLY_NAMED,
             defines_a_name,
             has_frame,
+            is_source: Language::of(&excerpt.path, "").is_code() && !region.is_test && !is_test_path(&excerpt.path),
         });
     }
     lift_constants(&mut ranked, &found, &by_subject);

@@ -113,7 +113,7 @@ fn question(turn: Turn, path: &str, so_far: Option<&Reproduction>) -> Prompt {
     Prompt { max_tokens: Some(CALL_TOKENS), ..prompt }
 }
 
-/// The names that the shown code defines, and those that the request gives as code.
+/// The names that a call may start with: the module's own, and those that the shown code defines or the request gives as code.
 fn callable(turn: Turn, path: &str) -> Vec<String> {
     let request = &turn.item.description;
     let mut names =
@@ -122,7 +122,11 @@ fn callable(turn: Turn, path: &str) -> Vec<String> {
         names.extend(excerpt.label.iter().flat_map(|label| label.split('.')).map(str::to_owned));
         names.extend(source::definitions(path, &excerpt.text).into_iter().filter(|it| !it.is_local).map(|it| it.name));
     }
-    names.into_iter().collect()
+    if let Some(report) = turn.task.state.report(&Probe::loading(path)) {
+        names.retain(|name| !report.methods.contains(name));
+        names.extend(report.main.clone());
+    }
+    names.into_iter().filter(|name| !name.starts_with(char::is_numeric)).collect()
 }
 
 /// The reply's calls, then the earlier ones, and then those of the documentation's own examples.

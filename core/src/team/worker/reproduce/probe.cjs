@@ -14,6 +14,7 @@ const vm = require("node:vm");
 const MILLISECONDS_A_CALL = 3000;
 const LONGEST_VALUE = 200;
 const MOST_FRAMES = 40;
+const MOST_METHODS = 200;
 const ROOT = process.cwd() + path.sep;
 
 // Added to the end of the module, so that a call can use the names that it does not export.
@@ -29,9 +30,15 @@ const describe = (value) => util.inspect(value, { depth: 4, breakLength: Infinit
 const explain = (error) => tidy(error?.name ? `${error.name}: ${error.message}` : describe(error));
 
 /**
+ * Turns the name of a package or a file into camel case.
+ * @param {string} name
+ */
+const identifier = (name) => name.replace(/^@.*\//, "").replace(/\W+(\w)/g, (_, first) => first.toUpperCase());
+
+/**
  * Loads the module, of either kind. Its exports, and the module itself by its package's name, are in scope too.
  * @param {string} file
- * @returns {Promise<Evaluate>}
+ * @returns {Promise<{ evaluate: Evaluate, main: string | undefined, methods: string[] }>}
  */
 async function load(file) {
   const url = pathToFileURL(file).href;
@@ -55,19 +62,21 @@ async function load(file) {
   const main = namespace.default ?? namespace;
   const manifest = fs.existsSync("package.json") ? JSON.parse(fs.readFileSync("package.json", "utf8")) : {};
   const names = { ...main, ...namespace };
-  for (const name of [path.parse(file).name, manifest.name ?? "", typeof main === "function" ? main.name : ""]) {
-    names[
-      name
-        .replace(/^@.*\//, "")
-        .replace(/\W+(\w)/g, (/** @type {string} */ _, /** @type {string} */ first) => first.toUpperCase())
-    ] ??= main;
-  }
+  const aliases = [typeof main === "function" ? main.name : "", manifest.name ?? "", path.parse(file).name]
+    .map(identifier)
+    .filter(Boolean);
+  for (const alias of aliases) names[alias] ??= main;
   for (const [name, value] of Object.entries(names)) {
     if (!(name in globalThis) || Module.builtinModules.includes(name)) {
       Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
     }
   }
-  return globals.evaluateInModule ?? vm.runInThisContext;
+  const members = Object.values(names).flatMap((value) => Object.getOwnPropertyNames(value?.prototype ?? {}));
+  return {
+    evaluate: globals.evaluateInModule ?? vm.runInThisContext,
+    main: typeof main === "function" ? aliases.find((alias) => alias !== "default") : undefined,
+    methods: [...new Set(members)].filter((name) => !Object.hasOwn(names, name)).slice(0, MOST_METHODS),
+  };
 }
 
 /**
@@ -144,15 +153,15 @@ async function examine(file, calls) {
   session.connect();
   session.post("Profiler.enable");
   session.post("Profiler.startPreciseCoverage", { callCount: true });
-  let evaluate;
+  let loaded;
   try {
-    evaluate = await load(file);
+    loaded = await load(file);
   } catch (error) {
     return { error: explain(error) };
   }
   const results = [];
-  for (const call of calls) results.push(await run(call, evaluate, session));
-  return { loaded: true, calls: results };
+  for (const call of calls) results.push(await run(call, loaded.evaluate, session));
+  return { loaded: true, main: loaded.main, methods: loaded.methods, calls: results };
 }
 
 const request = JSON.parse(fs.readFileSync(0, "utf8"));

@@ -22,6 +22,10 @@ pub struct Report {
     pub unparsable: bool,
     /// The names that it uses and never defines or imports.
     pub undefined: Vec<String>,
+    /// The name for a JavaScript module that is itself a function or a class.
+    pub main: Option<String>,
+    /// Those of a JavaScript module's classes, which cannot be called without an object.
+    pub methods: Vec<String>,
     pub calls: Vec<CallResult>,
 }
 
