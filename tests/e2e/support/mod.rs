@@ -193,6 +193,8 @@ impl User {
 
 impl Drop for User {
     fn drop(&mut self) {
+        // A test may end while it acts as a task, and a task's grant does not let it stop the Runner.
+        self.env.remove("BID_TASK_ID");
         self.command(&["runner", "stop", "--cancel"]).current_dir("/").output().ok();
     }
 }
