@@ -36,10 +36,12 @@ pub fn decide(task: &LoopTask) -> LoopAction {
     if let Some(changes) = task.checks.uninspected(task.ledger) {
         return LoopAction::InspectCheckInputs(changes);
     }
+    let evidence = task.evidence();
+    let lead = if evidence.confirms() { "Done" } else { "Not confirmed" };
     let summary = match &state.items[..] {
         _ if is_only_answers => "Answered, and changed nothing.".into(),
-        [only] => format!("Done: {}", text::one_line(&only.description, 200)),
-        all => format!("Done: all {} items were ratified.", all.len()),
+        [only] => format!("{lead}: {}", text::one_line(&only.description, 200)),
+        all => format!("{lead}: all {} items were ratified.", all.len()),
     };
-    LoopAction::Stop(task.evidence().refusal(task.spec).unwrap_or(Outcome::completed(summary)))
+    LoopAction::Stop(evidence.refusal(task.spec).unwrap_or(Outcome::completed(summary)))
 }

@@ -31,7 +31,7 @@ pub struct Ranked {
     /// Whether it defines a name that the request gives as code.
     pub defines_a_name: bool,
     pub has_frame: bool,
-    /// Whether it is code, and not a test.
+    /// Whether it is code, and neither a test nor generated.
     pub is_source: bool,
 }
 
@@ -105,7 +105,7 @@ pub fn regions(query: &Query, project: &Project, files: &[(f64, String)]) -> Res
             is_named: named >= PLAINLY_NAMED,
             defines_a_name,
             has_frame,
-            is_source: Language::of(&excerpt.path, "").is_code() && !region.is_test && !is_test_path(&excerpt.path),
+            is_source: !region.is_test && FileKind::of(&excerpt.path) == FileKind::Source,
         });
     }
     lift_constants(&mut ranked, &found, &by_subject);
@@ -149,18 +149,34 @@ fn searchable(excerpt: &Excerpt) -> Counts {
     Counts::of(&format!("{file} {label} {label} {}", excerpt.original()))
 }
 
+#[derive(PartialEq)]
+enum FileKind {
+    Source,
+    Document,
+    TestOrGenerated,
+}
+
+impl FileKind {
+    fn of(path: &str) -> Self {
+        let is_generated =
+            regex!(r"(^|/)(dist|build|vendor|third_party)/|\.egg-info/|\.min\.|\.lock$|-lock\.|\.map$|\.d\.ts$|\.pyi$");
+        if is_test_path(path) || is_generated.is_match(path) {
+            Self::TestOrGenerated
+        } else if Language::of(path, "").is_code() {
+            Self::Source
+        } else {
+            Self::Document
+        }
+    }
+}
+
 /// Tests, documents and generated files echo the code's words, and are seldom what a request is about unless it says so.
 fn prior(path: &str, named: f64) -> f64 {
-    let is_generated =
-        regex!(r"(^|/)(dist|build|vendor|third_party)/|\.egg-info/|\.min\.|\.lock$|-lock\.|\.map$|\.d\.ts$|\.pyi$");
-    if named >= PLAINLY_NAMED {
-        1.0
-    } else if is_test_path(path) || is_generated.is_match(path) {
-        0.3
-    } else if Language::of(path, "").is_code() {
-        1.0
-    } else {
-        0.5
+    match FileKind::of(path) {
+        _ if named >= PLAINLY_NAMED => 1.0,
+        FileKind::Source => 1.0,
+        FileKind::Document => 0.5,
+        FileKind::TestOrGenerated => 0.3,
     }
 }
 
