@@ -10,3 +10,4 @@ pub mod request;
 pub mod sandbox;
 pub mod search;
 pub mod socket;
+pub mod trust;

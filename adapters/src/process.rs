@@ -8,7 +8,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use bid_core::config::Variables;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigHandler, SigSet, Signal, kill, signal};
 use serde::{Deserialize, Serialize};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
@@ -41,6 +41,17 @@ impl Invocation {
         command.args(&self.argv[1..]).current_dir(&self.cwd).env_clear().envs(&self.env.0);
         Ok(command)
     }
+}
+
+/// Unblocks every signal, and gives all but those `kept` their default action. Otherwise our programs would inherit
+/// whatever `nohup` or a shell's `&` did to the Runner.
+#[expect(unsafe_code, reason = "setting a signal's action has no safe wrapper")]
+pub fn reset_signals(kept: &[Signal]) {
+    for reset in Signal::iterator().filter(|one| !kept.contains(one)) {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { signal(reset, SigHandler::SigDfl) }.ok();
+    }
+    SigSet::empty().thread_set_mask().ok();
 }
 
 /// Asks the processes that carry `tag`, their descendants and those of `supervisor` to end, then makes them.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Permission, Variables};
@@ -172,6 +174,23 @@ pub struct DiffView {
     pub id: TaskId,
     pub files: Vec<FileChange>,
     pub patch: String,
+    /// The exact bytes, where they are not UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch_base64: Option<String>,
+}
+
+impl DiffView {
+    pub fn new(id: TaskId, files: Vec<FileChange>, patch: Vec<u8>) -> Self {
+        let (patch, patch_base64) = match String::from_utf8(patch) {
+            Ok(patch) => (patch, None),
+            Err(error) => (String::from_utf8_lossy(error.as_bytes()).into(), Some(STANDARD.encode(error.as_bytes()))),
+        };
+        Self { id, files, patch, patch_base64 }
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.patch_base64.and_then(|exact| STANDARD.decode(exact).ok()).unwrap_or_else(|| self.patch.into_bytes())
+    }
 }
 
 /// What an undo, redo, restore or apply did, or would do.

@@ -21,15 +21,34 @@ pub(crate) fn read_small_text(path: &Path) -> io::Result<String> {
     io::read_to_string(&bytes[..])
 }
 
+/// Reads a file that a project controls. `None` unless it is a plain file that we may read, of at most `limit` bytes.
+pub(crate) fn read_plain_file(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    // Opening a pipe would wait for a writer.
+    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= limit)?;
+    let mut bytes = Vec::new();
+    fs::File::open(path).ok()?.take(limit).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
+/// Makes a file or a folder durable. On macOS a network share refuses the full flush, and takes the plain one.
+pub(crate) fn sync(file: &fs::File) -> io::Result<()> {
+    match file.sync_all() {
+        Err(error) if rustix::io::Errno::from_io_error(&error) == Some(rustix::io::Errno::NOTSUP) => {
+            Ok(rustix::fs::fsync(file)?)
+        }
+        synced => synced,
+    }
+}
+
 /// Replaces `path` in one step with a synced file that only its owner can read.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(bytes)?;
-        file.as_file().sync_all()?;
+        sync(file.as_file())?;
         file.persist(path)?;
-        fs::File::open(folder)?.sync_all()
+        sync(&fs::File::open(folder)?)
     };
     write().at("write", path)
 }

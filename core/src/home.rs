@@ -79,6 +79,11 @@ impl Home {
         self.runs(task).join(format!("effect-{run}"))
     }
 
+    /// Where toolchains keep their caches during a task's checks.
+    pub fn tool_caches(&self, task: TaskId) -> PathBuf {
+        self.runs(task).join("caches")
+    }
+
     pub fn all_runs(&self) -> PathBuf {
         self.data.join("runs")
     }

@@ -6,9 +6,9 @@ use std::path::Path;
 use crate::regex;
 
 /// Each may use only those before it. A module that is not listed is a helper, and may use none of them.
-const LAYERS: [&str; 20] = [
-    "usage", "source", "journal", "snapshot", "config", "shared", "grant", "outcome", "run", "model", "flow", "spec",
-    "ledger", "checks", "agent", "team", "task", "audit", "api", "lib",
+const LAYERS: [&str; 21] = [
+    "usage", "source", "journal", "git", "snapshot", "config", "shared", "grant", "outcome", "run", "model", "flow",
+    "spec", "ledger", "checks", "agent", "team", "task", "audit", "api", "lib",
 ];
 
 #[test]

@@ -39,6 +39,8 @@ pub struct Ledger {
     changes: Vec<Change>,
     /// Claimed, and perhaps partly written.
     pub pending: Option<Patch>,
+    /// Why the pending patch could be neither finished nor taken back. It then waits for the user.
+    pub failure: Option<String>,
     /// Where the changes start that must be taken back before anything else happens.
     pub revert_from: Option<usize>,
     /// Changes to protected paths, which are taken back next.
@@ -116,8 +118,18 @@ impl Ledger {
         !self.trespass.is_empty() && self.revert_from.is_none()
     }
 
+    /// The undo, apply or the like that has been claimed and is not complete.
+    pub fn unfinished(&self) -> Option<Purpose> {
+        self.pending.as_ref().map(|patch| patch.purpose).filter(|purpose| !purpose.is_task_work())
+    }
+
+    pub(crate) fn take_pending(&mut self) -> Option<Patch> {
+        self.failure = None;
+        self.pending.take()
+    }
+
     pub(crate) fn settle(&mut self, skipped: &[RelPath]) -> Option<Patch> {
-        let mut patch = self.pending.take()?;
+        let mut patch = self.take_pending()?;
         patch.changes.retain(|change| !skipped.contains(&change.path));
         let changes = patch.changes.iter().cloned();
         if matches!(patch.purpose, Purpose::Rework | Purpose::Undo | Purpose::Restore | Purpose::Rollback) {

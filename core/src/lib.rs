@@ -12,6 +12,7 @@ mod files;
 pub mod flow;
 #[cfg(test)]
 mod fuzz;
+pub mod git;
 pub mod grant;
 mod home;
 mod id;

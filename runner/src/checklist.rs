@@ -1,5 +1,6 @@
 //! Keeping `docs/task.md` and `docs/todo.md` of an `init` project in step with its task.
 
+use bid_core::snapshot::HardLinks;
 use bid_core::task::Task;
 use bid_core::team::LoopEvent;
 use bid_core::team::checklist::{self, PLAN_FILE, REQUEST_FILE};
@@ -29,7 +30,7 @@ impl Runner {
                     Ok((path, current)) if current.as_ref().is_none_or(may_replace) => {
                         let plan =
                             project.plan_write(&path, current.as_ref().map(String::as_bytes), content.into_bytes())?;
-                        project.apply(&plan.changes)?;
+                        project.apply(&plan.changes, HardLinks::Split)?;
                     }
                     _ => own.push(name.to_owned()),
                 }

@@ -10,6 +10,7 @@ mod driver;
 mod grants;
 mod models;
 mod notifier;
+mod patches;
 mod publisher;
 mod queue;
 mod recording;
@@ -98,19 +99,26 @@ impl Runner {
 
     /// What a task's commands, its Workers and its snapshots must never see.
     fn private_paths(&self, spec: &Spec) -> Vec<PathBuf> {
-        let own = [&self.home.data, &self.home.spool, &self.home.config].map(PathBuf::clone);
-        let config = Config::load(&self.home.config).unwrap_or_default();
-        let configured = config.entries().filter_map(|entry| Some(spec.env.expand(entry.api_key_file.as_ref()?)));
-        let frozen = spec.team.members().into_iter().flat_map(Executor::endpoints);
-        let frozen = frozen.filter_map(|executor| executor.api_key_file.clone());
-        own.into_iter().chain(configured).chain(frozen).filter_map(|path| path.canonicalize().ok()).collect()
+        let configured = Config::load(&self.home.config).map(|config| config.key_files(&spec.env));
+        let in_use = spec.team.members().into_iter().flat_map(Executor::endpoints);
+        let in_use = in_use.filter_map(|executor| executor.api_key_file.clone());
+        let keys = configured.into_iter().flatten().chain(in_use).chain(spec.key_files.iter().cloned());
+        self.own_paths().into_iter().chain(keys.filter_map(|path| path.canonicalize().ok())).collect()
+    }
+
+    fn own_paths(&self) -> Vec<PathBuf> {
+        [&self.home.data, &self.home.spool, &self.home.config]
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .collect()
     }
 
     fn in_folder<T>(&self, spec: &Spec, root: &Path, work: impl FnOnce(&Workspace) -> Result<T>) -> Result<T> {
         let _pin = self.collector.pin();
         let max_file_bytes = spec.settings.snapshots.max_file_bytes();
         blocking(|| {
-            work(&Workspace { root, objects: &self.objects, max_file_bytes, private: &self.private_paths(spec) })
+            let (private, git, umask) = (&self.private_paths(spec), &spec.env.git_user(), spec.settings.umask.0);
+            work(&Workspace { root, objects: &self.objects, max_file_bytes, private, git, umask })
         })
     }
 

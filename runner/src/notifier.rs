@@ -38,7 +38,7 @@ impl Notification {
             return None;
         }
         let outcome = task.outcome.as_ref()?;
-        let mut env = task.spec.env.clone();
+        let mut env = task.spec.own_variables();
         env.0.extend(task.spec.desktop.0.clone());
         let (summary, question) = (one_line(&outcome.summary, 200), outcome.question.clone());
         Some(Self { id: task.id, state: task.state, title: task.spec.headline(), summary, question, env })

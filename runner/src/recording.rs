@@ -86,7 +86,7 @@ impl Runner {
         if let Some(notification) = Notification::of(task) {
             self.notifications.send(notification).ok();
         }
-        self.publication.send_replace(task.spec.env.clone());
+        self.publication.send_replace(task.spec.own_variables());
         self.stops.send((task.id, task.revision)).ok();
     }
 }

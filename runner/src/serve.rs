@@ -28,6 +28,9 @@ const STACK_BYTES: usize = 8 << 20;
 /// Stopping is no different from crashing: runs go on under their supervisors, and the next Runner
 /// picks everything up from the journal.
 pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
+    // Whoever started us may have had signals blocked, or a mask under which we could not use our own files.
+    nix::sys::signal::SigSet::empty().thread_set_mask().ok();
+    nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     create_private_dir(&home.data)?;
     home.data = home.data.canonicalize().at("resolve", &home.data)?;
     let lock = claim(&home)?;

@@ -118,6 +118,7 @@ async fn start(runner: &Runner, server: &LocalServer, env: &Variables) -> Result
         timeout: None,
         idle_timeout: None,
         log_bytes: 4 << 20,
+        umask: Default::default(),
         scratch: None,
         tethered: true,
     };

@@ -38,7 +38,7 @@ fn a_bottomless_tree_is_listed_as_unstored_and_is_not_copied() {
     let task = user.runs(&["Work", "--executor", "digger"], "completed");
     assert_eq!(task["files"].each("path"), [&["a"; 201].join("/"), "made"]);
     assert_eq!(task["files"][0]["stored"], false);
-    assert_has(user.runs(&["Work", "--isolate"], "needs_recovery")["summary"].text(), &["200 deep"]);
+    assert_has(&user.refused(&["task", "submit", "Work", "--isolate"], "too_large"), &["200 deep"]);
 }
 
 #[test]

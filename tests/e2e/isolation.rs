@@ -72,7 +72,7 @@ fn ignored_files_and_commits_keep_the_copy_alive() {
     let user = User::new();
     user.sh("git init -q .; echo dist >.gitignore; mkdir dist; echo old >dist/old");
     let commit = "git -c user.name=test -c user.email=test@localhost commit -q --allow-empty -m x";
-    for (script, named) in [("echo x >dist/out", "dist/out"), (commit, ".git/refs/heads")] {
+    for (script, named) in [("echo x >dist/out", "dist/out"), (commit, ".git (commit ")] {
         let id = isolated(&user, "mine", script);
         let copy = user.ends(&id, "completed")["copy"].take();
         assert_has(&user.text(&["task", "apply", &id]), &["left alone", named]);

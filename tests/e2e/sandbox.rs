@@ -1,7 +1,7 @@
 //! The limits of the sandbox, proven against files and listeners that each test makes.
 
 use std::net::{TcpListener, UdpSocket};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixDatagram, UnixListener};
 
 use crate::support::model::Role::Worker;
 use crate::support::model::{Model, write};
@@ -60,16 +60,24 @@ fn there_is_no_network_unless_the_user_allows_it() {
         return;
     }
     let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
-    let _unix = UnixListener::bind(user.root.join("listener")).unwrap();
+    let udp_port = udp.local_addr().unwrap().port();
+    let _unix = ["listener", "project/listener"].map(|name| UnixListener::bind(user.root.join(name)).unwrap());
+    let _datagrams = UnixDatagram::bind(user.root.join("datagrams")).unwrap();
+    user.sh("ln -s ../listener link");
     let calls = [
         format!("socket().connect(('127.0.0.1', {}))", tcp.local_addr().unwrap().port()),
-        format!("socket(type=SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {}))", udp.local_addr().unwrap().port()),
+        // A port that nobody listens on refuses the second datagram.
+        format!("s = socket(type=SOCK_DGRAM); s.connect(('127.0.0.1', {udp_port})); s.send(b'x'); s.send(b'x')"),
         "socket(AF_UNIX).connect('../listener')".into(),
+        "socket(AF_UNIX).connect('listener')".into(),
+        "socket(AF_UNIX).connect('link')".into(),
+        "socket(AF_UNIX, SOCK_DGRAM).sendto(b'x', '../datagrams')".into(),
     ];
     let checks = calls.map(|call| format!("python3 -c \"from socket import *; {call}\""));
     for check in &checks {
         assert_eq!([&[][..], &["--check-network"]].map(|flags| passes(&user, check, flags)), [false, true], "{check}");
     }
+    assert!(!passes(&user, "python3 -c \"from socket import *; socket(AF_UNIX).connect('../bid/spool/socket')\"", &[]));
     user.write(".bid.toml", "[sandbox]\ncheck_network = true");
     user.refused(&["run", "Work", "--executor", "mine"], "invalid_config");
     user.configure("sandbox.check_network", true);

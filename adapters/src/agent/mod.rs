@@ -11,12 +11,13 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use bid_core::config::{Agent, Variables};
+use bid_core::config::{Agent, AgentKind, Variables};
 use bid_core::run::{Access, AgentLaunch, Fault, FaultKind};
 use bid_core::usage::Usage;
 use bid_core::{Result, regex, text};
 
 use crate::process::Invocation;
+use crate::trust::Exposed;
 use adapter::{Adapter, adapter};
 use message::MessageTail;
 pub use transcript::Transcript;
@@ -31,6 +32,7 @@ pub struct AgentContext<'a> {
     pub env: Variables,
     /// Hooks and servers in a folder's own settings run outside the agent's sandbox.
     pub distrusts_folder: bool,
+    pub exposed: Exposed,
 }
 
 pub struct Attachments<'a> {
@@ -48,7 +50,7 @@ impl AgentContext<'_> {
         let mut invocation = self.with_arguments(&[]);
         invocation.stdin.clone_from(&launch.message);
         let adapter = adapter(self.agent.kind);
-        if self.distrusts_folder {
+        if self.distrusts_folder || self.exposed.has_new_agent_settings(self.folder) {
             adapter.distrust_folder(&mut invocation);
         }
         if let Some(bidctl) = attachments.effects
@@ -71,6 +73,11 @@ impl AgentContext<'_> {
         adapter(self.agent.kind).session_usage(self, id).await
     }
 
+    /// Makes the invocation start a program that the task has not written.
+    pub fn pin_program(&self, invocation: &mut Invocation) -> std::io::Result<()> {
+        self.exposed.pin_program(invocation, self.agent.kind != AgentKind::Command)
+    }
+
     fn with_arguments(&self, arguments: &[&str]) -> Invocation {
         let mut invocation = Invocation {
             argv: self.agent.argv.clone(),
@@ -85,7 +92,9 @@ impl AgentContext<'_> {
 
     /// The output of one of the agent's quick housekeeping commands, if it succeeds.
     async fn ask(&self, arguments: &[&str]) -> Option<String> {
-        let mut command = tokio::process::Command::from(self.with_arguments(arguments).command().ok()?);
+        let mut invocation = self.with_arguments(arguments);
+        self.pin_program(&mut invocation).ok()?;
+        let mut command = tokio::process::Command::from(invocation.command().ok()?);
         let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
         let output = tokio::time::timeout(Duration::from_secs(30), output).await.ok()?.ok()?;
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())

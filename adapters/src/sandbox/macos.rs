@@ -30,8 +30,9 @@ pub fn confine(policy: &Policy, argv: &[String]) -> Result<Command, Infallible> 
     // The last rule that matches wins, so deeper paths come later: a private copy lies inside a hidden folder.
     let writable = policy.writable.iter().map(|path| (path, "allow file-read-data file-write*"));
     let hidden = policy.hidden.iter().map(|path| (path, "deny file-read-data file-write*"));
-    let mut rules: Vec<_> =
-        writable.chain(hidden).chain(policy.read_only.iter().map(|path| (path, "deny file-write*"))).collect();
+    let readable = policy.readable.iter().map(|path| (path, "allow file-read-data"));
+    let read_only = policy.read_only.iter().map(|path| (path, "deny file-write*"));
+    let mut rules: Vec<_> = readable.chain(writable).chain(hidden).chain(read_only).collect();
     rules.sort_by_key(|(path, _)| path.components().count());
     rules.into_iter().for_each(|(path, verdict)| rule(verdict, path));
     if !policy.network {

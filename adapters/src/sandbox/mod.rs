@@ -2,18 +2,19 @@
 //!
 //! `bidctl` runs itself as a helper that restricts its own process and then becomes the command.
 
+mod caches;
+pub mod git_guard;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(any(target_os = "macos", test))]
 mod macos;
 
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{fs, io};
 
-use bid_core::snapshot::is_git;
-use bid_core::{Digest, Error, Result};
+use bid_core::{Error, Result};
+pub use caches::ToolCaches;
 #[cfg(target_os = "linux")]
 use linux::confine;
 #[cfg(target_os = "macos")]
@@ -35,7 +36,20 @@ pub struct Policy {
     pub strict: bool,
     /// Not even to be read.
     pub hidden: Vec<PathBuf>,
+    /// Inside a hidden folder, and still to be read.
+    pub readable: Vec<PathBuf>,
     pub network: bool,
+    /// Set by the helper when it runs itself again, inside the namespaces that it has made.
+    pub private: Option<Private>,
+}
+
+/// What a command has been given of its own, and so may use freely.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Private {
+    shared_memory: bool,
+    terminals: bool,
+    loopback: bool,
+    unix_sockets: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -76,7 +90,7 @@ pub fn enter(policy: &str, argv: &[String]) -> io::Error {
     let enter = || -> io::Result<io::Error> {
         let mut policy: Policy = serde_json::from_str(policy)?;
         // Both systems match real paths.
-        for paths in [&mut policy.writable, &mut policy.read_only, &mut policy.hidden] {
+        for paths in [&mut policy.writable, &mut policy.read_only, &mut policy.hidden, &mut policy.readable] {
             *paths = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
         }
         let mut command = confine(&policy, argv).map_err(|error| io::Error::other(format!("no sandbox: {error}")))?;
@@ -84,38 +98,4 @@ pub fn enter(policy: &str, argv: &[String]) -> io::Error {
         Err(io::Error::new(error.kind(), format!("{}: {error}", argv[0])))
     };
     enter().unwrap_or_else(|error| error)
-}
-
-/// Every `.git` in the project. Build caches are passed over: they are large, and their tools keep repositories there.
-pub fn repositories(folder: &Path) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let path = entry.path();
-        if is_git(&entry.file_name()) {
-            found.push(path);
-        } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !path.join("CACHEDIR.TAG").exists() {
-            found.extend(repositories(&path));
-        }
-    }
-    found.sort();
-    found
-}
-
-/// Changes when anything in the project's repositories does. The index is left out, because
-/// commands that only read, such as `git status`, refresh it.
-pub fn git_fingerprint(folder: &Path) -> Digest {
-    let (mut pending, mut facts) = (repositories(folder), Vec::new());
-    while let Some(path) = pending.pop() {
-        match fs::symlink_metadata(&path) {
-            Ok(metadata) if metadata.is_dir() => {
-                pending.extend(fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()))
-            }
-            Ok(file) if !path.ends_with("index") => {
-                facts.push(format!("{path:?} {} {}.{}", file.len(), file.ctime(), file.ctime_nsec()))
-            }
-            _ => {}
-        }
-    }
-    facts.sort();
-    Digest::of(facts.join("\n"))
 }

@@ -54,7 +54,7 @@ pub async fn run(client: &Client, command: TaskCommand, output: Output) -> Resul
         }
         TaskCommand::Diff { id } => {
             let diff: DiffView = client.get(&task_route(&id, "/diff")?).await?;
-            if output.json { output.show(&diff, |_| String::new()) } else { output::verbatim(&diff.patch) }
+            if output.json { output.show(&diff, |_| String::new()) } else { output::verbatim(diff.into_bytes()) }
         }
         TaskCommand::Undo(undo) => patched(&undo.id, "/undo", undo.dry_run, Vec::new()).await,
         TaskCommand::Redo(redo) => patched(&redo.id, "/redo", redo.dry_run, Vec::new()).await,

@@ -41,17 +41,17 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 /// Exact bytes for a pipe or a file, where a patch must survive.
-pub fn verbatim(text: &str) -> Result<()> {
-    if io::stdout().is_terminal() { print(text) } else { write(text) }
+pub fn verbatim(bytes: impl AsRef<[u8]>) -> Result<()> {
+    if io::stdout().is_terminal() { print(&String::from_utf8_lossy(bytes.as_ref())) } else { write(bytes) }
 }
 
 pub fn note(text: &str) {
     writeln!(io::stderr(), "{}", harmless(text)).ok();
 }
 
-fn write(text: &str) -> Result<()> {
+fn write(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
         result => result.at("write to", "standard output"),

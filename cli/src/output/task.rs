@@ -16,12 +16,15 @@ pub fn headline(view: &TaskView) -> String {
         (_, Some(reason), _) => format!(" ({reason})"),
         (None, None, None) => String::new(),
     };
-    format!("{} {}{detail}{}", view.id, view.state, if view.undone { ", undone" } else { "" })
+    let undone = if view.undone { ", undone" } else { "" };
+    let unfinished = view.unfinished.map(|purpose| format!(", {purpose} unfinished")).unwrap_or_default();
+    format!("{} {}{detail}{undone}{unfinished}", view.id, view.state)
 }
 
 fn waiting(wait: &Wait) -> String {
     match wait {
         Wait::Dispatch => "waiting to be dispatched".into(),
+        Wait::Copy => "copying the project".into(),
         Wait::Queue { behind: Some(id) } => format!("queued behind {id}"),
         Wait::Queue { behind: None } => "queued".into(),
         Wait::Task { id } => format!("waiting for {id} to complete"),
@@ -69,6 +72,8 @@ pub fn status(view: &TaskView) -> String {
         lines.extend(
             (view.files_changed > FILES_SHOWN).then(|| format!("  and {} more", view.files_changed - FILES_SHOWN)),
         );
+    } else if view.files_unknown {
+        lines.push("\nWhich files changed is not known.".into());
     } else if !view.state.is_active() {
         lines.push("\nNo files changed.".into());
     }
@@ -102,6 +107,7 @@ fn usage(view: &TaskView) -> String {
 fn next_command(view: &TaskView) -> Option<String> {
     let id = view.id;
     match (view.state, &view.question) {
+        _ if view.unfinished.is_some() || view.reason == Some(Reason::CheckCannotStart) => None,
         (_, Some(question)) => Some(format!("task respond {id} ANSWER --input {}", question.id)),
         (State::InputRequired, None) => Some(format!("approve {id}, or with --deny")),
         (State::NeedsRecovery, _) if view.reason == Some(Reason::EffectUnknown) => {

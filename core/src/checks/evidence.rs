@@ -34,7 +34,7 @@ impl Evidence {
             return None;
         }
         let outcome = Outcome::failed(Reason::Unconfirmed, format!("--confirm was given, and {self}."));
-        Some(Outcome { hint: Some("Give a --check that fails until the work is done.".into()), ..outcome })
+        Some(outcome.with_hint("Give a --check that fails until the work is done."))
     }
 }
 

@@ -1,11 +1,13 @@
 //! The user's checks: commands that we run, so that completion does not rest on an executor's word.
 
+mod advice;
 mod evidence;
 mod failures;
 mod inputs;
 mod result;
 mod test_count;
 
+pub use advice::with_advice;
 pub use evidence::Evidence;
 pub use inputs::{alters_checks, is_test_path};
 pub use result::CheckResult;
@@ -59,6 +61,11 @@ impl Checks {
             self.baseline.iter().any(|old| old.command == check.command && old.reads_like(check) && !old.passed());
         let hint = is_old.then(|| "The check failed in the same way before the work.".into());
         Outcome { hint, ..Outcome::failed(check.reason(), check.explain(3000)) }
+    }
+
+    /// The outcome of a task with a check that cannot start, as long as no work has begun.
+    pub(crate) fn refusal_to_start(&self) -> Option<Outcome> {
+        if self.work_began { None } else { self.baseline.iter().find_map(CheckResult::refusal_to_start) }
     }
 
     /// The next check that has not been run before the work. Once the work has begun it is too late.

@@ -1,47 +1,120 @@
 //! Telling from a command's output that it executed no test.
 
+use std::borrow::Cow;
+
+use serde::Deserialize;
+
 use crate::regex;
 
-/// Reads a command's output for the closing lines of pytest, unittest, cargo, go, jest and node.
-/// One command can run several suites, so an empty one counts only if no other executed a test.
+/// Reads the output of pytest, unittest, cargo, nextest, go, jest, vitest, mocha and node.
+///
+/// One command can run several suites, so an empty one counts only if nothing suggests that any test was executed.
+/// An empty suite is known by its runner's exact words, and an executed test by any sign of one.
 #[derive(Default)]
 pub struct TestCount {
     empty_suite: bool,
     executed: bool,
-    /// unittest counts skipped tests as run, and says so only on a later line.
-    unittest_ran: Option<u64>,
+    unittest: Unittest,
+    /// Go prints `ok` for a package whose tests were all skipped. Only with `-v` does it first say so.
+    go_skipped: bool,
+}
+
+/// unittest counts skipped tests as run, but not a skipped class, and gives one total for both kinds of skip.
+/// So its totals settle nothing without its progress marks.
+#[derive(Default)]
+struct Unittest {
+    ran: Option<u64>,
+    marked_skip: bool,
+    marked_pass: bool,
+}
+
+/// A line of `go test -json`.
+#[derive(Deserialize)]
+struct GoEvent {
+    #[serde(rename = "Output")]
+    output: String,
 }
 
 impl TestCount {
     pub fn read(&mut self, line: &str) {
-        let line = regex!(r"\x1b\[[0-9;]*m").replace_all(line, "");
-        let line = line.trim_matches(|c: char| c == '=' || c.is_whitespace());
-        let number = |pattern: &regex::Regex| pattern.captures(line).and_then(|found| found[1].parse::<u64>().ok());
-        if let Some(ran) = number(regex!(r"^Ran (\d+) tests? in ")) {
-            self.unittest_ran = Some(ran);
-        } else if regex!(r"^(OK|FAILED|NO TESTS RAN)\b").is_match(line) && let Some(ran) = self.unittest_ran.take() {
-            self.suite(ran > number(regex!(r"skipped=(\d+)")).unwrap_or(0));
-        } else if regex!(r"^(test result: |Tests: )|^(no tests ran|\d+ (passed|failed|skipped|deselected|xfailed|xpassed|errors?)(, \d+ [a-z]+)*) in [\d.]+s").is_match(line) {
-            self.suite(regex!(r"\b[1-9]\d* (passed|failed|xfailed|xpassed|errors?)\b").is_match(line));
-        } else if regex!(r"^(ok|FAIL|\?)\s*\t\S+\s+(\[no test files\]|[\d.]+s|\(cached\))|^No tests found").is_match(line) {
-            self.suite(!line.to_lowercase().contains("no test"));
-        } else if let Some(count) = number(regex!(r"^[#ℹ] (?:pass|fail) (\d+)$")) {
-            self.suite(count > 0);
+        // TAP ends a test's details with what looks like three marks of progress.
+        if self.executed || line.ends_with(" ...") {
+            return;
         }
-    }
-
-    fn suite(&mut self, executed: bool) {
-        self.executed |= executed;
-        self.empty_suite |= !executed;
+        let event = line.starts_with(r#"{"Time":"#).then(|| serde_json::from_str::<GoEvent>(line).ok()).flatten();
+        let line = event.map_or_else(|| regex!(r"\x1b\[[0-9;]*m").replace_all(line, ""), |it| Cow::Owned(it.output));
+        let line = line.trim_matches(|character: char| character == '=' || character.is_whitespace());
+        match self.read_go(line).or_else(|| self.unittest.read(line)) {
+            Some(true) => self.executed = true,
+            Some(false) => self.empty_suite = true,
+            None => {
+                self.executed = shows_a_test(line);
+                self.empty_suite |= ends_an_empty_suite(line);
+            }
+        }
     }
 
     pub fn none_executed(&self) -> bool {
         self.empty_suite && !self.executed
     }
+
+    /// At the end of a package, whether it executed a test.
+    fn read_go(&mut self, line: &str) -> Option<bool> {
+        self.go_skipped |= line.starts_with("--- SKIP: ");
+        regex!(r"^(ok|FAIL) *\t\S+\s+([0-9.]+s|\(cached\))")
+            .is_match(line)
+            .then(|| !std::mem::take(&mut self.go_skipped) && !line.contains("[no tests to run]"))
+    }
+}
+
+impl Unittest {
+    /// At the end of a suite, whether it may have executed a test.
+    fn read(&mut self, line: &str) -> Option<bool> {
+        let number = |pattern: &regex::Regex| pattern.captures(line).and_then(|found| found[1].parse::<u64>().ok());
+        self.marked_skip |= regex!(r"^s+$|\.\.\. skipped ").is_match(line);
+        self.marked_pass |= regex!(r"^s*[.x]|^ok$").is_match(line);
+        self.ran = number(regex!(r"^Ran ([0-9]+) tests? in ")).or(self.ran);
+        let ran = self.ran.filter(|_| regex!(r"^(OK|FAILED|NO TESTS RAN)").is_match(line))?;
+        let Self { marked_skip, marked_pass, .. } = std::mem::take(self);
+        let all_skipped = ran <= number(regex!(r"skipped=([0-9]+)")).unwrap_or(0) && marked_skip && !marked_pass;
+        Some(ran > 0 && !all_skipped)
+    }
+}
+
+fn shows_a_test(line: &str) -> bool {
+    regex!(
+        r#"(?x-u)
+          \b[1-9][0-9]*\ (\w+\ )?(passed|failed|xfailed|xpassed|passing|failing)\b
+        | \b(pass|fail|passes|passed|Tests\ run)"?:?\ [1-9]
+        | \b[1-9][0-9]*\ errors?\ in\ [0-9.]+s
+        | ---\ (PASS|FAIL):\  | \.\.\.\ ok$ | \ PASSED\b
+        | ^([!-~]+\ )?[su]*[.xXFE][.sxXFEu]*\ +\[[\ 0-9]{3}%\]$ | ^s*\.[.s]*$
+        "#
+    )
+    .is_match(line)
+}
+
+fn ends_an_empty_suite(line: &str) -> bool {
+    regex!(
+        r"(?x)^(
+          (no\ tests\ (ran|collected)|[0-9/]+\ (skipped|deselected|tests?\ collected)).*\ in\ [0-9.]+s
+        | s+\ +\[100%\]$
+        | test\ result:\ ok\.\ 0\ passed;\ 0\ failed;\ [0-9]+\ ignored;\ 0\ measured
+        | Summary\ \[.*\]\ 0\ tests\ run:
+        | \?\ *\t\S+\t\[no\ test\ files\] | \S+\t\tcoverage:\ 0\.0%
+        | No\ tests\ found | No\ test\ files\ found | Tests:?\ +[0-9]+\ (skipped|todo)
+        | 0\ passing\ \(
+        | [\#ℹ]\ pass\ 0$
+        )"
+    )
+    .is_match(line)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+    use std::path::Path;
+
     use super::*;
 
     fn none_executed(output: &str) -> bool {
@@ -50,40 +123,37 @@ mod tests {
         count.none_executed()
     }
 
-    const EMPTY_CARGO: &str = "test result: ok. 0 passed; 0 failed; 2 ignored; 0 measured; 3 filtered out";
-
-    #[test]
-    fn a_run_that_executed_no_test_is_recognised() {
-        let outputs = [
-            "Ran 0 tests in 0.000s\n\nOK",
-            "Ran 2 tests in 0.000s\n\nOK (skipped=2)",
-            "====== no tests ran in 0.01s ======",
-            "\x1b[33m3 skipped, 1 deselected in 0.02s\x1b[0m",
-            EMPTY_CARGO,
-            "?   \texample/m\t[no test files]",
-            "ok  \texample/m\t0.002s [no tests to run]",
-            "No tests found, exiting with code 0",
-            "Tests:       2 skipped, 2 total",
-            "# tests 0\n# pass 0\n# fail 0",
-            "ℹ pass 0\nℹ fail 0",
-        ];
-        outputs.iter().for_each(|output| assert!(none_executed(output), "{output}"));
+    /// What `record.sh` kept of real runs, without the command on the first line.
+    fn recorded(kind: &str) -> Vec<String> {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/test-runners").join(kind);
+        let read = |entry: std::io::Result<fs::DirEntry>| fs::read_to_string(entry.unwrap().path()).unwrap();
+        let runs = fs::read_dir(folder).unwrap().map(read);
+        let runs = Vec::from_iter(runs.map(|run| run.split_once('\n').unwrap().1.to_owned()));
+        assert!(runs.len() > 30);
+        runs
     }
 
     #[test]
-    fn one_executed_test_or_no_test_runner_at_all_is_enough() {
-        let outputs = [
-            "",
-            "42\nOK",
-            "Ran 2 tests in 0.000s\n\nOK (skipped=1)",
-            "== 10 passed, 1 skipped in 0.1s ==",
-            &format!("test result: ok. 10 passed; 0 failed\n{EMPTY_CARGO}"),
-            "?   \ta\t[no test files]\nok  \tb\t(cached)",
-            "Tests:       1 passed, 1 total",
-            "# pass 1\n# fail 0",
-            "checked 3 files in 0.2s",
-            "3 files in 0.2s",
-        ];
-        outputs.iter().for_each(|output| assert!(!none_executed(output), "{output}"));
+    fn a_run_that_executed_no_test_is_recognised() {
+        recorded("none").iter().for_each(|output| assert!(none_executed(output), "{output}"));
+    }
+
+    #[test]
+    fn one_executed_test_is_enough_beside_any_empty_suite() {
+        let empty = recorded("none");
+        for output in recorded("some") {
+            assert!(!none_executed(&output), "{output}");
+            for other in &empty {
+                assert!(!none_executed(&format!("{other}{output}")), "{other}{output}");
+                assert!(!none_executed(&format!("{output}{other}")), "{output}{other}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_command_that_is_no_test_runner_passes() {
+        for output in ["", "42\nOK", "checked 3 files in 0.2s", "3 files in 0.2s", "s\nss"] {
+            assert!(!none_executed(output), "{output}");
+        }
     }
 }

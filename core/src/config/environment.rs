@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentKind, Config};
+use super::{AgentKind, Config, Umask};
+use crate::git::GitUser;
 use crate::{Code, Error, Result};
 
 /// Given to every program that a task starts, and stored with the task.
@@ -31,6 +32,10 @@ pub const COMMON: &[&str] = &[
     "RUSTUP_HOME",
     "RUSTUP_TOOLCHAIN",
     "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "PYTHONPATH",
+    "NODE_PATH",
+    "GIT_CONFIG_GLOBAL",
     "PYENV_ROOT",
     "PYENV_VERSION",
     "GOPATH",
@@ -51,8 +56,12 @@ pub const TASK_ID: &str = "BID_TASK_ID";
 /// So that a bidctl which a task's program runs reaches the same Runner.
 pub const WHEREABOUTS: &[&str] = &["BID_HOME", "BID_RUNNER_SPOOL"];
 
+/// How the submitter's umask reaches the Runner.
+pub const UMASK: &str = "BID_UMASK";
+
 /// The variables that change a task's settings.
 const SETTINGS: &[&str] = &[
+    UMASK,
     "BID_MODEL_ENDPOINT",
     "BID_MODEL_NAME",
     "BID_MAX_TOKENS",
@@ -124,6 +133,7 @@ impl Variables {
 
     pub fn of_submitter(config: &Config) -> Self {
         let mut variables = Self::default();
+        variables.set(UMASK, format!("{:03o}", Umask::current().0));
         variables.inherit(Self::names(config));
         variables
     }
@@ -160,6 +170,11 @@ impl Variables {
             (Ok(rest), Some(home)) => Path::new(home).join(rest),
             _ => path.to_owned(),
         }
+    }
+
+    pub fn git_user(&self) -> GitUser {
+        let path = |name| self.get(name).map(PathBuf::from);
+        GitUser { home: path("HOME"), config_home: path("XDG_CONFIG_HOME"), global_config: path("GIT_CONFIG_GLOBAL") }
     }
 
     pub(super) fn read<T: FromStr>(&self, name: &str, expected: &str, setting: &mut T) -> Result<()> {

@@ -8,10 +8,11 @@ mod executor;
 mod model;
 mod project;
 mod settings;
+mod umask;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,7 @@ pub use settings::{
     CheckSettings, Continuity, LoopSettings, Permission, RepoContext, RepoContextSettings, RunSettings,
     SandboxSettings, SearchSettings, Settings, SnapshotSettings,
 };
+pub use umask::Umask;
 
 use crate::files::read_small_text;
 use crate::{Code, Error, IoContext, Result, text};
@@ -110,6 +112,7 @@ impl Config {
             snapshots: self.snapshots.clone(),
             repo_context: self.repo_context.clone(),
             search: self.search.clone(),
+            umask: Umask::default(),
         };
         settings.apply(variables)?;
         Ok(settings)
@@ -118,6 +121,10 @@ impl Config {
     /// Every executor's table, and those of its endpoints.
     pub fn entries(&self) -> impl Iterator<Item = &ExecutorEntry> {
         self.executor.values().flat_map(|entry| [entry].into_iter().chain(&entry.endpoints))
+    }
+
+    pub fn key_files(&self, variables: &Variables) -> Vec<PathBuf> {
+        self.entries().filter_map(|entry| Some(variables.expand(entry.api_key_file.as_ref()?))).collect()
     }
 
     /// Every setting with the value in force, defaults included.

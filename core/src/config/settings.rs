@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Variables;
+use super::{Umask, Variables};
 use crate::Result;
 
 macro_rules! nonzero {
@@ -34,10 +34,12 @@ pub struct Settings {
     pub snapshots: SnapshotSettings,
     pub repo_context: RepoContextSettings,
     pub search: SearchSettings,
+    pub umask: Umask,
 }
 
 impl Settings {
     pub(super) fn apply(&mut self, variables: &Variables) -> Result<()> {
+        variables.read(super::environment::UMASK, "an octal number such as 022", &mut self.umask)?;
         let limits = &mut self.r#loop;
         variables.number("BID_PROVISIONAL_BATCH", &mut limits.provisional_batch)?;
         variables.number("BID_MAX_TASK_REWORKS", &mut limits.max_task_reworks)?;

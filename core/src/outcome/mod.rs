@@ -53,6 +53,7 @@ pub enum Reason {
     SupervisorLost,
     CheckFailed,
     CheckRanNoTests,
+    CheckCannotStart,
     Unconfirmed,
     ProtectedPathChanged,
     GitChanged,
@@ -167,7 +168,11 @@ impl Outcome {
     }
 
     pub fn needs_recovery(reason: Reason, summary: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..Self::new(State::NeedsRecovery, Some(reason), summary) }
+        Self::new(State::NeedsRecovery, Some(reason), summary).with_hint(hint)
+    }
+
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
     }
 
     pub fn asking(question: Question, summary: impl Into<String>) -> Self {

@@ -10,6 +10,8 @@ use crate::TaskId;
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Wait {
     Dispatch,
+    /// Its private copy is being made.
+    Copy,
     Queue {
         behind: Option<TaskId>,
     },

@@ -9,6 +9,7 @@ pub use probe::{Call, Expectation, Probe};
 
 use crate::config::Permission;
 use crate::outcome::{Outcome, Reason};
+use crate::snapshot::RelPath;
 use crate::usage::Usage;
 use crate::{Digest, text};
 
@@ -20,6 +21,26 @@ pub struct Run {
     pub before: Digest,
     /// A fingerprint of `.git`, taken where the sandbox cannot protect it.
     pub git: Option<Digest>,
+    /// Before a confined command that can write.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repositories: Option<Vec<SeenRepository>>,
+    /// Before an agent: a fingerprint of the config and the hooks of the project's repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git_settings: Option<Digest>,
+}
+
+/// A `.git`, and what tells it from another in its place.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SeenRepository {
+    pub path: RelPath,
+    pub inode: u64,
+    pub changed: (i64, i64),
+}
+
+impl Run {
+    pub fn new(number: u32, program: Program, before: Digest) -> Self {
+        Self { number, program, before, git: None, repositories: None, git_settings: None }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -177,6 +198,11 @@ pub struct RunResult {
     /// It ran a test runner that executed no test.
     pub no_tests: bool,
     pub git_changed: bool,
+    /// The repositories that it made, under the names that they were given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disabled_repositories: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub git_settings_changed: bool,
 }
 
 impl RunResult {
@@ -193,6 +219,8 @@ impl RunResult {
             denied: Vec::new(),
             no_tests: false,
             git_changed: false,
+            disabled_repositories: Vec::new(),
+            git_settings_changed: false,
         }
     }
 
@@ -214,7 +242,8 @@ impl RunResult {
         let summary = format!("{who} {}", self.exit);
         let recover = |reason, hint: &str| Outcome::needs_recovery(reason, summary.clone(), hint);
         if self.git_changed {
-            return Outcome::failed(Reason::GitChanged, format!("{who} changed .git; check it with `git status`"));
+            let outcome = Outcome::failed(Reason::GitChanged, format!("{who} made, moved or changed a .git."));
+            return outcome.with_hint("Look at its config and hooks before you run git there.");
         }
         match (&self.exit, &self.fault) {
             (Exit::Lost, _) => recover(Reason::SupervisorLost, "What it did is unknown. Look at `task diff` first."),

@@ -5,19 +5,23 @@
 //! changes that is planned first, journalled, and then applied in a way that is safe to repeat.
 
 mod apply;
+mod caches;
 mod capture;
 mod change;
 mod collect;
 mod copy;
+mod ignore;
 mod listing;
 mod open;
 mod path;
 mod plan;
 mod render;
+mod spelling;
 mod stamp;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod write;
 
 use std::fs::{self, Metadata};
 use std::io::{ErrorKind, Read};
@@ -31,7 +35,11 @@ pub use path::RelPath;
 pub use plan::{OnLaterEdit, Plan};
 pub use render::render;
 pub use tree::{compare, files};
+pub use write::HardLinks;
 
+use spelling::Spellings;
+
+use crate::git::GitUser;
 use crate::journal::{Batch, Objects};
 use crate::{IoContext, Result};
 
@@ -45,6 +53,9 @@ pub struct Workspace<'a> {
     pub max_file_bytes: u64,
     /// BID's own folders and keys, should the project contain them.
     pub private: &'a [PathBuf],
+    pub git: &'a GitUser,
+    /// The submitter's, for the files and folders that we create.
+    pub umask: u32,
 }
 
 impl Workspace<'_> {
@@ -52,15 +63,21 @@ impl Workspace<'_> {
         self.root.join(path.as_path())
     }
 
-    /// What is at `path` now, with its bytes stored. A link on the way there is not followed.
-    fn inspect(&self, path: &RelPath, batch: &mut Batch) -> Result<Option<Node>> {
-        let is_folder = |folder: RelPath| fs::symlink_metadata(self.absolute(&folder)).is_ok_and(|meta| meta.is_dir());
-        if !path.ancestors().all(is_folder) {
+    /// Whether the folders on the way to `path` exist under exactly those names, and none is a link.
+    fn is_reachable(&self, path: &RelPath, spellings: &mut Spellings) -> bool {
+        let mut folders = path.ancestors().map(|folder| self.absolute(&folder));
+        folders.all(|folder| folder.symlink_metadata().is_ok_and(|it| it.is_dir()) && spellings.is_exact(&folder))
+    }
+
+    /// What is at exactly `path` now, with its bytes stored.
+    fn inspect(&self, path: &RelPath, batch: &mut Batch, spellings: &mut Spellings) -> Result<Option<Node>> {
+        if !self.is_reachable(path, spellings) {
             return Ok(None);
         }
         let absolute = self.absolute(path);
         match fs::symlink_metadata(&absolute) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Ok(_) if !spellings.is_exact(&absolute) => Ok(None),
             metadata => self.store(&absolute, &metadata.at("inspect", &absolute)?, batch),
         }
     }
@@ -94,9 +111,4 @@ impl Workspace<'_> {
 /// Whether a path may not be read, or is too long to be.
 fn is_out_of_reach(error: &std::io::Error) -> bool {
     matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidFilename)
-}
-
-/// Whether this names a repository. It is case-blind, as the usual file system on macOS is.
-pub fn is_git(name: &std::ffi::OsStr) -> bool {
-    name.eq_ignore_ascii_case(".git")
 }

@@ -5,8 +5,10 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::{Node, RelPath, Workspace, is_git};
+use super::spelling::Spellings;
+use super::{Node, RelPath, Workspace};
 use crate::Result;
+use crate::git::is_git;
 
 fn unusable(path: &str, cause: impl Display) -> String {
     format!("{path} cannot be used: {cause}.")
@@ -50,7 +52,7 @@ impl Workspace<'_> {
             return Ok(Err(unusable(path, "it is off limits")));
         }
         let mut batch = self.objects.batch();
-        let node = self.inspect(&inside, &mut batch)?;
+        let node = self.inspect(&inside, &mut batch, &mut Spellings::default())?;
         batch.commit()?;
         Ok(Ok((inside, node)))
     }

@@ -8,6 +8,7 @@ use std::path::Path;
 use similar::TextMerge;
 
 use super::change::{is_folder, is_unstored};
+use super::spelling::{Spellings, folded};
 use super::{Change, Node, RelPath, Workspace};
 use crate::journal::Batch;
 use crate::{IoContext, Result};
@@ -32,6 +33,7 @@ pub struct Plan {
 struct Planner<'a> {
     workspace: &'a Workspace<'a>,
     batch: Batch<'a>,
+    spellings: Spellings,
     paths: BTreeMap<RelPath, Change>,
     conflicts: BTreeSet<RelPath>,
     unstored: BTreeSet<RelPath>,
@@ -42,6 +44,7 @@ impl Workspace<'_> {
         let mut planner = Planner {
             workspace: self,
             batch: self.objects.batch(),
+            spellings: Spellings::default(),
             paths: BTreeMap::new(),
             conflicts: Default::default(),
             unstored: Default::default(),
@@ -51,6 +54,7 @@ impl Workspace<'_> {
         }
         planner.keep_occupied_folders()?;
         planner.provide_parents()?;
+        planner.refuse_taken_names();
         planner.batch.commit()?;
         let Planner { paths, conflicts, unstored, .. } = planner;
         let applies = |change: &Change| change.before != change.after && !conflicts.contains(&change.path);
@@ -66,7 +70,7 @@ impl Workspace<'_> {
     /// That change by itself, with both contents stored.
     pub fn change_to(&self, path: &RelPath, old: Option<&[u8]>, new: Vec<u8>) -> Result<Change> {
         let mode = fs::symlink_metadata(self.absolute(path))
-            .map_or(0o644, |metadata| std::os::unix::fs::MetadataExt::mode(&metadata) & 0o7777);
+            .map_or(0o666 & !self.umask, |metadata| std::os::unix::fs::MetadataExt::mode(&metadata) & 0o7777);
         let mut batch = self.objects.batch();
         let before = old.map(|bytes| batch.put(bytes.to_vec())).transpose()?.map(|digest| Node::File { digest, mode });
         let after = Some(Node::File { digest: batch.put(new)?, mode });
@@ -82,7 +86,7 @@ impl Planner<'_> {
         Ok(match self.paths.entry(path.clone()) {
             Entry::Occupied(slot) => slot.into_mut(),
             Entry::Vacant(slot) => {
-                let now = self.workspace.inspect(path, &mut self.batch)?;
+                let now = self.workspace.inspect(path, &mut self.batch, &mut self.spellings)?;
                 slot.insert(Change { path: path.clone(), before: now.clone(), after: now })
             }
         })
@@ -144,15 +148,38 @@ impl Planner<'_> {
         Ok(Some(Node::File { digest: self.batch.put(merged)?, mode }))
     }
 
-    /// A folder goes only if the plan empties it. Ignored files and the user's new ones keep it in place.
+    /// The planned new paths that the disk already has under another spelling.
+    fn taken_names(&mut self) -> Vec<RelPath> {
+        let created = self.paths.values().filter(|change| change.before.is_none() && change.after.is_some());
+        let is_taken = |path: &RelPath| {
+            self.workspace.is_reachable(path, &mut self.spellings)
+                && self.spellings.is_taken_by_twin(&self.workspace.absolute(path))
+        };
+        created.map(|change| change.path.clone()).filter(is_taken).collect()
+    }
+
+    /// Writing to a name that is taken would overwrite the other spelling, unless the plan removes that first.
+    fn refuse_taken_names(&mut self) {
+        let removed = self.paths.values().filter(|change| change.before.is_some() && change.after.is_none());
+        let removed = BTreeSet::from_iter(removed.map(|change| folded(&change.path)));
+        let taken = self.taken_names();
+        self.conflicts.extend(taken.into_iter().filter(|path| !removed.contains(&folded(path))));
+    }
+
+    /// A folder goes only if the plan empties it. Ignored files and the user's new ones keep it in place,
+    /// or go along with it if only its spelling changes.
     fn keep_occupied_folders(&mut self) -> Result<()> {
+        let mut respelled = self.taken_names();
+        respelled.retain(|path| is_folder(&self.paths[path].after));
+        let respelled = BTreeSet::from_iter(respelled.iter().map(folded));
         let removed = self.paths.values().filter(|change| is_folder(&change.before) && !is_folder(&change.after));
         for folder in removed.map(|change| change.path.clone()).rev().collect::<Vec<_>>() {
             let absolute = self.workspace.absolute(&folder);
             let mut occupied = false;
             for entry in fs::read_dir(&absolute).at("list", &absolute)? {
                 let child = folder.join(&Path::new(&entry.at("list", &absolute)?.file_name()).into());
-                occupied |= self.conflicts.contains(&child) || self.paths.get(&child).is_none_or(|c| c.after.is_some());
+                let stays = self.paths.get(&child).is_none_or(|change| change.after.is_some());
+                occupied |= self.conflicts.contains(&child) || stays && !respelled.contains(&folded(&folder));
             }
             if occupied {
                 let change = self.slot(&folder)?;
@@ -165,10 +192,11 @@ impl Planner<'_> {
     }
 
     fn provide_parents(&mut self) -> Result<()> {
+        let mode = 0o777 & !self.workspace.umask;
         let written = self.paths.values().filter(|change| change.after.is_some() && change.before != change.after);
         for path in written.map(|change| change.path.clone()).collect::<Vec<_>>() {
             for folder in path.ancestors().collect::<Vec<_>>().iter().rev() {
-                let node = self.slot(folder)?.after.get_or_insert(Node::Folder { mode: 0o755 });
+                let node = self.slot(folder)?.after.get_or_insert(Node::Folder { mode });
                 if !matches!(node, Node::Folder { .. }) || self.conflicts.contains(folder) {
                     self.conflicts.insert(path.clone());
                     break;

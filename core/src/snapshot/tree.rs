@@ -18,6 +18,9 @@ pub struct Member {
 
 pub type Tree = BTreeMap<RelPath, Member>;
 
+/// The member that holds a folder's ignore rules. No file can have this name.
+pub const NOTES: &str = "/notes";
+
 /// A folder with more members than this is stored in pieces, so that a change to it stores only one piece again.
 const WHOLE_UP_TO: usize = 64;
 /// A piece ends after about one name in so many. The name alone decides, so a new member moves no other boundary.
@@ -29,14 +32,15 @@ struct Pieces {
     pieces: Vec<Digest>,
 }
 
-pub fn load(objects: &Objects, digest: Option<Digest>) -> Result<Tree> {
-    Ok(match digest {
-        Some(digest) => load_with_pieces(objects, digest)?.0,
-        None => Tree::new(),
-    })
+/// The members that are files, links and folders.
+fn load(objects: &Objects, digest: Option<Digest>) -> Result<Tree> {
+    let Some(digest) = digest else { return Ok(Tree::new()) };
+    let (mut tree, _) = load_with_pieces(objects, digest)?;
+    tree.remove(&NOTES.into());
+    Ok(tree)
 }
 
-/// The tree, and the other objects that it is stored in.
+/// The whole tree, and the other objects that it is stored in.
 pub fn load_with_pieces(objects: &Objects, digest: Digest) -> Result<(Tree, Vec<Digest>)> {
     let members = |bytes: &[u8]| serde_json::from_slice::<Vec<(RelPath, Member)>>(bytes).map_err(Error::internal);
     let bytes = objects.get(digest)?;

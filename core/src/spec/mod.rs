@@ -1,12 +1,14 @@
 //! Everything that is fixed when a task is submitted.
 
+mod folders;
 mod granted;
 mod protect;
 mod request;
 mod steps;
 mod team;
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -31,11 +33,20 @@ pub struct Spec {
     pub locked_steps: Vec<i64>,
     pub dir: PathBuf,
     pub managed: bool,
+    /// The top of the repository that `dir` is a subfolder of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<PathBuf>,
     /// Where an isolated task works.
     pub copy: Option<PathBuf>,
     pub team: Team,
     pub permission: Permission,
     pub checks: Vec<String>,
+    /// The names of the variables from `pass_env` that its checks get.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub check_variables: BTreeSet<String>,
+    /// Every key file that the config named. They stay hidden whatever becomes of the config.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub key_files: Vec<PathBuf>,
     /// Patterns of the paths that it may not change.
     #[serde(default)]
     pub protect: Vec<String>,
@@ -67,10 +78,6 @@ pub struct Spec {
 }
 
 impl Spec {
-    pub fn workdir(&self) -> &Path {
-        self.copy.as_deref().unwrap_or(&self.dir)
-    }
-
     pub fn flow(&self) -> Option<&FlowSpec> {
         self.effects.as_deref().filter(|flow| flow.is_flow())
     }
@@ -78,7 +85,7 @@ impl Spec {
     /// The names of the variables that it needs, and that are kept only in memory.
     pub fn secrets(&self) -> impl Iterator<Item = &String> {
         let of_executors = self.team.members().into_iter().flat_map(|executor| &executor.secrets);
-        of_executors.chain(self.effects.iter().flat_map(|flow| &flow.secrets))
+        of_executors.chain(&self.check_variables).chain(self.effects.iter().flat_map(|flow| &flow.secrets))
     }
 
     pub fn headline(&self) -> String {

@@ -53,7 +53,8 @@ impl Action {
 
 pub fn decide(task: &Task, now: Timestamp) -> Action {
     let running = task.state == State::Running;
-    if task.ledger.pending.as_ref().is_some_and(|patch| running || !patch.purpose.is_task_work()) {
+    let is_due = running || task.ledger.unfinished().is_some();
+    if task.ledger.pending.is_some() && is_due && task.ledger.failure.is_none() {
         return Action::ApplyPatch;
     }
     if running && task.run.is_some() {
@@ -71,6 +72,7 @@ pub fn decide(task: &Task, now: Timestamp) -> Action {
     }
     match task.state {
         State::Running => work(task, now),
+        State::Pending if task.ledger.failure.is_some() => Action::Rest,
         State::Pending => start(task, now),
         State::InputRequired => match task.question().and_then(|question| question.expires_at) {
             Some(deadline) if deadline > now => Action::SleepUntil(deadline),
@@ -108,6 +110,9 @@ fn work(task: &Task, now: Timestamp) -> Action {
     }
     if let Some((program, result)) = &task.fault {
         return Action::Stop(interruption(task, program, result, now));
+    }
+    if let Some(refusal) = task.checks.refusal_to_start() {
+        return Action::Stop(refusal);
     }
     match &task.work {
         Work::Agent { state, .. } => Action::Agent(agent::decide(&task.for_agent(state), now)),

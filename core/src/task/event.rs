@@ -21,6 +21,8 @@ pub enum Event {
     Dispatched,
     /// A sandboxed agent has set it going again.
     CallerSandboxed,
+    /// Its private copy has been made.
+    Copied,
     /// It has its folder and a slot.
     Started {
         base: Digest,
@@ -48,6 +50,14 @@ pub enum Event {
     PatchClaimed(Patch),
     PatchApplied {
         skipped: Vec<RelPath>,
+    },
+    /// The claimed patch could not be written, and what had been was taken back.
+    PatchAbandoned {
+        cause: String,
+    },
+    /// The claimed patch is partly written, and stays so until the user repeats the command.
+    PatchFailed {
+        cause: String,
     },
     /// Comes with the patch that returns the files to that state.
     RolledBack {

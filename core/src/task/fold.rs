@@ -28,7 +28,11 @@ impl Task {
                 self.spec.held = false;
                 self.released = true;
             }
-            Event::Started { base } => self.start(base),
+            Event::Copied => {
+                self.copied = Some(at);
+                self.copy_is_fresh = true;
+            }
+            Event::Started { base } => self.start(base, at),
             Event::CallerSandboxed => self.spec.sandboxed_caller = true,
             Event::CloseRequested => self.closing = true,
             Event::Revoked { outcome } => {
@@ -42,6 +46,8 @@ impl Task {
             Event::RunEnded { result, changes } => self.end_run(result, changes),
             Event::PatchClaimed(patch) => self.ledger.pending = Some(patch),
             Event::PatchApplied { skipped } => self.end_patch(&skipped),
+            Event::PatchAbandoned { .. } => drop(self.ledger.take_pending()),
+            Event::PatchFailed { cause } => self.ledger.failure = Some(cause),
             Event::RolledBack { to } => self.roll_back(to),
             Event::CheckInputsInspected { changed } => self.checks.changed_inputs = Some(changed),
             Event::SessionsDeleted => self.sessions.clear(),
@@ -55,7 +61,9 @@ impl Task {
         }
     }
 
-    fn start(&mut self, base: Digest) {
+    fn start(&mut self, base: Digest, at: Timestamp) {
+        // The first format made the copy as part of the start.
+        self.copied = self.copied.or(self.spec.copy.as_ref().map(|_| at));
         self.outcome = None;
         self.fault = None;
         self.starts_over = false;
@@ -77,9 +85,13 @@ impl Task {
         if outcome.state.is_final() {
             self.closing = false;
             self.revocation = None;
-            self.run = None;
+            if self.run.take().is_some() {
+                self.unrecorded = Some("it ended before the folder could be compared after its last run".into());
+            }
             // Part of it may have been written, and undo must know.
-            self.ledger.settle(&[]);
+            if self.ledger.unfinished().is_none() {
+                self.ledger.settle(&[]);
+            }
         }
         self.outcome = Some(outcome);
     }
@@ -101,6 +113,7 @@ impl Task {
         }
         self.limit_waits = 0;
         self.starts_over = true;
+        self.copy_is_fresh = false;
         if self.ledger.undone.is_some() {
             self.change_plan(LoopState::forget_work);
             self.ledger.restart();
@@ -128,6 +141,8 @@ impl Task {
 
     fn end_run(&mut self, result: RunResult, changes: Vec<Change>) {
         let Some(Run { program, .. }) = self.run.take() else { return };
+        self.disabled_repositories.extend(result.disabled_repositories.iter().cloned());
+        self.git_settings_changed |= result.git_settings_changed;
         let is_read_only = program.agent().is_some_and(|launch| launch.access == Access::ReadOnly);
         let restored = self.ledger.note_protected(&changes, &self.spec);
         if matches!(program, Program::Agent(_) | Program::Command { .. }) && !is_read_only {

@@ -27,9 +27,13 @@ pub enum Transition {
 impl Task {
     /// The entries that carry out `transition`, if the task's state and its grant allow it.
     pub fn transition(&self, transition: Transition, instruction: &Instruction, now: Timestamp) -> Result<Vec<Event>> {
-        if self.closing || self.ledger.pending.as_ref().is_some_and(|patch| !patch.purpose.is_task_work()) {
-            let message = format!("{} is being closed, undone or applied", self.id);
-            return Err(Error::new(Code::WrongState, message, "Wait for that to finish."));
+        self.require_whole()?;
+        if self.closing {
+            return Err(Error::new(
+                Code::WrongState,
+                format!("{} is being closed", self.id),
+                "Wait for that to finish.",
+            ));
         }
         let events = match (transition, self.state) {
             (Transition::Dispatch, State::Pending) if self.spec.held => vec![Event::Dispatched],
@@ -156,6 +160,7 @@ impl Task {
         if self.state.is_active() || self.state == State::InputRequired {
             return Err(self.wrong_state("hand off", "Wait for it, answer it or close it first."));
         }
+        self.require_whole()?;
         if self.has_unapplied_work() {
             let message = format!("{} has work that is not in the project yet", self.id);
             let hint = "Run `bidctl task apply` first, or reassign it to go on in its copy.";

@@ -63,6 +63,12 @@ pub struct Task {
     pub checks: Checks,
     /// Protected paths that a program changed, and that were put back.
     protected_restored: BTreeSet<String>,
+    /// When its private copy was made, and whether that was since it last started over.
+    pub copied: Option<Timestamp>,
+    copy_is_fresh: bool,
+    /// What its runs did to repositories, which snapshots do not cover.
+    disabled_repositories: Vec<String>,
+    git_settings_changed: bool,
     /// Why some of its changes are missing from the ledger.
     unrecorded: Option<String>,
     pub spend: Vec<Spend>,
@@ -102,6 +108,10 @@ impl Task {
             snapshots: Vec::new(),
             checks: Checks::new(spec.checks.clone()),
             protected_restored: BTreeSet::new(),
+            copied: None,
+            copy_is_fresh: false,
+            disabled_repositories: Vec::new(),
+            git_settings_changed: false,
             unrecorded: None,
             spend: Vec::new(),
             sessions: Vec::new(),
@@ -124,6 +134,17 @@ impl Task {
         let mut task = Self::new(id, *spec, at);
         entries.for_each(|entry| task.apply(entry));
         Ok(task)
+    }
+
+    /// Whether it is starting over in a copy that was made before.
+    pub fn has_stale_copy(&self) -> bool {
+        self.starts_over && !self.copy_is_fresh
+    }
+
+    /// Whether its copy is about to be made, or is being made. One that waits for another task is copied after that.
+    pub fn is_copying(&self) -> bool {
+        let is_due = self.state == State::Pending && !self.spec.held && self.spec.after.is_none();
+        is_due && self.spec.copy.is_some() && self.copied.is_none()
     }
 
     pub fn question(&self) -> Option<&Question> {

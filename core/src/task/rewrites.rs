@@ -19,6 +19,29 @@ impl Task {
         Err(self.wrong_state(&purpose.to_string(), "Wait for it to end, or close it first."))
     }
 
+    /// Refuses a task whose undo, apply or the like has left the project's files half changed.
+    pub fn require_whole(&self) -> Result<()> {
+        let Some(purpose) = self.ledger.unfinished() else { return Ok(()) };
+        let hint = match self.ledger.failure {
+            Some(_) => format!("Repeat the {purpose} to finish it."),
+            None => "Wait for that to finish.".into(),
+        };
+        Err(Error::new(Code::WrongState, format!("the {purpose} of {} is unfinished", self.id), hint))
+    }
+
+    /// Why the ledger lacks some of the task's changes, if it does.
+    pub fn unrecorded(&self) -> Option<&str> {
+        let is_interrupted = self.run.is_some() && self.state == State::NeedsRecovery;
+        self.unrecorded.as_deref().or(is_interrupted.then_some("the folder has not been compared since its last run"))
+    }
+
+    /// Refuses to say that a task changed nothing when that is not known.
+    pub fn require_known(&self, changes: &[Change]) -> Result<()> {
+        let (Some(cause), []) = (self.unrecorded(), changes) else { return Ok(()) };
+        let message = format!("what {} changed is not known: {cause}", self.id);
+        Err(Error::new(Code::SnapshotMissing, message, format!("Look at {} yourself.", self.spec.workdir().display())))
+    }
+
     /// The states that an `init` project has passed through. Any other task has none.
     pub fn history(&self) -> &History {
         static NONE: History = History::new();
@@ -35,6 +58,7 @@ impl Task {
         let refuse =
             |problem: &str, hint: &str| Err(Error::new(Code::WrongState, format!("{} {problem}", self.id), hint));
         let (ledger, isolated) = (&self.ledger, self.spec.copy.is_some());
+        self.require_known(ledger.all())?;
         match (purpose, &ledger.undone) {
             (Purpose::Undo | Purpose::Apply | Purpose::Rollback, Some(_)) => {
                 refuse("is undone already", "`task redo` brings its changes back.")

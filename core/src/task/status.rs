@@ -69,6 +69,8 @@ impl Task {
             checks: spec.checks.iter().enumerate().map(check).collect(),
             files,
             files_changed,
+            files_unknown: self.unrecorded().is_some(),
+            unfinished: self.ledger.unfinished(),
             tests_changed: tests_changed.into_iter().collect(),
             reverted: self.reverted_paths(),
             undone: self.ledger.undone.is_some(),
@@ -184,7 +186,19 @@ impl Task {
             let paths = text::one_line(&Vec::from_iter(self.protected_restored.iter().cloned()).join(", "), 400);
             warnings.push(format!("These protected files were changed, and put back: {paths}"));
         }
-        if let Some(cause) = &self.unrecorded {
+        if let (Some(purpose), Some(cause)) = (self.ledger.unfinished(), &self.ledger.failure) {
+            warnings.push(format!("Its {purpose} is half written, and repeating it finishes it: {cause}"));
+        }
+        if !self.disabled_repositories.is_empty() {
+            let paths = text::one_line(&self.disabled_repositories.join(", "), 400);
+            warnings.push(format!("A .git that appeared during a check or a command was renamed: {paths}"));
+        }
+        if self.git_settings_changed {
+            warnings.push(
+                "A .git was made, or its config or hooks changed, while an agent ran. `undo` leaves that.".into(),
+            );
+        }
+        if let Some(cause) = self.unrecorded() {
             warnings
                 .push(format!("Its changes to files could not be recorded, so `diff` and `undo` lack them: {cause}"));
         }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Permission;
 use crate::flow::StepRunView;
 use crate::grant::Chain;
+use crate::ledger::Purpose;
 use crate::outcome::{Question, Reason, State, StepView, Wait};
 use crate::run::Spend;
 use crate::snapshot::FileChange;
@@ -44,6 +45,11 @@ pub struct TaskView {
     pub checks: Vec<CheckView>,
     pub files: Vec<FileChange>,
     pub files_changed: usize,
+    /// A snapshot failed, so it may have changed more than `files`.
+    #[serde(default)]
+    pub files_unknown: bool,
+    /// An undo, apply or the like that is not completely written.
+    pub unfinished: Option<Purpose>,
     /// Tests that it edited or deleted, and other files that its checks run and that it changed.
     pub tests_changed: Vec<String>,
     /// Files whose content a rework or an undo took away. `task restore` brings it back.
@@ -115,6 +121,8 @@ impl TaskView {
             checks: Vec::new(),
             files: Vec::new(),
             files_changed: 0,
+            files_unknown: true,
+            unfinished: None,
             tests_changed: Vec::new(),
             reverted: Vec::new(),
             undone: false,

@@ -44,6 +44,12 @@ pub fn decide(task: &LoopTask) -> LoopAction {
         return action;
     }
     if state.items.is_empty() {
+        // The checks come before a Manager is paid. A planned project has them run when it is resumed.
+        if !task.spec.checklist
+            && let Some(check) = task.checks.next_baseline()
+        {
+            return LoopAction::Launch(check);
+        }
         return manager::plan::decide(task);
     }
     if let Some((attempt, item)) = state.attempt.as_ref().zip(state.next_item()) {

@@ -94,7 +94,7 @@ fn on_behalf_of(Caller(caller): Caller, submission: Submission) -> Submission {
 
 async fn create(State(runner): Shared, caller: Caller, Body(submission): Body<Submission>) -> JsonReply<TaskView> {
     let submission = on_behalf_of(caller, submission);
-    Ok(Json(runner.view(&*submit::submit(&runner, &submission)?)))
+    once_copied(&runner, &*submit::submit(&runner, &submission)?).await
 }
 
 async fn handoff(
@@ -104,7 +104,14 @@ async fn handoff(
     Body(submission): Body<Submission>,
 ) -> JsonReply<TaskView> {
     let submission = on_behalf_of(caller, submission);
-    Ok(Json(runner.view(&*submit::handoff(&runner, &from, &submission).await?)))
+    once_copied(&runner, &*submit::handoff(&runner, &from, &submission).await?).await
+}
+
+/// Replies once an isolated task has its copy, so that whatever the user does next is not in it.
+async fn once_copied(runner: &Runner, handle: &Handle) -> JsonReply<TaskView> {
+    // The task is recorded, so its id is given even if the Runner stops.
+    unless_stopping(runner, handle.until(|task| !task.is_copying())).await.ok();
+    Ok(Json(runner.view(handle)))
 }
 
 async fn report(State(runner): Shared, Named(handle): Named) -> JsonReply<ReportView> {
@@ -168,7 +175,8 @@ type TaskHandler = fn(&Arc<Runner>, &Arc<Handle>, &Instruction) -> Result<()>;
 
 fn transition_route(command: TaskHandler) -> MethodRouter<Arc<Runner>> {
     post(async move |State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>| {
-        command(&runner, &handle, &instruction).map(|()| Json(runner.view(&handle))).map_err(Refusal::from)
+        command(&runner, &handle, &instruction)?;
+        once_copied(&runner, &handle).await
     })
 }
 

@@ -17,9 +17,8 @@ pub fn diff(runner: &Runner, handle: &Handle) -> Result<DiffView> {
     let task = handle.task();
     let (spec, mut changes) = (&task.spec, task.ledger.since(0));
     let before = match (&task.run, &task.work) {
-        _ if task.state != State::Running => None,
         (Some(run), _) => Some(run.before),
-        (None, Work::Flow(_)) => task.snapshots.last().copied(),
+        (None, Work::Flow(_)) if task.state == State::Running => task.snapshots.last().copied(),
         (None, _) => None,
     };
     // What a running agent has done so far is not in the ledger yet.
@@ -28,12 +27,10 @@ pub fn diff(runner: &Runner, handle: &Handle) -> Result<DiffView> {
             snapshot::compare(folder.objects, before, folder.capture_since(before)?)
         })?;
         changes = net(changes.iter().chain(&handle.read(|task| task.ledger.unseen(so_far))));
+    } else {
+        task.require_known(&changes)?;
     }
-    Ok(DiffView {
-        id: handle.id,
-        files: summarize(&changes),
-        patch: blocking(|| snapshot::render(&runner.objects, &changes))?,
-    })
+    Ok(DiffView::new(handle.id, summarize(&changes), blocking(|| snapshot::render(&runner.objects, &changes))?))
 }
 
 /// Undo, redo, restore, apply and rollback. Each waits for the project like a task, and writes all of its plan or none.
@@ -66,9 +63,9 @@ pub async fn patch(
             "Put the folder back first.",
         ));
     }
-    let write = |changes: &[Change]| {
-        let skipped = runner.in_folder(&spec, &spec.dir, |project| project.apply(changes))?;
-        runner.record(&handle, |_| Ok(vec![Event::PatchApplied { skipped: skipped.clone() }])).map(|()| skipped)
+    let write = |patch: &Patch| {
+        let (event, skipped) = runner.write_patch(&spec, patch);
+        runner.record(&handle, |_| Ok(vec![event])).and(skipped)
     };
     let view = |changes: &[Change], left_alone: &[snapshot::RelPath]| {
         let left_alone = left_alone.iter().map(ToString::to_string).collect();
@@ -78,7 +75,7 @@ pub async fn patch(
     if !instruction.dry_run
         && let Some(unfinished) = handle.read(|task| task.ledger.pending.clone())
     {
-        let skipped = write(&unfinished.changes)?;
+        let skipped = write(&unfinished)?;
         if unfinished.purpose == purpose {
             return Ok(view(&unfinished.changes, &skipped));
         }
@@ -117,12 +114,13 @@ pub async fn patch(
         }
     }
     if !instruction.dry_run {
-        let mut claim = vec![Event::PatchClaimed(Patch { purpose, changes: plan.changes.clone() })];
+        let patch = Patch { purpose, changes: plan.changes.clone() };
+        let mut claim = vec![Event::PatchClaimed(patch.clone())];
         if purpose == Purpose::Rollback {
             claim.push(Event::RolledBack { to: handle.read(|task| task.rollback_target(&instruction))? });
         }
         runner.record(&handle, |task| task.require_stopped(purpose).map(|()| claim))?;
-        let skipped = write(&plan.changes)?;
+        let skipped = write(&patch)?;
         // An edit of the user's is recorded first, and the files are written on the next round.
         while purpose == Purpose::Rollback
             && handle.read(|task| task.work.plan().is_some_and(|plan| !plan.shown.is_current))
@@ -132,7 +130,7 @@ pub async fn patch(
         plan.changes.retain(|change| !skipped.contains(&change.path));
         plan.unstored.extend(skipped);
     }
-    let left = copy.map(|_| handle.read(|task| runner.leftovers(task))).unwrap_or_default();
+    let left = copy.map(|_| runner.leftovers(&handle.task())).unwrap_or_default();
     plan.unstored.extend(left.iter().take(100).map(|path| path.as_path().into()));
     Ok(view(&plan.changes, &plan.unstored))
 }

@@ -2,6 +2,7 @@
 
 pub mod changes;
 pub mod effects;
+mod folders;
 pub mod lifecycle;
 pub mod logs;
 pub mod removal;

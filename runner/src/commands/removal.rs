@@ -1,9 +1,9 @@
 //! Removing what BID keeps about finished tasks. Deliverables are never touched.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bid_core::api::{Instruction, Removal};
-use bid_core::snapshot::ProjectCopy;
+use bid_core::snapshot::{self, Node};
 use bid_core::task::Task;
 use bid_core::{Code, Error, Result, TaskCode, TaskId, TaskRef, remove_tree, text};
 
@@ -12,15 +12,21 @@ use crate::tasks::Writer;
 use crate::{Runner, blocking};
 
 impl Runner {
-    /// Work in a private copy that `apply` does not carry: ignored files and commits.
+    /// Work in a private copy that `apply` does not carry, by its paths from the task's folder.
     pub(crate) fn leftovers(&self, task: &Task) -> Vec<PathBuf> {
-        let Some(copy) = &task.spec.copy else { return Vec::new() };
-        let tracked =
-            task.ledger.all().iter().chain(&task.ledger.reverted).map(|change| change.path.as_path().to_owned());
-        let copy = ProjectCopy { project: &task.spec.dir, copy, private: &[] };
-        // The folder is made just before the copy starts, and copies keep their older times.
-        let made = copy.copy.parent().and_then(|folder| folder.metadata().and_then(|folder| folder.modified()).ok());
-        made.map(|made| blocking(|| copy.leftovers(made, &tracked.collect()))).unwrap_or_default()
+        let Some(copy) = task.spec.project_copy(&[]) else { return Vec::new() };
+        let folder = task.spec.dir.strip_prefix(task.spec.top()).unwrap_or(Path::new(""));
+        // Without the snapshot, which may have been collected, more is compared with the project.
+        let base = task.snapshots.first().and_then(|base| blocking(|| snapshot::files(&self.objects, *base)).ok());
+        let base = base.into_iter().flatten().map(|(path, digest)| (path, Node::File { digest, mode: 0 }));
+        let undone =
+            task.ledger.reverted.iter().filter_map(|change| Some((change.path.clone(), change.before.clone()?)));
+        let changed = task.ledger.all().iter().filter_map(|change| Some((change.path.clone(), change.after.clone()?)));
+        let recorded =
+            base.chain(undone).chain(changed).map(|(path, node)| (folder.join(path.as_path()), node)).collect();
+        let up = PathBuf::from_iter(folder.iter().map(|_| ".."));
+        let from_folder = |path: PathBuf| path.strip_prefix(folder).map_or(up.join(&path), Path::to_owned);
+        blocking(|| copy.leftovers(&recorded)).into_iter().map(from_folder).collect()
     }
 
     fn require_delivered(&self, task: &Task) -> Result<()> {
@@ -82,11 +88,11 @@ fn delete_chain(runner: &Runner, code: TaskCode, instruction: &Instruction) -> R
 fn require_deletable(runner: &Runner, id: TaskId, task: Option<&Task>, discards_work: bool) -> Result<()> {
     let copy = runner.home.copies().join(id.to_string());
     match task {
-        Some(task) if !task.state.is_final() || task.ledger.pending.is_some() => {
-            Err(task.wrong_state("delete", "Close it first."))
-        }
+        Some(task) if !task.state.is_final() => Err(task.wrong_state("delete", "Close it first.")),
+        // A patch that has failed for good must not keep the task for ever.
+        Some(task) if discards_work && task.ledger.failure.is_none() => task.require_whole(),
         _ if discards_work => Ok(()),
-        Some(task) => runner.require_delivered(task),
+        Some(task) => task.require_whole().and_then(|()| runner.require_delivered(task)),
         None if copy.exists() => Err(Error::new(
             Code::WrongState,
             format!("{id} is damaged, and its private copy may hold work"),
@@ -109,7 +115,8 @@ pub fn clean(runner: &Runner, dry_run: bool) -> Result<Removal> {
         let Some(handle) = runner.tasks.load_if_readable(id)? else { continue };
         // It cannot be retried while its folders go. One that was deleted just now needs no cleaning.
         let Ok(_writer) = handle.writer() else { continue };
-        if handle.read(|task| task.state.is_final() && runner.require_delivered(task).is_ok()) {
+        let task = handle.task();
+        if task.state.is_final() && runner.require_delivered(&task).is_ok() {
             if !dry_run {
                 remove_diagnostics(runner, id)?;
             }

@@ -11,6 +11,7 @@ use bid_core::task::Task;
 use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, limits, text};
 
 use super::effects;
+use super::folders::{copy_of, enclosing_repository, project_folder, require_room};
 use super::team::team;
 use crate::tasks::Handle;
 use crate::{Runner, blocking, driver};
@@ -31,6 +32,8 @@ pub async fn handoff(runner: &Arc<Runner>, from: &Arc<Handle>, submission: &Subm
 
 fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle>>) -> Result<Arc<Handle>> {
     validate(submission)?;
+    // It reads the whole project, so it is done before any other submission has to wait.
+    let room = blocking(|| require_room(runner, submission, from.map(|from| from.task()).as_deref()));
     let create = || {
         let fingerprint = fingerprint(submission, from.map(|from| from.id))?;
         if let Some(id) =
@@ -54,6 +57,7 @@ fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle
         };
         let spec = freeze(runner, &config, id, submission, previous.as_deref(), fingerprint)?;
         runner.grants.require_granted(&spec)?;
+        room?;
         if spec.checklist
             && let Some(earlier) = runner.journal.newest_in(&spec.dir)?
         {
@@ -198,6 +202,7 @@ fn freeze(
     }));
     Protected::new(&protect)?;
     let isolate = submission.isolate || earlier.is_some_and(|spec| spec.copy.is_some());
+    let repository = if managed { None } else { enclosing_repository(runner, &dir, &submission.env)? };
     let team = team(config, submission, earlier.map(|spec| &spec.team))?;
     let effects = effects::declare(config, submission, &team, id, &dir)?;
     effects.iter().try_for_each(|flow| runner.states.require_known(&flow.definition))?;
@@ -208,14 +213,20 @@ fn freeze(
         prompt: text::without_bom(&submission.prompt).to_owned(),
         steps: unfinished.map_or(&submission.steps, |task| &task.spec.steps).clone(),
         locked_steps: unfinished.map(|task| [done(task), task.spec.locked_steps.clone()].concat()).unwrap_or_default(),
-        copy: isolate
-            .then(|| runner.home.copies().join(id.to_string()).join(dir.file_name().unwrap_or("project".as_ref()))),
+        copy: isolate.then(|| copy_of(runner, id, &dir, repository.as_deref())),
+        repository,
         dir,
         managed,
         team,
         effects,
         permission: submission.permission.or(earlier.map(|spec| spec.permission)).unwrap_or(config.permission),
+        check_variables: if checks.is_empty() {
+            [].into()
+        } else {
+            submission.env.only(&config.pass_env).0.into_keys().collect()
+        },
         checks,
+        key_files: config.key_files(&submission.env),
         protect,
         confirm: submission.confirm || earlier.is_some_and(|spec| spec.confirm),
         settings,
@@ -234,25 +245,6 @@ fn freeze(
         input_files: attachments(&submission.input_files)?,
         previous: previous.map(recollect),
     })
-}
-
-fn project_folder(runner: &Runner, path: Option<&Path>) -> Result<PathBuf> {
-    let hint = "Give the absolute path of an existing folder with --dir, or use --managed.";
-    let path = path
-        .filter(|path| path.is_absolute())
-        .ok_or_else(|| Error::new(Code::InvalidRequest, "`dir` is not an absolute path", hint))?;
-    let real = path
-        .canonicalize()
-        .map_err(|error| Error::new(Code::MissingFolder, format!("cannot use {}: {error}", path.display()), hint))?;
-    // As in AgentBC, a file means its folder.
-    let folder = real.ancestors().find(|folder| folder.is_dir()).unwrap_or(&real).to_owned();
-    let ours = folder.starts_with(&runner.home.data)
-        && ![runner.home.artifacts(), runner.home.copies()].iter().any(|open| folder.starts_with(open));
-    if ours || folder.to_str().is_none() {
-        let why = if ours { "BID keeps its own data there" } else { "its path is not UTF-8" };
-        return Err(Error::new(Code::UnsafeFolder, format!("{} cannot be a project: {why}", folder.display()), hint));
-    }
-    Ok(folder)
 }
 
 fn attachments(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {

@@ -1,12 +1,13 @@
 //! Actions on the task's folder.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
 use bid_core::checks::alters_checks;
 use bid_core::ledger::{Patch, Purpose};
-use bid_core::snapshot::{Change, Node, OnLaterEdit, ProjectCopy, Workspace};
+use bid_core::snapshot::{Change, HardLinks, Node, OnLaterEdit, Workspace};
 use bid_core::task::Event;
-use bid_core::{Digest, IoContext, Result, remove_tree};
+use bid_core::{Digest, IoContext, Result};
 
 use super::{ActionResult, Driver};
 use crate::{blocking, lock};
@@ -21,30 +22,22 @@ impl Driver {
         self.in_workdir(|workspace| workspace.capture())
     }
 
-    pub(super) fn prepare_folder(&self, first_start: bool) -> Result<()> {
+    pub(super) fn prepare_folder(&self) -> Result<()> {
         let dir = &self.spec.dir;
-        if self.spec.managed {
-            fs::create_dir_all(dir).at("create", dir)?;
+        if !self.spec.managed || dir.exists() {
+            return Ok(());
         }
-        let Some(copy) = &self.spec.copy else { return Ok(()) };
-        // A task that starts over does so on the project as it is now, unless its copy holds work.
-        let is_spent = self
-            .handle
-            .read(|task| task.starts_over && !task.has_unapplied_work() && self.runner.leftovers(task).is_empty());
-        if first_start || is_spent || !copy.exists() {
-            // What is here before the first start is half a copy, left by a crash.
-            blocking(|| remove_tree(copy))?;
-            blocking(|| ProjectCopy { project: dir, copy, private: &self.runner.private_paths(&self.spec) }.make())?;
-        }
-        Ok(())
+        let mode = Permissions::from_mode(0o777 & !self.spec.settings.umask.0);
+        blocking(|| fs::create_dir_all(dir).and_then(|()| fs::set_permissions(dir, mode))).at("create", dir)
     }
 
     pub(super) fn apply_patch(&self) -> ActionResult {
         let Some(patch) = self.handle.read(|task| task.ledger.pending.clone()) else { return Ok(Vec::new()) };
-        let root = if patch.purpose.is_task_work() { self.spec.workdir() } else { &self.spec.dir };
-        Ok(vec![Event::PatchApplied {
-            skipped: self.runner.in_folder(&self.spec, root, |folder| folder.apply(&patch.changes))?,
-        }])
+        if !patch.purpose.is_task_work() {
+            return Ok(vec![self.runner.write_patch(&self.spec, &patch).0]);
+        }
+        let links = if patch.purpose == Purpose::Edit { HardLinks::Split } else { HardLinks::Keep };
+        Ok(vec![Event::PatchApplied { skipped: self.in_workdir(|folder| folder.apply(&patch.changes, links))? }])
     }
 
     pub(super) fn revert(&self, changes: &[Change]) -> ActionResult {

@@ -9,7 +9,7 @@ use bid_core::task::Event;
 use bid_core::team::checklist::{self, PLAN_FILE, REQUEST_FILE};
 use bid_core::team::search::{SearchResult, report};
 use bid_core::team::{self, Lookup, LoopEvent, Observation, Project, Query, lookups};
-use bid_core::{Digest, Result, create_private_dir, write_atomically};
+use bid_core::{Digest, Result, create_private_dir, text, write_atomically};
 
 use super::team::{observed, told};
 use super::{ActionResult, Driver};
@@ -33,20 +33,35 @@ impl Driver {
         })
     }
 
+    /// A file's text, or why a model may not have it. Ignored files hold keys, so the user must have named such a one.
+    fn open_for_model(&self, path: &str) -> Result<Result<Option<String>, String>> {
+        self.in_workdir(|workspace| {
+            let (real, content) = match workspace.open(path) {
+                Ok(opened) => opened,
+                Err(problem) => return Ok(Err(problem)),
+            };
+            let is_named = text::has_word(&self.spec.prompt, &real.to_string());
+            if content.is_some() && !is_named && workspace.is_ignored(&real)? {
+                return Ok(Err(format!("{path} cannot be used: git ignores it, and the request does not name it.")));
+            }
+            Ok(Ok(content))
+        })
+    }
+
     pub(super) fn locate(&self, query: &Query) -> ActionResult {
         let limits = &self.spec.settings.repo_context;
         let mut context = self.in_project(query.snapshot, |project| {
             let map = query.with_map.then(|| lookups::map(project, None, limits)).transpose()?;
             Ok(team::Context { map, ..team::locate(query, project)? })
         })?;
-        // A file of the scope that the search passes over may be ignored, linked or large, and can still be read.
+        // A file of the scope that the search passes over may be linked or large, and can still be read.
         for path in &query.files {
             if query.shown.iter().chain(&context.excerpts).any(|excerpt| excerpt.path == *path) {
                 continue;
             }
-            match self.in_workdir(|workspace| Ok(workspace.open(path)))? {
-                Ok((_, Some(content))) => context.excerpts.extend(lookups::read(path, &content, 1, None).excerpt),
-                Ok((_, None)) => {}
+            match self.open_for_model(path)? {
+                Ok(Some(content)) => context.excerpts.extend(lookups::read(path, &content, 1, None).excerpt),
+                Ok(None) => {}
                 Err(problem) => context.unreadable.push((path.clone(), problem)),
             }
         }
@@ -56,13 +71,11 @@ impl Driver {
     pub(super) async fn look(&self, lookup: Lookup) -> ActionResult {
         let limits = &self.spec.settings.repo_context;
         match lookup {
-            Lookup::Read { path, from_line, known } => {
-                observed(match self.in_workdir(|folder| Ok(folder.open(&path)))? {
-                    Ok((_, Some(content))) => lookups::read(&path, &content, from_line, known),
-                    Ok((_, None)) => Observation::said(format!("{path} does not exist.")),
-                    Err(problem) => Observation::said(problem),
-                })
-            }
+            Lookup::Read { path, from_line, known } => observed(match self.open_for_model(&path)? {
+                Ok(Some(content)) => lookups::read(&path, &content, from_line, known),
+                Ok(None) => Observation::said(format!("{path} does not exist.")),
+                Err(problem) => Observation::said(problem),
+            }),
             Lookup::Map { folder } => {
                 told(self.in_project(None, |project| lookups::map(project, folder.as_deref(), limits))?)
             }

@@ -1,5 +1,7 @@
 //! The driver takes one task from action to action until it comes to rest.
 
+mod confine;
+mod copy;
 mod delegation;
 mod effects;
 mod files;
@@ -76,10 +78,6 @@ impl Driver {
             let expected = (!action.gives_facts()).then_some(revision);
             let (events, expected) = match self.perform(action, revision).await {
                 Ok(events) => (events, expected),
-                Err(Halt(outcome)) if finishing_for_user => {
-                    tracing::error!(task = %self.handle.id, cause = outcome.summary, "could not finish writing");
-                    return Ok(());
-                }
                 Err(Halt(outcome)) => (self.stop(self.explain(*outcome)).await, None),
             };
             let stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
@@ -140,7 +138,11 @@ impl Driver {
             }
         }
         self.spec = self.handle.read(|task| task.spec.clone());
-        let (need, first_start) = self.handle.read(|task| (Need::to_run(task), task.snapshots.is_empty()));
+        // Before the queue, so that the copy is of the project as it was at submit.
+        if self.needs_copy() {
+            return self.make_copy();
+        }
+        let need = self.handle.read(Need::to_run);
         let mut ticket =
             self.ticket.take().filter(|ticket| ticket.need == need).unwrap_or_else(|| self.runner.queue.join(need));
         let granted = self.unless_changed(revision, ticket.granted()).await;
@@ -148,7 +150,7 @@ impl Driver {
         if granted.is_none() {
             return Ok(Vec::new());
         }
-        self.prepare_folder(first_start)?;
+        self.prepare_folder()?;
         Ok(vec![Event::Started { base: self.snapshot()? }])
     }
 
@@ -228,8 +230,8 @@ impl Driver {
 
     /// Whatever went wrong, a folder that has gone is the real cause.
     fn explain(&self, outcome: Outcome) -> Outcome {
-        let gone = [&self.spec.dir, self.spec.workdir()].into_iter().find(|folder| !folder.is_dir());
-        match gone {
+        let copy = self.spec.copy.as_ref().filter(|_| self.handle.read(|task| task.state == State::Running));
+        match [&self.spec.dir].into_iter().chain(copy).find(|folder| !folder.is_dir()) {
             Some(folder) if outcome.reason == Some(Reason::StorageError) => {
                 Outcome::failed(Reason::FolderMissing, format!("The folder {} no longer exists.", folder.display()))
             }

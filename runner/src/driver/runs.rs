@@ -4,64 +4,63 @@ use std::time::Duration;
 
 use bid_adapters::agent::{AgentContext, Attachments};
 use bid_adapters::process::Invocation;
-use bid_adapters::sandbox::{self, Policy, Strength};
+use bid_adapters::sandbox::{Strength, git_guard};
+use bid_adapters::trust::Exposed;
 use bid_core::config::{Agent, Variables, environment};
+use bid_core::git::Repository;
+use bid_core::outcome::{Outcome, Reason};
 use bid_core::run::{AgentLaunch, Exit, Program, Run, RunResult};
 use bid_core::snapshot::compare;
 use bid_core::task::Event;
-use bid_core::{Code, Error, Result};
+use bid_core::{Digest, Error, Result};
 
+use super::confine::deletes_outside;
 use super::team::told;
 use super::{ActionResult, Driver, Halt};
+use crate::blocking;
 use crate::supervisor::{Lease, Reader, RunSpec};
-use crate::{Runner, blocking};
 
 const EFFECT_RETRY: Duration = Duration::from_secs(10);
-
-impl Runner {
-    /// `None` when the user has chosen to run commands unconfined.
-    pub(crate) fn confinement(&self, allow_host_run: bool) -> Result<Option<&Strength>> {
-        match (!allow_host_run).then(|| self.sandbox()) {
-            Some(Strength::Unavailable(cause)) => Err(Error::new(
-                Code::SandboxUnavailable,
-                format!(
-                    "checks and RUN need a sandbox, and this system has none ({cause}); BID_ALLOW_HOST_RUN=1 runs them unconfined"
-                ),
-                "Set BID_ALLOW_HOST_RUN=1 only if you trust the project and the model with your account.",
-            )),
-            strength => Ok(strength),
-        }
-    }
-}
 
 impl Driver {
     pub(super) fn claim_run(&self, program: Program) -> ActionResult {
         let number = self.handle.read(|task| task.runs + 1);
-        let mut git = None;
+        let (mut git, mut repositories, mut git_settings) = (None, None, None);
         if let Program::Agent(launch) = &program {
             self.require_budget()?;
             self.secrets(&self.executor(launch.role))?;
+            git_settings = Some(self.git_settings());
         } else {
+            if matches!(program, Program::Check { .. } | Program::Baseline { .. }) {
+                self.kept_secrets(&self.spec.check_variables)?;
+            }
             match (self.runner.confinement(self.spec.settings.sandbox.allow_host_run), &program) {
                 (Err(error), Program::Command { .. }) => return told(format!("RUN is refused: {error}.")),
                 (Err(_), Program::Probe(_)) => {
                     // With no sandbox it is not run, which to the loop is a module that does not load.
                     let result = RunResult::new(Exit::NotStarted("there is no sandbox".into()));
-                    let run = Run { number, program, before: self.snapshot()?, git };
+                    let run = Run::new(number, program, self.snapshot()?);
                     return Ok(vec![Event::RunClaimed(run), Event::RunEnded { result, changes: Vec::new() }]);
                 }
                 (Err(error), _) => return Err(error.into()),
                 (Ok(None), Program::Command { argv }) if deletes_outside(argv) => {
                     return told("RUN is refused: it deletes something outside the project.".into());
                 }
-                (Ok(Some(Strength::GitWritable)), _) => {
-                    git = Some(blocking(|| sandbox::git_fingerprint(self.spec.workdir())))
+                (Ok(None), _) | (Ok(_), Program::Probe(_)) => {}
+                (Ok(Some(strength)), _) => {
+                    let seen = repositories.insert(self.repositories());
+                    git = (*strength == Strength::GitWritable).then(|| blocking(|| git_guard::fingerprint(seen)));
                 }
-                (Ok(_), _) => {}
             }
         }
         blocking(|| Lease::at(self.runner.home.run(self.handle.id, number)).prepare())?;
-        Ok(vec![Event::RunClaimed(Run { number, program, before: self.snapshot()?, git })])
+        let run = Run { git, repositories, git_settings, ..Run::new(number, program, self.snapshot()?) };
+        Ok(vec![Event::RunClaimed(run)])
+    }
+
+    fn git_settings(&self) -> Digest {
+        let repositories = [self.spec.workdir(), self.spec.work_top()].into_iter().filter_map(Repository::at);
+        blocking(|| Digest::of(Vec::from_iter(repositories.flat_map(|it| it.settings_fingerprint().0))))
     }
 
     /// Sees the claimed run to its end. That is the same whether the claim was made a moment ago or by a Runner that has since died.
@@ -85,8 +84,8 @@ impl Driver {
             }
             result.usage = executor.priced(result.usage);
         }
-        result.git_changed =
-            run.git.is_some_and(|before| before != blocking(|| sandbox::git_fingerprint(self.spec.workdir())));
+        result.git_settings_changed = run.git_settings.is_some_and(|before| before != self.git_settings());
+        self.inspect_repositories(&run, &mut result)?;
         // A confined probe cannot write, so whatever changed meanwhile is the user's doing.
         let is_read_only = matches!(run.program, Program::Probe(_)) && !self.spec.settings.sandbox.allow_host_run;
         let changes = match is_read_only {
@@ -135,54 +134,10 @@ impl Driver {
     }
 
     fn run_spec(&self, run: &Run, lease: &Lease) -> Result<RunSpec, Halt> {
-        let settings = &self.spec.settings;
-        let mut stdin = String::new();
-        let (argv, timeout, network) = match &run.program {
-            Program::Agent(launch) => return self.agent_run_spec(launch, lease),
-            Program::Check { command } | Program::Baseline { command } => (
-                vec!["/bin/sh".into(), "-c".into(), command.clone()],
-                settings.checks.timeout,
-                settings.sandbox.check_network,
-            ),
-            Program::Command { argv } => (argv.clone(), settings.r#loop.run_timeout, false),
-            Program::Probe(probe) => {
-                let (argv, input) = probe.command();
-                stdin = input;
-                (argv, settings.r#loop.run_timeout, false)
-            }
-        };
-        let workdir = self.spec.workdir();
-        let scratch = std::env::temp_dir().join(format!("bid-{}", &uuid::Uuid::new_v4().simple().to_string()[..16]));
-        let mut invocation = Invocation { argv, cwd: workdir.into(), env: self.environment(), stdin };
-        invocation.env.set("TMPDIR", scratch.to_string_lossy());
-        // Python trusts bytecode by whole seconds and size, so it would test a file's previous content.
-        invocation.env.set("PYTHONDONTWRITEBYTECODE", "1");
-        // The checks run before the work too, and their cache is no part of it.
-        invocation.env.set("PYTEST_ADDOPTS", format!("-o 'cache_dir={}'", scratch.join("pytest").display()));
-        if let Some(strength) = self.runner.confinement(settings.sandbox.allow_host_run)? {
-            let caches: Vec<_> = settings.sandbox.writable.iter().map(|path| self.spec.env.expand(path)).collect();
-            if caches.is_empty() {
-                // Go does not run without a cache that it can write.
-                invocation.env.set("GOCACHE", scratch.join("go").to_string_lossy());
-            }
-            if !network {
-                invocation.env.set("CARGO_NET_OFFLINE", "true");
-            }
-            let mut policy = Policy {
-                writable: vec![scratch.clone()],
-                read_only: Vec::new(),
-                strict: *strength == Strength::Full,
-                hidden: self.runner.private_paths(&self.spec),
-                network,
-            };
-            // A probe loads the project's code and makes a model's calls, and has no business writing there.
-            if !matches!(run.program, Program::Probe(_)) {
-                policy.writable.extend([workdir.into()].into_iter().chain(caches));
-                policy.read_only = blocking(|| sandbox::repositories(workdir));
-            }
-            policy.wrap(&self.runner.bidctl, &mut invocation)?;
+        match &run.program {
+            Program::Agent(launch) => self.agent_run_spec(launch, lease),
+            _ => self.confined_run_spec(run),
         }
-        Ok(RunSpec { scratch: Some(scratch), ..self.plain_run_spec(invocation, timeout.get()) })
     }
 
     fn agent_run_spec(&self, launch: &AgentLaunch, lease: &Lease) -> Result<RunSpec, Halt> {
@@ -191,17 +146,27 @@ impl Driver {
         let left = self.runner.grants.dollars_left(&self.spec.grant)?.map_or(f64::MAX, |left| left.max(0.01));
         let agent = &Agent { budget_usd: agent.budget_usd.map(|usd| usd.min(left)), ..agent.clone() };
         let (mut agent_context, (secrets, key)) = (self.agent_context(agent), self.secrets(executor)?);
-        agent_context.env.0.extend(secrets.0.into_iter().chain(executor.api_key_env.clone().zip(key)));
+        agent_context
+            .env
+            .0
+            .extend(self.spec.repointed(secrets).0.into_iter().chain(executor.api_key_env.clone().zip(key)));
+        self.import_from_copy(&mut agent_context.env);
         agent_context.env.set("BID_ROLE", launch.role.to_string());
         agent_context.env.set("BID_PERMISSION", launch.access.to_string());
         agent_context.env.inherit(environment::WHEREABOUTS);
         let effects = self.spec.effects.as_ref().map(|_| self.runner.bidctl.as_path());
         let attachments =
             Attachments { images: &self.spec.images, files: &self.spec.input_files, scratch: &lease.folder, effects };
+        let mut invocation = blocking(|| agent_context.invocation(launch, &attachments))?;
+        if let Err(cause) = blocking(|| agent_context.pin_program(&mut invocation)) {
+            let summary = format!("{} was not started, since it runs outside the sandbox and {cause}.", executor.name);
+            let hint = "Look at that file. If you trust it, name it by its full path in the executor's `argv`, and reassign the task.";
+            return Err(Outcome::failed(Reason::ExecutorUnavailable, summary).with_hint(hint).into());
+        }
         Ok(RunSpec {
             reader: Reader::Agent { kind: agent.kind, resumed: launch.resume.clone() },
             idle_timeout: executor.idle_timeout,
-            ..self.plain_run_spec(agent_context.invocation(launch, &attachments)?, executor.timeout)
+            ..self.plain_run_spec(invocation, executor.timeout)
         })
     }
 
@@ -213,6 +178,7 @@ impl Driver {
             timeout: Some(timeout),
             idle_timeout: None,
             log_bytes,
+            umask: self.spec.settings.umask,
             scratch: None,
             tethered: false,
         }
@@ -220,21 +186,14 @@ impl Driver {
 
     pub(super) fn agent_context<'a>(&'a self, agent: &'a Agent) -> AgentContext<'a> {
         let folder = Some(self.spec.workdir()).filter(|folder| folder.is_dir()).unwrap_or(&self.runner.home.data);
-        AgentContext { agent, folder, env: self.environment(), distrusts_folder: self.spec.sandboxed_caller }
+        let since = self.handle.read(|task| task.copied.unwrap_or(task.created));
+        let exposed = Exposed { folder: self.spec.work_top().into(), since };
+        AgentContext { agent, folder, env: self.environment(), distrusts_folder: self.spec.sandboxed_caller, exposed }
     }
 
     pub(super) fn environment(&self) -> Variables {
-        let mut env = self.spec.env.clone();
+        let mut env = blocking(|| self.spec.repointed(self.spec.env.clone()));
         env.set(environment::TASK_ID, self.handle.id.to_string());
         env
     }
-}
-
-/// A last guard for unconfined commands. It knows only the plain forms.
-fn deletes_outside(argv: &[String]) -> bool {
-    let program = argv[0].rsplit('/').next().unwrap_or_default();
-    let outside = |argument: &String| {
-        argument.starts_with(['/', '~']) || argument.split('/').any(|part| part == ".." || part == ".git")
-    };
-    ["rm", "rmdir", "unlink", "shred"].contains(&program) && argv[1..].iter().any(outside)
 }

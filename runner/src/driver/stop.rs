@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::Path;
 
+use bid_core::checks::with_advice;
 use bid_core::flow::EffectEvent;
 use bid_core::outcome::{Outcome, Reason, State};
 use bid_core::snapshot::{Change, compare};
 use bid_core::task::{Event, Work};
-use bid_core::{Digest, Result};
+use bid_core::{Digest, Result, remove_tree};
 
 use super::{Driver, wake};
 use crate::blocking;
@@ -46,7 +47,10 @@ impl Driver {
             blocking(|| remove_empty(&self.spec.dir));
             self.spec.dir.parent().map(fs::remove_dir);
         }
-        events.push(Event::Stopped { outcome, snapshot });
+        if outcome.state.is_final() {
+            blocking(|| remove_tree(&self.runner.home.tool_caches(self.handle.id))).ok();
+        }
+        events.push(Event::Stopped { outcome: with_advice(outcome, &self.spec), snapshot });
         events
     }
 

@@ -45,8 +45,8 @@ impl Driver {
         self.require_budget()?;
         let executor = &self.executor(request.role);
         let secrets = &self.kept_secrets(&executor.secrets)?;
-        let caller =
-            ModelCaller { runner: &self.runner, executor, secrets, env: &self.spec.env, servers: &self.servers };
+        let env = &self.spec.own_variables();
+        let caller = ModelCaller { runner: &self.runner, executor, secrets, env, servers: &self.servers };
         tokio::select! {
             () = self.handle.until(|task| task.closing) => Ok(Vec::new()),
             reply = caller.call(request) => Ok(vec![Event::Loop(LoopEvent::Answered(reply?))]),

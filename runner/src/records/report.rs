@@ -105,6 +105,7 @@ fn files(view: &TaskView) -> String {
     };
     let mut lines: Vec<_> = view.files.iter().map(line).collect();
     match view.files_changed - lines.len() {
+        _ if view.files_unknown => lines.push("Perhaps others: not all of its changes could be recorded".into()),
         0 if lines.is_empty() => lines.push("None".into()),
         0 => {}
         more => lines.push(format!("and {more} more")),

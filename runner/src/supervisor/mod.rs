@@ -15,10 +15,10 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use bid_adapters::process::{Invocation, TAG_VARIABLE, end_tree};
-use bid_core::config::AgentKind;
+use bid_adapters::process::{Invocation, TAG_VARIABLE, end_tree, reset_signals};
+use bid_core::config::{AgentKind, Umask};
 use bid_core::run::{Exit, Session};
-use bid_core::{Error, IoContext, Result};
+use bid_core::{Error, IoContext, Result, remove_tree};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,8 @@ pub(crate) struct RunSpec {
     pub timeout: Option<u64>,
     pub idle_timeout: Option<u64>,
     pub log_bytes: u64,
+    #[serde(default)]
+    pub umask: Umask,
     /// A private folder that exists for as long as the run does.
     pub scratch: Option<PathBuf>,
     /// Whether to stop when the Runner closes our standard input.
@@ -61,6 +63,8 @@ pub(crate) enum Reader {
 
 pub fn supervise(folder: PathBuf) -> Result<()> {
     nix::unistd::setsid().ok();
+    // Rust gives a child the default for this one, and we must outlive a closed pipe.
+    reset_signals(&[nix::sys::signal::SIGPIPE]);
     // Orphans become our children, so none can slip away.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true).map_err(Error::internal)?;
@@ -74,7 +78,7 @@ pub fn supervise(folder: PathBuf) -> Result<()> {
     let exit = runtime.block_on(run(&run_spec, &lease, &held.tag, &output));
     let mut result = output.into_inner().finish(exit.unwrap_or_else(|error| Exit::NotStarted(error.to_string())));
     result.millis = started.elapsed().as_millis() as u64;
-    run_spec.scratch.iter().for_each(|scratch| drop(std::fs::remove_dir_all(scratch)));
+    run_spec.scratch.iter().for_each(|scratch| drop(remove_tree(scratch)));
     lease.write_result(&result)
 }
 
@@ -128,7 +132,7 @@ fn spawn(run_spec: &RunSpec, tag: &str) -> io::Result<Child> {
     let mut command = run_spec.invocation.command()?;
     // A group of its own, so that a script's `kill 0` does not reach us.
     command.env(TAG_VARIABLE, tag).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn()?;
+    let mut child = run_spec.umask.during(|| command.spawn())?;
     let (stdin, input) = (child.stdin.take(), run_spec.invocation.stdin.clone());
     // The pipe closes when the thread ends. A program that never reads it is no error.
     std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));

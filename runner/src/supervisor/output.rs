@@ -93,7 +93,8 @@ impl OutputReader {
         let line = String::from_utf8_lossy(bytes);
         let line = line.trim_end_matches(['\n', '\r']);
         match (&mut self.reading, stream) {
-            (Reading::Plain { tests, .. }, _) => tests.read(line),
+            (Reading::Plain { tests, errors: None, .. }, _) => tests.read(line),
+            (Reading::Plain { .. }, _) => {}
             (Reading::Agent(transcript), Stream::Out) => transcript.stdout(line),
             (Reading::Agent(transcript), Stream::Err) => transcript.stderr(line),
         }

@@ -158,6 +158,12 @@ impl User {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// Makes the project a repository, with all that it holds in one commit.
+    pub fn commit_all(&self) {
+        self.sh("git config --global user.name test; git config --global user.email test@localhost");
+        self.sh("git init -q .; git add -A; git commit -q --allow-empty -m start");
+    }
+
     /// Runs bidctl on a terminal with `keys` typed, and returns the screen. It needs `python3`.
     pub fn on_terminal(&self, arguments: &[&str], keys: &str) -> String {
         let mut terminal = self.other(self.root.join("bin/python3"));

@@ -30,12 +30,20 @@ pub fn installed(what: &str) -> Option<PathBuf> {
 
 /// Whether this is the copy of the test that runs with only a loopback network. If not, it has run that copy.
 pub fn enter_loopback_namespace() -> bool {
+    enter_namespace(if nix::unistd::geteuid().is_root() { "-n" } else { "-rn" }, "ip link set lo up")
+}
+
+/// The same, for a test that mounts file systems.
+pub fn enter_mount_namespace() -> bool {
+    enter_namespace(if nix::unistd::geteuid().is_root() { "-m" } else { "-rm" }, "true")
+}
+
+fn enter_namespace(flags: &str, setup: &str) -> bool {
     if std::env::var_os(IN_NAMESPACE).is_some() {
         return true;
     }
     let mut unshare = Command::new("unshare");
-    unshare.arg(if nix::unistd::geteuid().is_root() { "-n" } else { "-rn" });
-    unshare.args(["sh", "-c", r#"ip link set lo up && exec "$0" --exact "$1""#]);
+    unshare.args([flags, "sh", "-c", &format!(r#"{setup} && exec "$0" --exact "$1""#)]);
     unshare.arg(std::env::current_exe().unwrap()).arg(test_name()).env_clear();
     unshare.env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin:/sbin").env(IN_NAMESPACE, "1");
     let output = unshare.env(TOOLS, std::env::var_os(TOOLS).unwrap()).output().unwrap();

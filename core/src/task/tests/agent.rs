@@ -31,7 +31,7 @@ fn gist(task: &Task) -> String {
 /// Claims the run that is decided on, and ends it.
 fn run(task: &mut Task, exit: Exit, output: &str) {
     let Action::Agent(AgentAction::Launch(program)) = next(task) else { panic!("{}", gist(task)) };
-    apply(task, Event::RunClaimed(Run { number: task.runs + 1, program, before: Digest::of(""), git: None }));
+    apply(task, Event::RunClaimed(Run::new(task.runs + 1, program, Digest::of(""))));
     assert_eq!(gist(task), "AwaitRun");
     apply(
         task,

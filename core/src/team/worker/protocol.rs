@@ -52,7 +52,7 @@ pub fn clean_path(written: &str) -> Result<String, String> {
     if path.starts_with(['/', '~']) || parts.is_empty() || parts.contains(&"..") || path.contains(char::is_control) {
         return Err(format!("{path:?} is not a relative path inside the project."));
     }
-    if parts.iter().any(|part| crate::snapshot::is_git(part.as_ref())) {
+    if parts.iter().any(|part| crate::git::is_git(part.as_ref())) {
         return Err("Nothing in .git may be used.".into());
     }
     Ok(parts.join("/"))

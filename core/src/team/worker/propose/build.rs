@@ -136,7 +136,7 @@ fn move_or_delete(
 
 /// A patch for a model to read, without git's own headers and carriage returns.
 pub fn reviewed_diff(objects: &Objects, changes: &[Change]) -> Result<String> {
-    let patch = snapshot::render(objects, changes)?;
+    let patch = String::from_utf8_lossy(&snapshot::render(objects, changes)?).into_owned();
     let lines = Vec::from_iter(
         patch.lines().filter(|line| !line.starts_with("new file mode") && !line.starts_with("diff --git")),
     );

@@ -1,3 +1,5 @@
+mod like_git;
+
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
@@ -11,6 +13,7 @@ struct Fixture {
     _scratch: tempfile::TempDir,
     root: PathBuf,
     objects: Objects,
+    git: GitUser,
 }
 
 impl Fixture {
@@ -18,13 +21,21 @@ impl Fixture {
         let scratch = tempfile::tempdir().unwrap();
         let (root, objects) = (scratch.path().join("project"), Objects::open(&scratch.path().join("db")).unwrap());
         fs::create_dir(&root).unwrap();
-        let fixture = Self { _scratch: scratch, root, objects };
+        let git = GitUser { home: Some(scratch.path().into()), ..GitUser::default() };
+        let fixture = Self { _scratch: scratch, root, objects, git };
         files.iter().for_each(|(path, text)| fixture.write(path, text));
         fixture
     }
 
     fn workspace(&self) -> Workspace<'_> {
-        Workspace { root: &self.root, objects: &self.objects, max_file_bytes: 4096, private: &[] }
+        Workspace {
+            root: &self.root,
+            objects: &self.objects,
+            max_file_bytes: 4096,
+            private: &[],
+            git: &self.git,
+            umask: 0o022,
+        }
     }
 
     fn write(&self, path: &str, text: &str) {
@@ -44,7 +55,7 @@ impl Fixture {
 
     fn undo(&self, changes: &[Change]) -> Plan {
         let plan = self.workspace().plan(&reversed(changes), OnLaterEdit::Merge).unwrap();
-        assert_eq!(self.workspace().apply(&plan.changes).unwrap(), []);
+        assert_eq!(self.workspace().apply(&plan.changes, HardLinks::Keep).unwrap(), []);
         plan
     }
 }
@@ -103,9 +114,9 @@ fn undo_gives_back_the_exact_tree_even_when_interrupted_and_can_itself_be_undone
         assert_eq!(plan.conflicts, [], "seed {seed}");
         let steps = apply::steps(&plan.changes);
         for step in &steps[..random.usize(..=steps.len())] {
-            fixture.workspace().perform(*step).unwrap();
+            apply::Writer::new(&fixture.workspace(), HardLinks::Keep).perform(*step).unwrap();
         }
-        assert_eq!(fixture.workspace().apply(&plan.changes).unwrap(), [], "seed {seed}");
+        assert_eq!(fixture.workspace().apply(&plan.changes, HardLinks::Keep).unwrap(), [], "seed {seed}");
         assert_eq!(listing(&fixture.root), original, "seed {seed}");
 
         fixture.undo(&plan.changes);
@@ -134,7 +145,7 @@ fn a_failure_at_any_restore_step_has_deleted_nothing_before_the_writes_are_done(
     let plan = fixture.workspace().plan(&reversed(&changes), OnLaterEdit::Merge).unwrap();
     for step in apply::steps(&plan.changes) {
         assert_eq!(fixture.read("m").as_deref(), Some("2"));
-        fixture.workspace().perform(step).unwrap();
+        apply::Writer::new(&fixture.workspace(), HardLinks::Keep).perform(step).unwrap();
     }
     assert_eq!([fixture.read("a"), fixture.read("m"), fixture.read("z")], [Some("1".into()), None, Some("1".into())]);
 }
@@ -279,4 +290,42 @@ fn each_of_many_folders_keeps_its_own_files() {
     assert_eq!(changes.len(), 150);
     fixture.undo(&changes);
     assert_eq!(listing(&fixture.root), before);
+}
+
+#[test]
+fn a_plan_that_stopped_at_any_step_rolls_back_to_the_exact_tree() {
+    for seed in 0..150 {
+        let (fixture, mut random) = (Fixture::new(&[]), fastrand::Rng::with_seed(seed));
+        (0..15).for_each(|_| mutate(&fixture.root, &mut random));
+        let changes = fixture.changes(|| (0..8).for_each(|_| mutate(&fixture.root, &mut random)));
+        let (edited, workspace) = (listing(&fixture.root), fixture.workspace());
+        let plan = workspace.plan(&reversed(&changes), OnLaterEdit::Merge).unwrap();
+        let (steps, mut writer) = (apply::steps(&plan.changes), apply::Writer::new(&workspace, HardLinks::Keep));
+        for step in &steps[..random.usize(..=steps.len())] {
+            writer.perform(*step).unwrap();
+        }
+        workspace.roll_back(&plan.changes).unwrap();
+        assert_eq!(listing(&fixture.root), edited, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_hard_linked_file_is_written_through_unless_a_model_edits_it() {
+    for (links, other_name) in [(HardLinks::Keep, "old"), (HardLinks::Split, "newer")] {
+        let fixture = Fixture::new(&[("a", "old")]);
+        fs::hard_link(fixture.root.join("a"), fixture.root.join("../other")).unwrap();
+        let changes = fixture.changes(|| fixture.write("a", "newer"));
+        fixture.workspace().apply(&reversed(&changes), links).unwrap();
+        assert_eq!(["a", "../other"].map(|path| fixture.read(path).unwrap()), ["old", other_name]);
+        assert_eq!(listing(&fixture.root).len(), 1);
+    }
+}
+
+#[test]
+fn a_cache_tag_hides_no_change_to_a_folder_that_was_there() {
+    let fixture = Fixture::new(&[("src/a", "1")]);
+    let tag = "Signature: 8a477f597d28d172789f06886806bc55";
+    let made = [("src/CACHEDIR.TAG", tag), ("src/b", ""), ("target/CACHEDIR.TAG", tag), ("src/__pycache__/a.pyc", "")];
+    let changes = fixture.changes(|| made.iter().for_each(|(path, text)| fixture.write(path, text)));
+    assert_eq!(Vec::from_iter(changes.iter().map(|change| change.path.to_string())), ["src/CACHEDIR.TAG", "src/b"]);
 }

@@ -1,0 +1,22 @@
+//! Recognising the folders in which tools keep what they can make again.
+
+use std::path::Path;
+
+use crate::files::read_plain_file;
+
+/// From <https://bford.info/cachedir/>. A tag without it marks nothing.
+const SIGNATURE: &[u8] = b"Signature: 8a477f597d28d172789f06886806bc55";
+/// Caches that carry no tag.
+const UNTAGGED: [&str; 6] = [
+    "__pycache__",
+    ".hypothesis",
+    ".nyc_output",
+    "node_modules/.cache",
+    "node_modules/.vite",
+    "node_modules/.vite-temp",
+];
+
+pub fn is_cache(folder: &Path) -> bool {
+    UNTAGGED.iter().any(|name| folder.ends_with(name))
+        || read_plain_file(&folder.join("CACHEDIR.TAG"), 4096).is_some_and(|tag| tag.starts_with(SIGNATURE))
+}

@@ -1,0 +1,60 @@
+//! Settling where a submitted task works.
+
+use std::path::{Path, PathBuf};
+
+use bid_core::api::Submission;
+use bid_core::config::Variables;
+use bid_core::snapshot::{ProjectCopy, Workspace};
+use bid_core::task::Task;
+use bid_core::{Code, Error, Result, TaskId};
+
+use crate::Runner;
+
+pub fn project_folder(runner: &Runner, path: Option<&Path>) -> Result<PathBuf> {
+    let hint = "Give the absolute path of an existing folder with --dir, or use --managed.";
+    let path = path
+        .filter(|path| path.is_absolute())
+        .ok_or_else(|| Error::new(Code::InvalidRequest, "`dir` is not an absolute path", hint))?;
+    let real = path
+        .canonicalize()
+        .map_err(|error| Error::new(Code::MissingFolder, format!("cannot use {}: {error}", path.display()), hint))?;
+    // As in AgentBC, a file means its folder.
+    let folder = real.ancestors().find(|folder| folder.is_dir()).unwrap_or(&real).to_owned();
+    let ours = folder.starts_with(&runner.home.data)
+        && ![runner.home.artifacts(), runner.home.copies()].iter().any(|open| folder.starts_with(open));
+    if ours || folder.to_str().is_none() {
+        let why = if ours { "BID keeps its own data there" } else { "its path is not UTF-8" };
+        return Err(Error::new(Code::UnsafeFolder, format!("{} cannot be a project: {why}", folder.display()), hint));
+    }
+    Ok(folder)
+}
+
+/// The top of the repository that `dir` is a subfolder of. One that holds the user's home is not the project's.
+pub fn enclosing_repository(runner: &Runner, dir: &Path, env: &Variables) -> Result<Option<PathBuf>> {
+    let (objects, private, git) = (&runner.objects, &runner.own_paths(), &env.git_user());
+    let repository = Workspace { root: dir, objects, max_file_bytes: 0, private, git, umask: 0 }.repository()?;
+    let home = git.home.as_ref().and_then(|home| home.canonicalize().ok());
+    let holds_home = |top: &PathBuf| home.as_ref().is_some_and(|home| home.starts_with(top));
+    Ok(repository.map(|repository| repository.root).filter(|top| top != dir && !holds_home(top)))
+}
+
+/// Where `dir` is in the task's copy. The copy keeps the original's name, which tools may go by.
+pub fn copy_of(runner: &Runner, id: TaskId, dir: &Path, repository: Option<&Path>) -> PathBuf {
+    let top = repository.unwrap_or(dir);
+    let mut copy = runner.home.copies().join(id.to_string()).join(top.file_name().unwrap_or("project".as_ref()));
+    copy.extend(dir.strip_prefix(top).into_iter().flatten());
+    copy
+}
+
+/// Refuses an isolated task whose copy would not fit.
+pub fn require_room(runner: &Runner, submission: &Submission, previous: Option<&Task>) -> Result<()> {
+    let earlier = previous.map(|task| &task.spec);
+    if !submission.isolate && earlier.is_none_or(|spec| spec.copy.is_none()) {
+        return Ok(());
+    }
+    let dir = project_folder(runner, earlier.map(|spec| spec.dir.as_path()).or(submission.dir.as_deref()))?;
+    let original = &enclosing_repository(runner, &dir, &submission.env)?.unwrap_or(dir);
+    let copies = runner.home.copies();
+    bid_core::create_private_dir(&copies)?;
+    ProjectCopy { original, copy: &copies, private: &runner.own_paths() }.require_room(&copies)
+}
