@@ -48,3 +48,12 @@ pub async fn read_at_most(mut response: reqwest::Response, limit: usize) -> reqw
 pub async fn json(response: reqwest::Response) -> reqwest::Result<serde_json::Value> {
     Ok(serde_json::from_slice(&read_at_most(response, 16 << 20).await?).unwrap_or_default())
 }
+
+/// Posts `body`, and says what went wrong without the address, which may hold a token.
+pub async fn post_json(url: &str, body: String, key: &str, patience: Duration) -> Result<(), String> {
+    let post = async {
+        let request = client(url)?.post(url).timeout(patience).header("Idempotency-Key", key);
+        request.header(reqwest::header::CONTENT_TYPE, "application/json").body(body).send().await?.error_for_status()
+    };
+    post.await.map(drop).map_err(|error| cause(&error.without_url()))
+}

@@ -1,7 +1,10 @@
 //! The outside world: model servers, agents, the sandbox and processes. Nothing here knows of the journal.
 
+pub mod acp;
 pub mod agent;
 pub mod desktop;
+pub mod forge;
+pub mod git;
 pub mod http;
 pub mod llama;
 pub mod model;

@@ -2,15 +2,16 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use bid_core::config::Variables;
 use nix::sys::signal::{SigHandler, SigSet, Signal, kill, signal};
 use serde::{Deserialize, Serialize};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use tokio::io::AsyncWriteExt;
 
 /// Every process of a run inherits this variable, so that one that has left its parent can still be found.
 pub const TAG_VARIABLE: &str = "BID_RUN_TAG";
@@ -40,6 +41,33 @@ impl Invocation {
         let mut command = Command::new(self.program()?);
         command.args(&self.argv[1..]).current_dir(&self.cwd).env_clear().envs(&self.env.0);
         Ok(command)
+    }
+
+    /// Runs it to its end with these bytes on its standard input, and collects what it prints.
+    pub fn output(&self, input: &[u8]) -> io::Result<Output> {
+        let mut child = self.command()?.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let stdin = child.stdin.take();
+        std::thread::scope(|scope| {
+            scope.spawn(move || stdin.map(|mut stdin| stdin.write_all(input)));
+            child.wait_with_output()
+        })
+    }
+
+    /// Runs a program of the user's own that takes our word on its standard input, and must succeed.
+    pub async fn feed(mut self, patience: Duration) -> io::Result<()> {
+        self.argv[0] = self.env.expand(self.argv[0].as_ref()).to_string_lossy().into_owned();
+        let mut command = tokio::process::Command::from(self.command()?);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).kill_on_drop(true).spawn()?;
+        let run = async {
+            if let Some(mut stdin) = child.stdin.take() {
+                stdin.write_all(self.stdin.as_bytes()).await.ok();
+            }
+            child.wait().await
+        };
+        match tokio::time::timeout(patience, run).await?? {
+            status if status.success() => Ok(()),
+            status => Err(io::Error::other(format!("it ended with {status}"))),
+        }
     }
 }
 

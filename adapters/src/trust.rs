@@ -11,8 +11,17 @@ use jiff::Timestamp;
 use crate::process::Invocation;
 
 /// The files from which agents take hooks and servers to run.
-const AGENT_SETTINGS: [&str; 5] =
-    [".claude/settings.json", ".claude/settings.local.json", ".mcp.json", ".codex/config.toml", ".codex/hooks.json"];
+const AGENT_SETTINGS: [&str; 9] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".mcp.json",
+    ".codex/config.toml",
+    ".codex/hooks.json",
+    ".gemini/settings.json",
+    "opencode.json",
+    "opencode.jsonc",
+    ".opencode",
+];
 
 /// A folder that checks and a Worker can write, and the time before which none of the task's did.
 pub struct Exposed {

@@ -9,7 +9,7 @@ use bid_core::api::{CALLER, ErrorBody, Instruction, TaskView};
 use bid_core::config::{Config, Variables};
 use bid_core::{Code, Error, Home, IoContext, Result, TaskRef, limits};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Bytes;
+use hyper::body::{Bytes, Incoming};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use hyper::{Method, Request};
 use serde::Serialize;
@@ -29,7 +29,23 @@ pub fn task_route(id: &str, action: &str) -> Result<String> {
     Ok(format!("/v1/tasks/{}{action}", id.parse::<TaskRef>()?))
 }
 
+pub fn with_query(route: &str, query: &impl Serialize) -> Result<String> {
+    let query = serde_urlencoded::to_string(query)
+        .map_err(|error| Error::new(Code::InvalidRequest, error.to_string(), "Use UTF-8 paths."))?;
+    Ok(format!("{route}?{query}"))
+}
+
 impl Client {
+    pub async fn task(&self, id: &str) -> Result<TaskView> {
+        self.get(&task_route(id, "")?).await
+    }
+
+    /// The body of a reply that goes on for as long as there is something to tell.
+    pub async fn stream(&self, route: &str) -> Result<Incoming> {
+        let stream = self.connect_or_start().await?;
+        Ok(send(stream, self.build(Method::GET, route, Vec::new())?).await.map_err(went_away)?.into_body())
+    }
+
     /// The part of this process's environment that tasks may get.
     pub fn variables(&self) -> Result<Variables> {
         Config::load(&self.home.config).map(|config| Variables::of_submitter(&config))
@@ -56,7 +72,7 @@ impl Client {
 
     /// Moves a task on, and sends its secrets again in case the Runner has restarted.
     pub async fn instruct(&self, id: &str, action: &str, instruction: Instruction) -> Result<TaskView> {
-        let (task, mut env) = (self.get::<TaskView>(&task_route(id, "")?).await?, self.variables()?);
+        let (task, mut env) = (self.task(id).await?, self.variables()?);
         env.inherit(&task.secrets);
         self.post(&format!("/v1/tasks/{}{action}", task.id), &Instruction { env, ..instruction }).await
     }
@@ -131,13 +147,7 @@ impl Client {
         }
     }
 
-    async fn request<T: DeserializeOwned>(
-        &self,
-        stream: UnixStream,
-        method: Method,
-        route: &str,
-        body: Vec<u8>,
-    ) -> Result<T> {
+    fn build(&self, method: Method, route: &str, body: Vec<u8>) -> Result<Request<Full<Bytes>>> {
         // Read after connecting: a Runner writes its token before it listens.
         let token = std::fs::read_to_string(self.home.token()).at("read", self.home.token())?;
         let request = Request::builder()
@@ -147,11 +157,19 @@ impl Client {
             .header(CONTENT_TYPE, "application/json")
             .header(AUTHORIZATION, format!("Bearer {}", token.trim()));
         let request = parent_task().into_iter().fold(request, |request, id| request.header(CALLER, id.to_string()));
-        let request = request.body(Full::new(Bytes::from(body))).map_err(|_| self.wrong_token())?;
-        let (status, bytes) = send(stream, request).await.map_err(|error| {
-            let hint = "It may have acted first: see `bidctl task list`. A submission with --key is safe to repeat.";
-            Error::new(Code::RunnerUnreachable, format!("the Runner went away before it answered: {error}"), hint)
-        })?;
+        request.body(Full::new(Bytes::from(body))).map_err(|_| self.wrong_token())
+    }
+
+    async fn request<T: DeserializeOwned>(
+        &self,
+        stream: UnixStream,
+        method: Method,
+        route: &str,
+        body: Vec<u8>,
+    ) -> Result<T> {
+        let response = send(stream, self.build(method, route, body)?).await.map_err(went_away)?;
+        let status = response.status();
+        let bytes = response.collect().await.map_err(went_away)?.to_bytes();
         let unreadable = |error| {
             Error::new(
                 Code::Internal,
@@ -175,11 +193,15 @@ impl Client {
     }
 }
 
-async fn send(stream: UnixStream, request: Request<Full<Bytes>>) -> io::Result<(hyper::StatusCode, Bytes)> {
+fn went_away(error: impl std::fmt::Display) -> Error {
+    let hint = "It may have acted first: see `bidctl task list`. A submission with --key is safe to repeat.";
+    Error::new(Code::RunnerUnreachable, format!("the Runner went away before it answered: {error}"), hint)
+}
+
+async fn send(stream: UnixStream, request: Request<Full<Bytes>>) -> io::Result<hyper::Response<Incoming>> {
     stream.set_nonblocking(true)?;
     let stream = hyper_util::rt::TokioIo::new(tokio::net::UnixStream::from_std(stream)?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await.map_err(io::Error::other)?;
     tokio::spawn(connection);
-    let response = sender.send_request(request).await.map_err(io::Error::other)?;
-    Ok((response.status(), response.collect().await.map_err(io::Error::other)?.to_bytes()))
+    sender.send_request(request).await.map_err(io::Error::other)
 }

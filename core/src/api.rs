@@ -5,15 +5,18 @@ use std::path::PathBuf;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Permission, Variables};
 use crate::flow::StepRunView;
 use crate::grant::{Chain, Grant, Limits, Spent};
 use crate::journal::Entry;
+use crate::outcome::State;
 use crate::shared::{StateEvent, Values};
-use crate::snapshot::FileChange;
-use crate::spec::{Dispatcher, Step};
+use crate::snapshot::{Change, FileChange, summarize};
+use crate::spec::{Branch, Dispatcher, Step};
+use crate::usage::Usage;
 use crate::{Error, TaskId, TaskRef};
 
 pub use crate::outcome::{StepView, Wait};
@@ -34,6 +37,17 @@ pub struct Submission {
     pub dir: Option<PathBuf>,
     pub managed: bool,
     pub isolate: bool,
+    /// Work in the folder itself, whatever the project's file says.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_place: bool,
+    /// The git revision that the copy is put on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// The executors that each try it, in a copy of their own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub best_of: Vec<String>,
     pub executor: Option<String>,
     pub r#loop: bool,
     pub manager: Option<String>,
@@ -201,6 +215,70 @@ pub struct PatchView {
     pub files: Vec<FileChange>,
     /// Not in the store, or changed by somebody else while we were writing.
     pub left_alone: Vec<String>,
+    /// Written with conflict markers.
+    #[serde(default)]
+    pub marked: Vec<String>,
+    pub branch: Option<Branch>,
+    /// The address of the pull request, which only `bidctl` opens.
+    pub pull_request: Option<String>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+impl PatchView {
+    pub fn new(id: TaskId, dry_run: bool, changes: &[Change]) -> Self {
+        let (left_alone, marked, warnings) = Default::default();
+        Self { id, dry_run, files: summarize(changes), left_alone, marked, branch: None, pull_request: None, warnings }
+    }
+}
+
+/// How the user can open the agent's own interface on a task's session and folder.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AttachView {
+    pub id: TaskId,
+    /// Empty where there is none to open.
+    pub argv: Vec<String>,
+    pub cwd: PathBuf,
+    pub env: Variables,
+}
+
+/// Which tasks to list. Those that pass every filter are given, newest first.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ListQuery {
+    pub state: Option<State>,
+    pub before: Option<TaskId>,
+    pub limit: Option<u32>,
+    /// Any folder of the project.
+    pub dir: Option<PathBuf>,
+    pub executor: Option<String>,
+    pub since: Option<Timestamp>,
+    pub unapplied: bool,
+    pub min_cost: Option<f64>,
+    pub search: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UsageQuery {
+    pub dir: Option<PathBuf>,
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct UsageView {
+    #[serde(flatten)]
+    pub total: Usage,
+    pub executors: Vec<UsageRow>,
+    pub projects: Vec<UsageRow>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct UsageRow {
+    pub name: String,
+    pub tasks: u32,
+    #[serde(flatten)]
+    pub usage: Usage,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -270,5 +348,11 @@ pub struct LogPage {
 #[serde(untagged)]
 pub enum LogRecord {
     Entry(Box<Entry<crate::task::Event>>),
-    Output { run: u32, output: String },
+    /// `prose` is the same for people, where `output` is a program's own JSON.
+    Output {
+        run: u32,
+        output: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        prose: Option<String>,
+    },
 }

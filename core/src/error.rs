@@ -38,6 +38,7 @@ pub enum Code {
     SnapshotMissing,
     SandboxUnavailable,
     ModelFailed,
+    GitFailed,
     JournalDamaged,
     JournalTooNew,
     DiskFull,

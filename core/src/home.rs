@@ -103,6 +103,16 @@ impl Home {
         self.data.join("suspects")
     }
 
+    /// A file for each chain that has agents' sessions, with the time that it last stopped.
+    pub fn sessions(&self) -> PathBuf {
+        self.data.join("sessions")
+    }
+
+    /// Notifications that have not been delivered yet.
+    pub fn outbox(&self) -> PathBuf {
+        self.data.join("outbox")
+    }
+
     pub fn servers(&self) -> PathBuf {
         self.data.join("servers")
     }

@@ -37,6 +37,8 @@ pub struct Patch {
 #[derive(Debug, Clone, Default)]
 pub struct Ledger {
     changes: Vec<Change>,
+    /// An earlier iteration's work, until it is in this one's copy.
+    pub carried: Vec<Change>,
     /// Claimed, and perhaps partly written.
     pub pending: Option<Patch>,
     /// Why the pending patch could be neither finished nor taken back. It then waits for the user.
@@ -69,7 +71,8 @@ impl Ledger {
     }
 
     pub fn since(&self, mark: usize) -> Vec<Change> {
-        net(self.changes.iter().skip(mark))
+        let carried = if mark == 0 { &self.carried[..] } else { &[] };
+        net(carried.iter().chain(self.changes.iter().skip(mark)))
     }
 
     /// Whether the folder holds any change by the task's executors.
@@ -83,6 +86,16 @@ impl Ledger {
 
     pub fn unapplied(&self) -> Vec<Change> {
         self.since(self.applied_up_to)
+    }
+
+    /// What the project lacks of the work: what was never applied, or all of it after an undo.
+    pub fn not_in_project(&self) -> Vec<Change> {
+        if self.undone.is_some() { self.since(0) } else { self.unapplied() }
+    }
+
+    /// Takes over a copy that holds the carried work already.
+    pub(crate) fn adopt_carried(&mut self) {
+        self.changes.append(&mut self.carried);
     }
 
     /// A flow and a task of its own can both have seen the same change.

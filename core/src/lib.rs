@@ -3,8 +3,10 @@
 pub mod agent;
 pub mod api;
 pub mod audit;
+pub mod batch;
 pub mod checks;
 pub mod config;
+pub mod contest;
 mod digest;
 mod error;
 mod expression;

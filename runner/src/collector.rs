@@ -107,7 +107,8 @@ impl Drop for Collection<'_> {
 fn holdings(task: &Task) -> Holdings {
     let ledger = &task.ledger;
     let (own, pending) = (ledger.all(), ledger.pending.iter().flat_map(|patch| &patch.changes));
-    let changes = own.iter().chain(&ledger.applied).chain(ledger.undone.iter().flatten()).chain(pending);
+    let changes =
+        own.iter().chain(&ledger.carried).chain(&ledger.applied).chain(ledger.undone.iter().flatten()).chain(pending);
     let changes = changes.chain(task.work.plan().into_iter().flat_map(|plan| plan.candidate_changes()));
     let overwritten = ledger.reverted.iter().filter_map(|change| change.before.as_ref());
     Holdings {

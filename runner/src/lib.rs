@@ -8,8 +8,10 @@ mod commands;
 mod crash;
 mod driver;
 mod grants;
+mod live;
 mod models;
 mod notifier;
+mod outbox;
 mod patches;
 mod publisher;
 mod queue;
@@ -17,6 +19,7 @@ mod recording;
 mod records;
 mod serve;
 mod servers;
+mod sessions;
 mod states;
 mod summaries;
 pub mod supervisor;
@@ -65,6 +68,8 @@ struct Runner {
     /// Moves on whenever any task changes. It starts at random, so that a restart counts as a change.
     version: watch::Sender<u64>,
     notifications: mpsc::UnboundedSender<notifier::Notification>,
+    outbox: mpsc::UnboundedSender<PathBuf>,
+    sessions_changed: tokio::sync::Notify,
     /// Asks for a checkpoint to be published, with the variables to do it with.
     publication: watch::Sender<Variables>,
     /// The entries at which tasks stop, for whoever exports spans.
@@ -82,13 +87,30 @@ impl Runner {
         blocking(|| self.task(self.journal.resolve(task)?))
     }
 
+    /// The best task of a `--best-of` that has ended. Any other task stands for itself.
+    fn winner_or(&self, handle: Arc<Handle>) -> Result<Arc<Handle>> {
+        match handle.read(Task::winner) {
+            Some(winner) => self.find(TaskRef { code: winner.code, iteration: None }),
+            None => Ok(handle),
+        }
+    }
+
     /// The task as clients see it, with what it is waiting for in this Runner.
     fn view(&self, handle: &Handle) -> TaskView {
         let mut view = handle.read(Task::view);
         if let Some(wait) = handle.waiting() {
             view.waiting_on = Some(wait);
-        } else if let (State::Pending, Some(Wait::Queue { behind })) = (view.state, &mut view.waiting_on) {
-            *behind = self.queue.ahead_of(handle.id);
+        } else if let (State::Pending, Some(Wait::Queue { .. })) = (view.state, &view.waiting_on) {
+            view.waiting_on =
+                self.queue.limit_on(handle.id).or(Some(Wait::Queue { behind: self.queue.ahead_of(handle.id) }));
+        }
+        if view.state == State::Running {
+            view.seconds += jiff::Timestamp::now().duration_since(view.updated_at).as_millis().max(0) as f64 / 1000.0;
+        }
+        if let Some(progress) = handle.progress().filter(|_| handle.read(|task| task.run.is_some())) {
+            view.usage = view.usage.plus(&progress.usage);
+            let is_shown = view.state == State::Running && !handle.read(|task| task.closing);
+            view.activity = progress.activity.filter(|_| is_shown).or(view.activity);
         }
         view
     }

@@ -14,6 +14,7 @@ use bid_core::{Code, Error, Result};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
+use crate::live::Drafter;
 use crate::servers::InUse;
 use crate::{Runner, lock};
 
@@ -43,6 +44,7 @@ pub struct ModelCaller<'a> {
     pub env: &'a Variables,
     /// The servers that it keeps loaded between calls.
     pub servers: &'a Mutex<Vec<InUse>>,
+    pub drafter: Option<&'a Drafter<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -134,8 +136,9 @@ impl<'a> ModelCaller<'a> {
             [executor.timeout, executor.idle_timeout.unwrap_or(executor.timeout)].map(Duration::from_secs);
         let (endpoint, endpoint_state) =
             (&Endpoint::new(&url, model.api, &model.name, key)?, self.runner.traffic.endpoint_state(model));
-        let reply =
-            ModelCall { endpoint, model, request, total, idle, pace: &endpoint_state.pace, retries }.reply().await?;
+        let on_text = &|text: &str| self.drafter.iter().for_each(|drafter| drafter.write(number.unwrap_or(0), text));
+        let call = ModelCall { endpoint, model, request, total, idle, pace: &endpoint_state.pace, retries, on_text };
+        let reply = call.reply().await.inspect_err(|_| on_text(""))?;
         Ok(Reply { usage: executor.priced(reply.usage), endpoint: number, ..reply })
     }
 }
@@ -158,6 +161,7 @@ pub async fn probe(runner: &Runner, id: &str, ProbeRequest { executor, env }: Pr
         secrets: &env,
         env: &env.only(environment::COMMON),
         servers: &Mutex::default(),
+        drafter: None,
     };
     let reply = caller.call(&probe.request()).await;
     let reply =

@@ -1,13 +1,11 @@
 //! Handing checkpoints to the user's program, which keeps them where this machine cannot rewrite them.
 
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bid_adapters::process::Invocation;
 use bid_core::config::{Config, Variables};
-use bid_core::{Code, Error, IoContext, Result};
-use tokio::io::AsyncWriteExt;
+use bid_core::{IoContext, Result};
 use tokio::sync::watch;
 
 use crate::Runner;
@@ -30,21 +28,7 @@ pub async fn run(runner: Arc<Runner>, mut due: watch::Receiver<Variables>) {
     }
 }
 
-async fn publish(runner: &Runner, mut argv: Vec<String>, env: Variables) -> Result<()> {
-    argv[0] = env.expand(argv[0].as_ref()).to_string_lossy().into_owned();
-    let invocation = Invocation { argv, cwd: "/".into(), env, stdin: runner.notarize(|notary| notary.checkpoint())? };
-    let run = async {
-        let mut command = tokio::process::Command::from(invocation.command()?);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).kill_on_drop(true).spawn()?;
-        if let Some(mut stdin) = child.stdin.take() {
-            stdin.write_all(invocation.stdin.as_bytes()).await.ok();
-        }
-        tokio::time::timeout(PATIENCE, child.wait()).await?
-    };
-    match run.await.at("run", &invocation.argv[0])? {
-        status if status.success() => Ok(()),
-        status => {
-            Err(Error::new(Code::Io, format!("{} ended with {status}", invocation.argv[0]), "Check `audit.publish`."))
-        }
-    }
+async fn publish(runner: &Runner, argv: Vec<String>, env: Variables) -> Result<()> {
+    let (program, stdin) = (argv[0].clone(), runner.notarize(|notary| notary.checkpoint())?);
+    Invocation { argv, cwd: "/".into(), env, stdin }.feed(PATIENCE).await.at("run", program)
 }

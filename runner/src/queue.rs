@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use bid_core::TaskId;
+use bid_core::api::Wait;
 use bid_core::spec::Spec;
 use bid_core::task::Task;
+use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::lock;
@@ -19,6 +21,15 @@ pub struct Need {
     /// The executors that serve only so many tasks at once.
     limited: Vec<(String, usize)>,
     parent: Option<TaskId>,
+    /// Every executor with a role.
+    executors: Vec<String>,
+}
+
+/// A usage limit that one task has met, and that others need not meet in turn.
+struct Limit {
+    met_by: TaskId,
+    executor: String,
+    until: Timestamp,
 }
 
 impl Need {
@@ -26,12 +37,20 @@ impl Need {
         let Task { id, spec, .. } = task;
         let limit = |executor: &bid_core::config::Executor| Some((executor.name.clone(), executor.max_parallel?.get()));
         let limited = spec.team.members().into_iter().filter_map(limit).collect();
-        Self { task: Some(*id), folder: spec.workdir().into(), slot: true, limited, parent: spec.parent }
+        let executors = spec.team.members().iter().map(|executor| executor.name.clone()).collect();
+        Self { task: Some(*id), folder: spec.workdir().into(), slot: true, limited, parent: spec.parent, executors }
     }
 
     /// For an undo or an apply, which write to the project itself.
     pub fn to_patch(id: TaskId, spec: &Spec, caller: Option<TaskId>) -> Self {
-        Self { task: Some(id), folder: spec.dir.clone(), slot: false, limited: Vec::new(), parent: caller }
+        Self {
+            task: Some(id),
+            folder: spec.dir.clone(),
+            slot: false,
+            limited: Vec::new(),
+            parent: caller,
+            executors: Vec::new(),
+        }
     }
 
     fn overlaps(&self, other: &Self) -> bool {
@@ -51,6 +70,7 @@ struct QueueState {
     issued: u64,
     running: Vec<QueueEntry>,
     waiting: VecDeque<QueueEntry>,
+    limits: Vec<Limit>,
 }
 
 pub struct Queue(Arc<Mutex<QueueState>>);
@@ -94,6 +114,37 @@ impl Queue {
         ticket
     }
 
+    /// Holds an executor's queue while `task` is stopped at its usage limit: until that ends, or the user moves it on.
+    pub fn note_limit(&self, task: &Task) {
+        let mut state = lock(&self.0);
+        let was_held = state.limits.extract_if(.., |limit| limit.met_by == task.id).collect::<Vec<_>>().pop();
+        match (task.limit.clone(), was_held) {
+            (Some((executor, until)), _) if until > Timestamp::now() => {
+                state.limits.push(Limit { met_by: task.id, executor, until });
+                let state = self.0.clone();
+                tokio::spawn(async move {
+                    crate::driver::sleep_until(until).await;
+                    let mut state = lock(&state);
+                    state.limits.retain(|limit| limit.until > until);
+                    state.advance();
+                });
+            }
+            (_, Some(lifted)) => {
+                // The user's word that one may go on is good for all that met the same limit.
+                state.limits.retain(|limit| limit.executor != lifted.executor || task.state.is_final());
+                state.advance();
+            }
+            _ => {}
+        }
+    }
+
+    pub fn limit_on(&self, task: TaskId) -> Option<Wait> {
+        let state = lock(&self.0);
+        state.limits.first()?;
+        let limit = state.limit_on(&state.waiting.iter().find(|entry| entry.need.task == Some(task))?.need)?;
+        Some(Wait::Limit { executor: limit.executor.clone(), until: limit.until, met_by: limit.met_by })
+    }
+
     /// The running task whose folder or executor `task` is waiting for.
     pub fn ahead_of(&self, task: TaskId) -> Option<TaskId> {
         let state = lock(&self.0);
@@ -119,6 +170,10 @@ impl QueueState {
         self.running.push(entry);
     }
 
+    fn limit_on(&self, need: &Need) -> Option<&Limit> {
+        self.limits.iter().filter(|limit| need.executors.contains(&limit.executor)).max_by_key(|limit| limit.until)
+    }
+
     fn advance(&mut self) {
         let mut position = 0;
         while position < self.waiting.len() {
@@ -140,8 +195,11 @@ impl QueueState {
         let has_room = |(name, limit): &(String, usize)| {
             others().filter(|other| other.limited.iter().any(|used| used.0 == *name)).count() < *limit
         };
-        let overtakes = || self.waiting.iter().take(position).any(|earlier| earlier.need.overlaps(need));
-        (!need.slot || others().filter(|other| other.slot).count() < self.max_parallel)
+        let is_first_in_line =
+            |earlier: &QueueEntry| earlier.need.overlaps(need) && self.limit_on(&earlier.need).is_none();
+        let overtakes = || self.waiting.iter().take(position).any(is_first_in_line);
+        self.limit_on(need).is_none()
+            && (!need.slot || others().filter(|other| other.slot).count() < self.max_parallel)
             && !others().any(|other| other.overlaps(need))
             && need.limited.iter().all(has_room)
             && (!lenders.is_empty() || !overtakes())
@@ -176,6 +234,7 @@ mod tests {
             slot: true,
             limited: Vec::new(),
             parent: None,
+            executors: Vec::new(),
         }
     }
 

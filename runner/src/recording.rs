@@ -17,7 +17,7 @@ impl Runner {
         let task = Task::new(id, spec.clone(), Timestamp::now());
         let entry = Entry { number: 1, at: task.created, event: Event::Submitted(Box::new(spec)) };
         let handle = self.tasks.add(task, |task| {
-            self.append(id, 0, &[entry], task.listing(&[]))?;
+            self.append(id, 0, &[entry], Listing { details: Some(task.details(true)), ..task.listing(&[]) })?;
             self.records.write_brief(task);
             Ok(())
         })?;
@@ -43,7 +43,7 @@ impl Runner {
             if events.is_empty() {
                 return Ok(());
             }
-            let stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
+            let stops = events.iter().any(Event::is_news);
             let listing = task.listing(&events);
             let _change = (listing.state != <&str>::from(task.state)).then(|| self.tasks.begin_change(handle.id));
             let entries: Vec<_> =
@@ -52,16 +52,23 @@ impl Runner {
                 self.append(handle.id, task.revision, &entries, listing)?;
                 drop(task);
                 writer.apply(entries);
+                self.queue.note_limit(&handle.task());
             } else {
                 // Readers see the new state only afterwards, so that whoever sees the task stopped finds its report.
                 let revision = task.revision;
                 let changed = Arc::make_mut(&mut task);
                 entries.iter().for_each(|entry| changed.apply(entry.clone()));
                 let summary = self.summaries.of(&task)?;
-                self.append(handle.id, revision, &entries, Listing { summary, ..listing })?;
+                self.append(
+                    handle.id,
+                    revision,
+                    &entries,
+                    Listing { summary, details: Some(task.details(false)), ..listing },
+                )?;
                 if !task.state.is_active() {
                     self.records.write_report(&task);
                 }
+                self.queue.note_limit(&task);
                 writer.replace(task);
             }
             if stops {
@@ -85,6 +92,11 @@ impl Runner {
         }
         if let Some(notification) = Notification::of(task) {
             self.notifications.send(notification).ok();
+        }
+        if !task.state.is_active()
+            && let Err(error) = self.post_notifications(task)
+        {
+            tracing::warn!(task = %task.id, %error, "could not queue its notifications");
         }
         self.publication.send_replace(task.spec.own_variables());
         self.stops.send((task.id, task.revision)).ok();

@@ -18,7 +18,7 @@ use crate::states::States;
 use crate::summaries::Summaries;
 use crate::suspects::Suspects;
 use crate::tasks::Tasks;
-use crate::{Runner, api, driver, notifier, publisher, viewer};
+use crate::{Runner, api, driver, notifier, outbox, publisher, sessions, viewer};
 
 /// Enough to walk or remove the deepest tree that the limits on paths and open files allow.
 const STACK_BYTES: usize = 8 << 20;
@@ -40,6 +40,8 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
     }
     let (notifications, inbox) = tokio::sync::mpsc::unbounded_channel();
     let (stops, to_export) = tokio::sync::mpsc::unbounded_channel();
+    let (letters, to_deliver) = tokio::sync::mpsc::unbounded_channel();
+    outbox::waiting(&home.outbox()).into_iter().for_each(|letter| drop(letters.send(letter)));
     let journal = Arc::new(Journal::open(&home.journal())?);
     let tasks = Arc::new(Tasks::new(journal.clone()));
     let bidctl = std::env::current_exe().map_err(Error::internal)?;
@@ -63,6 +65,8 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         collector: Default::default(),
         version: tokio::sync::watch::Sender::new(uuid::Uuid::new_v4().as_u64_pair().0),
         notifications,
+        outbox: letters,
+        sessions_changed: Default::default(),
         stops,
         publication: Default::default(),
         viewer: Default::default(),
@@ -75,6 +79,8 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         .build()
         .map_err(Error::internal)?;
     runtime.spawn(notifier::run(runner.clone(), inbox));
+    runtime.spawn(outbox::run(runner.clone(), to_deliver));
+    runtime.spawn(sessions::run(runner.clone()));
     runtime.spawn(publisher::run(runner.clone(), runner.publication.subscribe()));
     #[cfg(feature = "otlp")]
     let exporter = runtime.spawn(crate::telemetry::run(runner.clone(), to_export));

@@ -8,11 +8,13 @@ use bid_core::api::Wait;
 use bid_core::config::Variables;
 use bid_core::journal::{Entry, Journal};
 use bid_core::outcome::State;
+use bid_core::run::Progress;
 use bid_core::spec::Spec;
 use bid_core::task::{Event, Task};
 use bid_core::{Code, Error, Result, TaskId};
 use tokio::sync::watch;
 
+use crate::live::Draft;
 use crate::{blocking, lock};
 
 /// Where a task's handle is found. It is locked while the task is replayed, which holds up no other task.
@@ -33,6 +35,8 @@ pub struct Handle {
     writing: Mutex<()>,
     /// What it waits for, where the journal cannot know.
     waiting: Mutex<Option<Wait>>,
+    progress: Mutex<Option<Box<Progress>>>,
+    pub draft: watch::Sender<Draft>,
     changed: watch::Sender<()>,
     deleted: AtomicBool,
     /// Held by whoever is acting on the world for this task.
@@ -63,6 +67,8 @@ impl Handle {
             current: Mutex::new(Arc::new(task)),
             writing: Mutex::default(),
             waiting: Mutex::default(),
+            progress: Mutex::default(),
+            draft: watch::Sender::default(),
             changed: watch::Sender::default(),
             deleted: AtomicBool::new(false),
             turn: tokio::sync::Mutex::default(),
@@ -100,6 +106,21 @@ impl Handle {
 
     pub fn waiting(&self) -> Option<Wait> {
         lock(&self.waiting).clone()
+    }
+
+    /// How its present run is doing.
+    pub fn progress(&self) -> Option<Progress> {
+        lock(&self.progress).as_deref().cloned()
+    }
+
+    /// Returns whether that is news.
+    pub fn set_progress(&self, progress: Progress) -> bool {
+        let progress = (progress != Progress::default()).then(|| Box::new(progress));
+        let is_news = std::mem::replace(&mut *lock(&self.progress), progress.clone()) != progress;
+        if is_news {
+            self.changed.send_replace(());
+        }
+        is_news
     }
 
     pub fn set_waiting(&self, wait: Option<Wait>) {

@@ -88,7 +88,9 @@ fn a_usage_limit_is_waited_out_only_when_the_user_opts_in() {
     let user = User::new();
     let limit = r#"echo '{"type":"turn.failed","error":{"message":"You have hit your usage limit"}}'; exit 1"#;
     user.agent("codex", &format!("thread t1; [ $RUN = 3 ] || {{ {limit}; }}; finish | turn"));
-    assert_eq!(user.runs(&["Work", "--executor", "codex"], "needs_recovery")["reason"], "usage_limit");
+    let first = user.runs(&["Work", "--executor", "codex"], "needs_recovery");
+    assert_eq!(first["reason"], "usage_limit");
+    user.ok(&["task", "close", &first.id()]);
     user.configure("runs.retry_after_usage_limit", true);
     user.configure("runs.usage_limit_wait", 1);
     user.runs(&["Work", "--executor", "codex"], "completed");
@@ -105,8 +107,9 @@ fn a_missing_program_needs_recovery() {
 }
 
 #[test]
-fn sessions_are_deleted_at_the_end_unless_they_are_to_be_kept() {
+fn with_no_retention_sessions_are_deleted_at_the_end_unless_they_are_to_be_kept() {
     let user = User::new();
+    user.configure("runs.session_retention", 0);
     user.agent("codex", "thread t$RUN; finish | turn");
     user.runs(&["Work", "--executor", "codex"], "completed");
     user.configure("runs.keep_sessions", true);

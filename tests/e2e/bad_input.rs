@@ -83,7 +83,8 @@ fn a_damaged_or_newer_journal_is_left_as_it_is() {
     assert_eq!(fs::read_to_string(&journal).unwrap(), "not a database, but somebody's data");
 
     fs::write(&journal, newer).unwrap();
-    change("PRAGMA user_version = 2; UPDATE blobs SET bytes = CAST(replace(bytes, 'Later', 'Other') AS BLOB)");
+    change(&format!("PRAGMA user_version = {}", bid_core::journal::FORMAT));
+    change("UPDATE blobs SET bytes = CAST(replace(bytes, 'Later', 'Other') AS BLOB)");
     assert_has(&user.refused(&["task", "status", &id], "journal_damaged"), &["altered"]);
     user.ok(&["runner", "stop", "--cancel"]);
 }

@@ -136,7 +136,7 @@ fn a_manager_on_anthropics_api_directs_a_local_worker() {
         ["/v1/messages", "dummy", "2023-06-01"]
     );
     assert_eq!(
-        Vec::from_iter(body.as_object().unwrap().keys()),
+        Vec::from_iter(std::collections::BTreeSet::from_iter(body.as_object().unwrap().keys())),
         ["max_tokens", "messages", "model", "stream", "system"]
     );
     assert_eq!(body["messages"].each("role"), ["user", "assistant", "user"]);

@@ -50,7 +50,6 @@ fn the_copy_starts_from_a_dirty_tree_and_unapplied_work_is_never_discarded() {
     user.reached("never");
     let copy = user.ok(&["task", "close", &id])["copy"].take();
     user.refused(&["task", "delete", &id], "wrong_state");
-    user.refused(&["task", "handoff", &id, "More"], "wrong_state");
     user.ok(&["record", "clean"]);
     user.ok(&["task", "apply", &id]);
     assert_has(&user.read("seen"), &["edited\nuntracked\nignored\n M tracked\n"]);

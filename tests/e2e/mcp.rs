@@ -159,3 +159,23 @@ fn the_official_sdk_lists_calls_and_is_asked_for_approval() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     assert_eq!(user.ok(&["task", "list"]).each("permission"), ["full", "safe"]);
 }
+
+#[test]
+fn a_task_is_corrected_and_landed_under_the_same_approvals() {
+    let (user, mut caller) = start("echo $RUN >made; printf 'Making it\\\\n'; finish");
+    user.commit_all();
+    let id = caller.call("submit", json!({"prompt": "Work", "base": "HEAD"})).id();
+    user.ends(&id, "completed");
+    let next = caller.call("send", json!({"id": id, "message": "More"})).id();
+    user.ends(&next, "completed");
+    assert_has(caller.call("logs", json!({"id": next}))["log"].text(), &["Making it"]);
+    assert_eq!(caller.call("list", json!({"unapplied": true}))["tasks"].each("id"), [&next]);
+    assert_eq!(caller.call("usage", json!({}))["executors"].each("name"), ["codex"]);
+    caller.needs("branches", "apply", json!({"id": next, "branch": "work"}));
+    caller.needs("unconfined_executors", "submit", json!({"prompt": "Work", "best_of": ["codex", "mine"]}));
+    let full = user.runs(&["Work", "--permission", "full"], "completed").id();
+    caller.needs("full", "send", json!({"id": full, "message": "More"}));
+    user.configure("mcp.allow", json!(["branches"]));
+    caller.call("apply", json!({"id": next, "branch": "work"}));
+    assert_eq!(user.sh("git show work:made"), "2\n");
+}

@@ -31,6 +31,7 @@ fn writes_asks_resumes_and_cleans_up(agent: &str) {
     let Some(stage) = stage() else { return };
     let Stage { user, provider } = &stage;
     user.configure(&format!("executor.{agent}.model"), "chosen-model");
+    user.configure("runs.session_retention", 0);
     let script = |id: &str| vec![Shell("echo primer >coat.txt".into()), marker(id, "primed", Some("Which colour?"))];
     let id = stage.task(&["--executor", agent], script, "input_required").id();
     assert!(stage.has_session(agent));

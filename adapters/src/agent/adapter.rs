@@ -5,11 +5,13 @@ use bid_core::config::{Agent, AgentKind};
 use bid_core::run::{AgentLaunch, Fault};
 use bid_core::usage::Usage;
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
+use super::acp::Acp;
 use super::claude::Claude;
 use super::codex::Codex;
 use super::hermes::Hermes;
-use super::{AgentContext, Attachments, Transcript};
+use super::{AgentContext, Attachments, Happening, Transcript};
 use crate::process::Invocation;
 
 /// One agent CLI. The defaults describe a plain command, which reads its brief on standard input and prints text.
@@ -30,6 +32,16 @@ pub(super) trait Adapter: Sync {
 
     /// Gives it the task's effects as an MCP server, since its sandbox refuses the spool.
     fn offer_effects(&self, _invocation: &mut Invocation, _bidctl: &str) {}
+
+    /// The argument that opens its own interface on a session.
+    fn resume_flag(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What one of its events says that it did. `None` for what is no event of its own.
+    fn narrate(&self, _event: &Value) -> Option<Vec<Happening>> {
+        None
+    }
 
     fn read_stdout(&self, transcript: &mut Transcript, line: &str) {
         transcript.message.push(line);
@@ -67,6 +79,9 @@ pub(super) fn adapter(kind: AgentKind) -> &'static dyn Adapter {
         AgentKind::Codex => &Codex,
         AgentKind::Claude => &Claude,
         AgentKind::Hermes => &Hermes,
+        AgentKind::Gemini => &Acp(AgentKind::Gemini),
+        AgentKind::Opencode => &Acp(AgentKind::Opencode),
+        AgentKind::Acp => &Acp(AgentKind::Acp),
         AgentKind::Command => &PlainCommand,
     }
 }

@@ -11,6 +11,7 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::narration::{Happening, text_of};
 use super::{Adapter, AgentContext, Attachments, EFFECTS_SERVER, MessageTail, Transcript, api_fault, fault};
 use crate::process::Invocation;
 
@@ -60,6 +61,29 @@ impl Adapter for Claude {
         invocation.option("--allowedTools", Some("mcp__bid_effects"));
     }
 
+    fn resume_flag(&self) -> Option<&'static str> {
+        Some("--resume")
+    }
+
+    fn narrate(&self, event: &Value) -> Option<Vec<Happening>> {
+        let blocks = event["message"]["content"].as_array().into_iter().flatten();
+        Some(match event["type"].as_str()? {
+            "assistant" => blocks.filter_map(narrate_block).collect(),
+            // Only a command's result has its streams apart.
+            "user" if event["tool_use_result"]["stdout"].is_string() => {
+                vec![Happening::Gave(
+                    ["stdout", "stderr"].map(|name| text_of(&event["tool_use_result"][name])).concat(),
+                )]
+            }
+            "user" => {
+                blocks.filter(|it| it["is_error"] == true).map(|it| Happening::Gave(text_of(&it["content"]))).collect()
+            }
+            "result" if event["is_error"] == true => vec![Happening::Trouble(text_of(&event["result"]))],
+            "result" | "system" | "rate_limit_event" | "stream_event" | "tool_progress" => Vec::new(),
+            _ => return None,
+        })
+    }
+
     fn has_terminal_event(&self) -> bool {
         true
     }
@@ -78,31 +102,54 @@ impl Adapter for Claude {
                     .and_then(|second| Timestamp::from_second(second).ok());
                 transcript.fault = Some(Fault { resets_at, ..fault(FaultKind::UsageLimit, "usage limit reached") });
             }
+            Some("assistant") if !transcript.concluded => count_message(transcript, &event["message"]),
             Some("result") => read_result(transcript, &event),
             _ => {}
         }
     }
 }
 
+fn narrate_block(block: &Value) -> Option<Happening> {
+    let input = &block["input"];
+    Some(match (block["type"].as_str()?, block["name"].as_str()) {
+        ("text", _) => Happening::Said(text_of(&block["text"])),
+        ("tool_use", Some("Bash")) => Happening::Ran(text_of(&input["command"])),
+        ("tool_use", Some("Edit" | "MultiEdit" | "Write")) => Happening::Edited(text_of(&input["file_path"])),
+        ("tool_use", Some(tool)) => {
+            let values = input.as_object().into_iter().flat_map(|input| input.values());
+            Happening::Used(format!("{tool} {}", values.filter_map(Value::as_str).next().unwrap_or_default()))
+        }
+        _ => return None,
+    })
+}
+
+fn tokens(usage: &Value) -> Usage {
+    let count = |name: &str| usage[name].as_u64().unwrap_or(0);
+    let cached_tokens = count("cache_read_input_tokens");
+    let fresh_tokens = count("input_tokens").saturating_add(count("cache_creation_input_tokens"));
+    let input_tokens = fresh_tokens.saturating_add(cached_tokens);
+    Usage { input_tokens, cached_tokens, output_tokens: count("output_tokens"), cost_usd: None }
+}
+
+/// Keeps a running total, for a run that is closed before its result. One message comes as several events.
+fn count_message(transcript: &mut Transcript, message: &Value) {
+    let (id, usage) = (text_of(&message["id"]), tokens(&message["usage"]));
+    if transcript.counted.0 == id {
+        transcript.usage = transcript.usage.since(&transcript.counted.1);
+    }
+    transcript.usage = transcript.usage.plus(&usage);
+    transcript.counted = (id, usage);
+}
+
 fn read_result(transcript: &mut Transcript, event: &Value) {
     let result = event["result"].as_str().unwrap_or_default();
-    let count = |name: &str| event["usage"][name].as_u64().unwrap_or(0);
-    let cached_tokens = count("cache_read_input_tokens");
     let total_cost = Usage { cost_usd: event["total_cost_usd"].as_f64(), ..Usage::default() };
-    transcript.usage = Usage {
-        input_tokens: count("input_tokens")
-            .saturating_add(count("cache_creation_input_tokens"))
-            .saturating_add(cached_tokens),
-        cached_tokens,
-        output_tokens: count("output_tokens"),
-        cost_usd: total_cost.since(&transcript.used_before()).cost_usd,
-    };
+    transcript.usage =
+        Usage { cost_usd: total_cost.since(&transcript.used_before()).cost_usd, ..tokens(&event["usage"]) };
     let denial = |denial: &Value| {
-        format!(
-            "{} {}",
-            denial["tool_name"].as_str().unwrap_or("a tool"),
-            text::one_line(&denial["tool_input"].to_string(), 200)
-        )
+        let input = &denial["tool_input"];
+        let about = input["command"].as_str().or(input["file_path"].as_str()).map_or(input.to_string(), str::to_owned);
+        format!("{} {}", denial["tool_name"].as_str().unwrap_or("a tool"), text::one_line(&about, 200))
     };
     transcript.denied = event["permission_denials"].as_array().into_iter().flatten().take(20).map(denial).collect();
     let errors: Vec<_> =

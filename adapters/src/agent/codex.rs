@@ -1,16 +1,22 @@
 //! `codex exec --json`.
 
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
 
-use bid_core::Result;
 use bid_core::config::{Agent, environment};
 use bid_core::run::{Access, AgentLaunch};
 use bid_core::usage::Usage;
+use bid_core::{Result, text};
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
+use super::narration::{Happening, text_of};
 use super::{Adapter, AgentContext, Attachments, EFFECTS_SERVER, MessageTail, Transcript, api_fault};
 use crate::process::Invocation;
+
+/// How much of the end of a session's record is searched for its totals.
+const RECORD_TAIL: u64 = 256 << 10;
 
 pub struct Codex;
 
@@ -64,6 +70,40 @@ impl Adapter for Codex {
         invocation.push(&["-c", &format!("mcp_servers.bid_effects={{{entry}}}")]);
     }
 
+    fn resume_flag(&self) -> Option<&'static str> {
+        Some("resume")
+    }
+
+    fn narrate(&self, event: &Value) -> Option<Vec<Happening>> {
+        let (stage, item) = (event["type"].as_str()?, &event["item"]);
+        Some(match (stage, item["type"].as_str()) {
+            ("item.completed", Some("agent_message")) => vec![Happening::Said(text_of(&item["text"]))],
+            ("item.started", Some("command_execution")) => vec![Happening::Ran(command_of(item))],
+            ("item.completed", Some("command_execution")) => vec![Happening::Gave(text_of(&item["aggregated_output"]))],
+            ("item.completed", Some("file_change")) => item["changes"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|it| Happening::Edited(text_of(&it["path"])))
+                .collect(),
+            ("item.started", Some("mcp_tool_call")) => vec![Happening::Used(text_of(&item["tool"]))],
+            ("item.completed", Some("web_search")) => {
+                vec![Happening::Used(format!("search {}", text_of(&item["query"])))]
+            }
+            ("turn.failed", _) => vec![Happening::Trouble(text_of(&event["error"]["message"]))],
+            ("error", _) => vec![Happening::Trouble(text_of(&event["message"]))],
+            _ if ["item.", "turn.", "thread."].iter().any(|family| stage.starts_with(family)) => Vec::new(),
+            _ => return None,
+        })
+    }
+
+    /// It reports tokens only when a turn ends, but its record of the session has them as it goes.
+    fn session_usage<'a>(&self, context: &'a AgentContext, id: &'a str) -> BoxFuture<'a, Option<Usage>> {
+        let (env, id) = (context.with_arguments(&[]).env, id.to_owned());
+        let home = env.get("CODEX_HOME").map_or(env.expand(Path::new("~/.codex")), PathBuf::from);
+        Box::pin(async { tokio::task::spawn_blocking(move || recorded_usage(&home, &id)).await.ok()? })
+    }
+
     fn has_terminal_event(&self) -> bool {
         true
     }
@@ -80,15 +120,11 @@ impl Adapter for Codex {
             Some("item.completed") if event["item"]["type"] == "agent_message" => {
                 transcript.message = MessageTail::of(event["item"]["text"].as_str().unwrap_or_default());
             }
+            Some("item.completed") if event["item"]["status"] == "declined" => {
+                transcript.denied.push(text::one_line(&command_of(&event["item"]), 200));
+            }
             Some("turn.completed") => {
-                let count = |name: &str| event["usage"][name].as_u64().unwrap_or(0);
-                let total = Usage {
-                    input_tokens: count("input_tokens"),
-                    cached_tokens: count("cached_input_tokens"),
-                    output_tokens: count("output_tokens"),
-                    cost_usd: None,
-                };
-                transcript.usage = total.since(&transcript.used_before());
+                transcript.usage = tokens(&event["usage"]).since(&transcript.used_before());
                 transcript.fault = None;
                 transcript.concluded = true;
             }
@@ -100,4 +136,39 @@ impl Adapter for Codex {
             _ => {}
         }
     }
+}
+
+/// A command without the shell that Codex puts around it.
+fn command_of(item: &Value) -> String {
+    let command = text_of(&item["command"]);
+    match shlex::split(&command).as_deref() {
+        Some([_, flag, script]) if flag == "-lc" || flag == "-c" => script.clone(),
+        _ => command,
+    }
+}
+
+fn tokens(usage: &Value) -> Usage {
+    let count = |name: &str| usage[name].as_u64().unwrap_or(0);
+    let (input_tokens, output_tokens) = (count("input_tokens"), count("output_tokens"));
+    Usage { input_tokens, cached_tokens: count("cached_input_tokens"), output_tokens, cost_usd: None }
+}
+
+fn recorded_usage(home: &Path, session: &str) -> Option<Usage> {
+    let mut file = File::open(find_record(&home.join("sessions"), &format!("{session}.jsonl"), 3)?).ok()?;
+    let (start, mut end) = (file.metadata().ok()?.len().saturating_sub(RECORD_TAIL), Vec::new());
+    file.seek(SeekFrom::Start(start)).and_then(|_| file.take(RECORD_TAIL).read_to_end(&mut end)).ok()?;
+    String::from_utf8_lossy(&end).lines().rev().filter(|line| line.contains("total_token_usage")).find_map(|line| {
+        let event: Value = serde_json::from_str(line).ok()?;
+        event["payload"]["info"].get("total_token_usage").map(tokens)
+    })
+}
+
+/// Records lie in folders by year, month and day. The newest are tried first.
+fn find_record(folder: &Path, ending: &str, depth: u8) -> Option<PathBuf> {
+    let mut members = Vec::from_iter(fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path()));
+    members.sort();
+    members.into_iter().rev().find_map(|path| match depth {
+        0 => path.to_string_lossy().ends_with(ending).then_some(path),
+        _ => find_record(&path, ending, depth - 1),
+    })
 }

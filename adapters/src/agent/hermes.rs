@@ -53,6 +53,10 @@ impl Adapter for Hermes {
         Ok(())
     }
 
+    fn resume_flag(&self) -> Option<&'static str> {
+        Some("--resume")
+    }
+
     fn read_stderr(&self, transcript: &mut Transcript, line: &str) {
         transcript.note_session(line.strip_prefix("session_id: ").map(str::trim));
     }

@@ -1,10 +1,12 @@
 //! Agent CLIs: how each is launched, how its output is read, and how its sessions are deleted.
 
+mod acp;
 mod adapter;
 mod claude;
 mod codex;
 mod hermes;
 mod message;
+mod narration;
 mod transcript;
 
 use std::path::{Path, PathBuf};
@@ -20,10 +22,11 @@ use crate::process::Invocation;
 use crate::trust::Exposed;
 use adapter::{Adapter, adapter};
 use message::MessageTail;
+pub use narration::{Happening, prose};
 pub use transcript::Transcript;
 
 /// The arguments with which `bidctl` serves a task's effects over MCP.
-const EFFECTS_SERVER: [&str; 2] = ["mcp", "--effects"];
+pub(crate) const EFFECTS_SERVER: [&str; 2] = ["mcp", "--effects"];
 
 /// An agent and where it runs.
 pub struct AgentContext<'a> {
@@ -44,6 +47,12 @@ pub struct Attachments<'a> {
     pub effects: Option<&'a Path>,
 }
 
+/// What the helper needs of the run.
+pub struct TurnFiles {
+    pub answers: PathBuf,
+    pub has_effects: bool,
+}
+
 impl AgentContext<'_> {
     /// The access mode is stated on every launch, because no agent keeps it across a resume.
     pub fn invocation(&self, launch: &AgentLaunch, attachments: &Attachments) -> Result<Invocation> {
@@ -61,6 +70,45 @@ impl AgentContext<'_> {
         }
         adapter.prepare(&mut invocation, self.agent, launch, attachments)?;
         Ok(invocation)
+    }
+
+    /// Puts our helper in front of an agent that speaks the Agent Client Protocol. One that is missing is left to fail.
+    pub fn interpose(&self, invocation: &mut Invocation, launch: &AgentLaunch, bidctl: &Path, turn: TurnFiles) {
+        if !self.agent.kind.speaks_acp() || invocation.program().is_err() {
+            return;
+        }
+        let turn = crate::acp::Turn {
+            message: std::mem::take(&mut invocation.stdin),
+            access: launch.access,
+            session: launch.resume.as_ref().map(|session| session.id.clone()),
+            // Gemini CLI has been given it as a flag.
+            model: if self.agent.kind == AgentKind::Gemini { None } else { self.agent.model.clone() },
+            effects: (turn.has_effects && launch.access != Access::ReadOnly).then(|| bidctl.into()),
+            answers: turn.answers,
+        };
+        invocation.stdin = serde_json::json!(turn).to_string();
+        invocation.argv.splice(..0, [bidctl.to_string_lossy().into_owned(), crate::acp::HELPER.into(), "--".into()]);
+    }
+
+    /// Its own interface on a session, if it has one.
+    pub fn interactive(&self, session: &str) -> std::io::Result<Option<Invocation>> {
+        let adapter = adapter(self.agent.kind);
+        let Some(flag) = adapter.resume_flag() else { return Ok(None) };
+        let mut invocation = self.housekeeping(&[flag, session]);
+        if self.distrusts_folder || self.exposed.has_new_agent_settings(self.folder) {
+            adapter.distrust_folder(&mut invocation);
+        }
+        self.pin_program(&mut invocation).map(|()| Some(invocation))
+    }
+
+    /// The agent with these arguments, and without the one that makes it a server.
+    fn housekeeping(&self, arguments: &[&str]) -> Invocation {
+        let mut invocation = self.with_arguments(&[]);
+        if self.agent.kind.speaks_acp() {
+            invocation.argv.retain(|word| !["acp", "--acp", "--experimental-acp"].contains(&word.as_str()));
+        }
+        invocation.push(arguments);
+        invocation
     }
 
     /// Deletes a session that one of our launches reported. Returns whether it is gone.
@@ -92,7 +140,7 @@ impl AgentContext<'_> {
 
     /// The output of one of the agent's quick housekeeping commands, if it succeeds.
     async fn ask(&self, arguments: &[&str]) -> Option<String> {
-        let mut invocation = self.with_arguments(arguments);
+        let mut invocation = self.housekeeping(arguments);
         self.pin_program(&mut invocation).ok()?;
         let mut command = tokio::process::Command::from(invocation.command().ok()?);
         let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
@@ -112,12 +160,12 @@ impl Invocation {
     }
 }
 
-fn fault(kind: FaultKind, detail: &str) -> Fault {
+pub(crate) fn fault(kind: FaultKind, detail: &str) -> Fault {
     Fault { kind, detail: text::clip(detail.trim(), 2000), resets_at: None }
 }
 
 /// Sorts an error that the agent itself reported as an API failure. It is never used on the model's prose.
-fn api_fault(status: Option<u64>, detail: &str) -> Fault {
+pub(crate) fn api_fault(status: Option<u64>, detail: &str) -> Fault {
     let kind = match status {
         Some(401 | 403) => FaultKind::Authentication,
         Some(429) => FaultKind::UsageLimit,

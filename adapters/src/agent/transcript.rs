@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use bid_core::config::AgentKind;
-use bid_core::run::{Fault, FaultKind, RunResult, Session};
+use bid_core::run::{Fault, FaultKind, Progress, RunResult, Session};
 use bid_core::usage::Usage;
 use bid_core::{regex, text};
 
-use super::{Adapter, MessageTail, adapter, fault};
+use super::{Adapter, Happening, MessageTail, adapter, fault};
 
 pub struct Transcript {
     adapter: &'static dyn Adapter,
@@ -18,6 +18,10 @@ pub struct Transcript {
     pub(super) usage: Usage,
     pub(super) fault: Option<Fault>,
     pub(super) denied: Vec<String>,
+    activity: Option<String>,
+    pub(super) request: Option<(u32, String)>,
+    /// The message that `usage` was last raised for, and what it was raised by.
+    pub(super) counted: (String, Usage),
     /// Its terminal event has come.
     pub(super) concluded: bool,
 }
@@ -33,12 +37,24 @@ impl Transcript {
             usage: Usage::default(),
             fault: None,
             denied: Vec::new(),
+            activity: None,
+            request: None,
+            counted: Default::default(),
             concluded: false,
         }
     }
 
     pub fn stdout(&mut self, line: &str) {
         self.adapter.read_stdout(self, line);
+        if self.adapter.has_terminal_event() {
+            let happenings = self.adapter.narrate(&serde_json::from_str(line).unwrap_or_default()).unwrap_or_default();
+            self.activity = happenings.iter().rev().find_map(Happening::activity).or(self.activity.take());
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        let (activity, session, request) = (self.activity.clone(), self.session.clone(), self.request.clone());
+        Progress { activity, usage: self.usage, session, request }
     }
 
     pub fn stderr(&mut self, line: &str) {
@@ -66,7 +82,10 @@ impl Transcript {
             regex!(r"(?i)no (rollout|conversation|session) found|(session|thread|conversation)\b.{0,60}not found");
         let said = format!("{errors}\n{}", self.fault.as_ref().map_or(&output, |fault| &fault.detail));
         self.fault = self.adapter.fault_in_text(&output, &errors, failed).or(self.fault.take());
-        if self.resumed.is_some() && failed && self.usage.output_tokens == 0 && unknown_session.is_match(&said) {
+        let is_reported = self.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::SessionUnknown);
+        if is_reported
+            || self.resumed.is_some() && failed && self.usage.output_tokens == 0 && unknown_session.is_match(&said)
+        {
             self.session = None;
             self.fault = Some(fault(FaultKind::SessionUnknown, &said));
         } else if self.adapter.has_terminal_event() && !self.concluded {

@@ -40,6 +40,8 @@ pub struct ModelCall<'a> {
     pub pace: &'a Pace,
     /// Off while there is another endpoint to try first.
     pub retries: bool,
+    /// Is told all the text so far whenever that grows, and nothing when a try has failed.
+    pub on_text: &'a (dyn Fn(&str) + Sync),
 }
 
 impl ModelCall<'_> {
@@ -70,7 +72,8 @@ impl ModelCall<'_> {
         let mut delays = RETRY_DELAYS_MS.into_iter().map(Duration::from_millis);
         loop {
             self.pace.wait(self.model.requests_per_minute).await;
-            let failure = match stream::complete(self.endpoint, &self.body(server.flavour, grammar), self.idle).await {
+            let body = self.body(server.flavour, grammar);
+            let failure = match stream::complete(self.endpoint, &body, self.idle, self.on_text).await {
                 // With thinking on, a grammar constrains the reasoning and no answer follows.
                 Ok(reply) if grammar && reply.text.trim().is_empty() && reply.reasoned => {
                     Failure::new(FailureKind::Rejected, "")
@@ -83,6 +86,7 @@ impl ModelCall<'_> {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
+            (self.on_text)("");
             if failure.kind == FailureKind::Rejected && std::mem::take(&mut grammar) {
                 continue;
             }

@@ -26,7 +26,12 @@ pub struct PartialReply {
     finished: bool,
 }
 
-pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Result<PartialReply, Failure> {
+pub async fn complete(
+    endpoint: &Endpoint,
+    body: &Value,
+    idle: Duration,
+    on_text: &(dyn Fn(&str) + Sync),
+) -> Result<PartialReply, Failure> {
     let broken = |error: &dyn std::error::Error| Failure::new(FailureKind::Unavailable, cause(error));
     let response = within(idle, endpoint.post().json(body).send()).await?;
     let response = response.map_err(|error| Failure::new(FailureKind::Unreachable, cause(&error)))?;
@@ -63,6 +68,7 @@ pub async fn complete(endpoint: &Endpoint, body: &Value, idle: Duration) -> Resu
             return Ok(reply);
         }
         reply.add(endpoint.api, &serde_json::from_str(&event.data).map_err(|error| broken(&error))?)?;
+        on_text(&reply.text);
         if reply.text.len() > MAX_REPLY_BYTES || is_looping(reply.text.as_bytes()) {
             return Ok(PartialReply { ending: Ending::CutOff, ..reply });
         }

@@ -2,6 +2,7 @@
 
 pub mod flow;
 pub mod grant;
+pub mod list;
 #[cfg(test)]
 mod reference;
 pub mod state;
@@ -13,9 +14,10 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 pub use submit::{
-    DEFAULT_PATH, Options, Place, Request, Workspace, current_project, parent_task, read_file, read_grant, read_printed,
+    DEFAULT_PATH, Options, Place, Request, Workspace, current_project, parent_task, read_file, read_grant,
+    read_printed, text_or_stdin,
 };
-pub use task::TaskCommand;
+pub use task::{Apply, Colour, Logs, Settle, TaskCommand};
 
 /// Hand work to a local model or a coding agent, and walk away.
 #[derive(Parser)]
@@ -37,11 +39,31 @@ pub enum Command {
     Run {
         /// What to do, or - to read it from standard input. Without it, this is `resume`
         prompt: Option<String>,
+        /// Queue every request in this file, one a line or as a YAML list, and wait for them all
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["prompt", "stream"])]
+        batch: Option<PathBuf>,
+        /// Show a model's text as it is written
+        #[arg(long)]
+        stream: bool,
         #[command(flatten)]
         place: Place,
         #[command(flatten)]
         options: Box<Options>,
     },
+    /// List tasks, newest first
+    #[command(alias = "ls")]
+    List(list::List),
+    /// Show a task. With no id, show the one that `init` planned here, or else all that are under way
+    Status {
+        #[arg(conflicts_with = "dir")]
+        id: Option<String>,
+        #[command(flatten)]
+        place: Workspace,
+    },
+    /// Show what a task did
+    Logs(Logs),
+    /// Total the tokens and the cost, by executor and by project
+    Usage(list::Scope),
     /// Plan a task as docs/todo.md, for you to edit before `resume` runs it
     Init {
         /// What to do, or - to read it from standard input
@@ -54,8 +76,6 @@ pub enum Command {
     /// Go on with the task that `init` planned
     #[command(after_help = task::EXIT_CODES)]
     Resume(Workspace),
-    /// Show the task that `init` planned
-    Status(Workspace),
     /// List that task's states, or return to one
     #[command(subcommand)]
     Vc(VcCommand),
@@ -132,6 +152,11 @@ pub enum Command {
     Supervise { folder: PathBuf },
     #[command(name = bid_adapters::request::HELPER, hide = true)]
     Request,
+    #[command(name = bid_adapters::acp::HELPER, hide = true)]
+    Acp {
+        #[arg(required = true, last = true)]
+        argv: Vec<String>,
+    },
     #[command(name = bid_adapters::sandbox::HELPER, hide = true)]
     Confine {
         /// The policy, then the command. As one list, so that no word of the command is read as a flag of ours.

@@ -18,7 +18,11 @@ pub const DEFAULT_PATH: &str = "default path";
 #[derive(Args)]
 pub struct Request {
     /// What to do, or - to read it from standard input
-    pub prompt: String,
+    #[arg(required_unless_present = "batch")]
+    pub prompt: Option<String>,
+    /// Queue every request in this file, one a line or as a YAML list
+    #[arg(long, value_name = "FILE", conflicts_with = "prompt")]
+    pub batch: Option<PathBuf>,
     #[command(flatten)]
     pub place: Place,
     #[command(flatten)]
@@ -44,9 +48,15 @@ pub struct Workspace {
 
 #[derive(Args, Default, PartialEq)]
 pub struct Options {
-    /// Who does it: local, codex, claude, hermes or one from your config
+    /// Who does it: local, codex, claude, hermes, gemini, opencode or one from your config
     #[arg(long, aliases = ["assignee", "to"], value_name = "NAME")]
     executor: Option<String>,
+    /// The model that the executor uses for this task
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// Give it to each of these executors, in a copy each, and pick the best result
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    best_of: Vec<String>,
     /// A shell command that must pass for the task to complete. Repeatable
     #[arg(long = "check", value_name = "CMD")]
     checks: Vec<String>,
@@ -62,6 +72,12 @@ pub struct Options {
     /// Work in a private copy, to be merged back with `task apply`
     #[arg(long)]
     isolate: bool,
+    /// Work in the folder itself, even if .bid.toml says to isolate
+    #[arg(long)]
+    in_place: bool,
+    /// Work in a private copy of this branch or commit
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
     /// What an agent may do: safe, full or inherit [default: safe]
     #[arg(long, alias = "permission-mode", value_name = "MODE", value_parser = permission)]
     permission: Option<Permission>,
@@ -121,11 +137,7 @@ pub fn permission(text: &str) -> Result<Permission, &'static str> {
 
 impl Options {
     pub fn submission(self, prompt: String, mut env: Variables) -> Result<Submission> {
-        let prompt = if prompt == "-" {
-            read_bounded(std::io::stdin(), "standard input", limits::PROMPT_BYTES)?
-        } else {
-            prompt
-        };
+        let prompt = text_or_stdin(prompt)?;
         let read_steps = |path: &Path| parse_steps(&read_file(path, limits::REQUEST_BYTES)?);
         let read_effects = |path: &Path| {
             let source = read_file(path, limits::PROMPT_BYTES)?;
@@ -140,6 +152,10 @@ impl Options {
             prompt,
             title: self.title,
             isolate: self.isolate,
+            in_place: self.in_place,
+            base: self.base,
+            model: self.model,
+            best_of: self.best_of,
             executor: self.executor,
             r#loop: self.looped,
             manager: self.manager,
@@ -190,6 +206,10 @@ impl Place {
 }
 
 impl Workspace {
+    pub fn is_named(&self) -> bool {
+        self.dir.is_some() || workspace_variable().is_some()
+    }
+
     pub fn folder(&self) -> Result<PathBuf> {
         let dir = self.dir.clone().or_else(workspace_variable).unwrap_or_else(|| "workspace".into());
         std::path::absolute(&dir).at("resolve", &dir)
@@ -216,6 +236,10 @@ pub fn current_project() -> Result<PathBuf> {
         ));
     }
     Ok(here)
+}
+
+pub fn text_or_stdin(text: String) -> Result<String> {
+    if text == "-" { read_bounded(std::io::stdin(), "standard input", limits::PROMPT_BYTES) } else { Ok(text) }
 }
 
 pub fn read_file(path: &Path, limit: usize) -> Result<String> {

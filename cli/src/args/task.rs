@@ -1,6 +1,6 @@
-use bid_core::outcome::State;
-use clap::{ArgGroup, Args, Subcommand};
+use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 
+use super::list::List;
 use super::{Options, Place, Request};
 
 pub const EXIT_CODES: &str = "Exit codes: 0 completed, 3 needs_recovery, 4 input_required, 5 failed, 6 closed, \
@@ -14,49 +14,63 @@ pub enum TaskCommand {
     /// Show a task. A bare code means its newest iteration
     Status { id: String },
     /// List tasks, newest first
-    List {
-        /// Only tasks in this state
-        #[arg(long, alias = "status", value_parser = state)]
-        state: Option<State>,
-        /// How many to show; 0 shows all
-        #[arg(long, default_value_t = 100)]
-        limit: u32,
-        /// Start below this task, for the next page
-        #[arg(long, value_name = "ID")]
-        before: Option<String>,
-        /// Keep a live table up, with the tasks that need you first
-        #[arg(long, conflicts_with = "before")]
-        watch: bool,
-    },
-    /// Wait until a task ends or needs you, and exit with its outcome
+    #[command(alias = "ls")]
+    List(List),
+    /// Wait until a task ends or needs you, and exit with its outcome. Of several, the first that did not complete decides
     #[command(after_help = EXIT_CODES)]
     Wait {
-        id: String,
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
         /// Give up after this long. The task goes on
         #[arg(long, value_name = "SECONDS", value_parser = seconds)]
         timeout: Option<std::time::Duration>,
     },
-    /// Show what happened, with every prompt, reply and program's output. With --json, one object a line
-    Logs {
-        id: String,
-        /// Keep printing until the task stops
-        #[arg(long, short)]
-        follow: bool,
-    },
+    /// Show what a task did
+    Logs(Logs),
     /// Print the task's report
     Report { id: String },
     /// Show the task's changes as a patch
-    Diff { id: String },
+    Diff {
+        id: String,
+        /// Only count the lines of each file
+        #[arg(long)]
+        stat: bool,
+        #[arg(long = "color", alias = "colour", value_name = "WHEN", default_value = "auto")]
+        colour: Colour,
+    },
+    /// Correct a task that is under way, or go on with one that has stopped, in the same session and folder
+    Send {
+        id: String,
+        /// Or - to read it from standard input
+        message: String,
+        /// Cut the present turn short, instead of waiting for its end
+        #[arg(long)]
+        interrupt: bool,
+    },
+    /// Open the agent's own interface on a stopped task's session and folder. What you change there counts
+    Attach { id: String },
+    /// Merge an isolated task's work with the project as it is now. Its executor settles conflicts, and the checks run again
+    Rebase { id: String },
     /// Take the task's changes back, and keep edits made since
-    Undo(Rewrite),
+    Undo {
+        id: String,
+        #[command(flatten)]
+        settle: Settle,
+    },
     /// Bring back what an undo took away
-    Redo(Rewrite),
-    /// Merge an isolated task's changes into the project
-    Apply(Rewrite),
+    Redo {
+        id: String,
+        #[command(flatten)]
+        settle: Settle,
+    },
+    /// Merge an isolated task's changes into the project, or commit a task's changes to a branch
+    Apply(Apply),
     /// Put files back as they were before a rework or an undo reverted them
     Restore {
-        #[command(flatten)]
-        rewrite: Rewrite,
+        id: String,
+        /// Only say what would change
+        #[arg(long)]
+        dry_run: bool,
         /// As `task status` lists them
         #[arg(required = true)]
         paths: Vec<String>,
@@ -86,7 +100,8 @@ pub enum TaskCommand {
     /// Continue a task that needs recovery from where it stopped
     #[command(group(ArgGroup::new("word")))]
     Recover {
-        id: String,
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
         /// The step whose outcome is unknown did happen, so go on from it
         #[arg(long, group = "word")]
         happened: bool,
@@ -103,7 +118,10 @@ pub enum TaskCommand {
     /// Start a failed or closed task again, on the files as they are now
     Retry { id: String },
     /// End a live task and its processes. Its work is kept
-    Close { id: String },
+    Close {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
     /// Delete a finished chain's records. Its deliverables are kept
     Delete {
         id: String,
@@ -132,11 +150,52 @@ pub enum TaskCommand {
 }
 
 #[derive(Args)]
-pub struct Rewrite {
-    pub id: String,
+pub struct Logs {
+    /// [default: the newest task]
+    pub id: Option<String>,
+    /// Keep printing until the task stops
+    #[arg(long, short)]
+    pub follow: bool,
+    /// Show everything: prompts, bookkeeping and programs' own output. --json does too, with one object a line
+    #[arg(long)]
+    pub raw: bool,
+    /// Follow it, and show a model's text as it is written
+    #[arg(long)]
+    pub stream: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Colour {
+    Auto,
+    Always,
+    Never,
+}
+
+#[derive(Args)]
+pub struct Settle {
     /// Only say what would change
     #[arg(long)]
     pub dry_run: bool,
+    /// Write what does not merge between conflict markers
+    #[arg(long)]
+    pub markers: bool,
+    /// Leave this file or folder as the project has it. Repeatable
+    #[arg(long, value_name = "PATH")]
+    pub keep: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Apply {
+    #[arg(required = true, value_name = "ID")]
+    pub ids: Vec<String>,
+    #[command(flatten)]
+    pub settle: Settle,
+    /// Make one commit on this new branch, and leave your files and your index alone
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["markers", "keep"])]
+    pub branch: Option<String>,
+    /// Also push the branch, and open a pull request with gh
+    #[arg(long, requires = "branch")]
+    pub pr: bool,
 }
 
 #[derive(Args)]
@@ -162,10 +221,6 @@ impl Respond {
         let verdict = if self.approve { "approve" } else { "deny" };
         self.answer.as_deref().or(self.message.as_deref()).unwrap_or(verdict).to_owned()
     }
-}
-
-fn state(text: &str) -> Result<State, &'static str> {
-    text.parse().map_err(|_| "use pending, running, input_required, completed, failed, needs_recovery or closed")
 }
 
 fn seconds(text: &str) -> Result<std::time::Duration, &'static str> {

@@ -1,14 +1,21 @@
 mod approve;
+mod attach;
 mod audit;
+pub mod changes;
 mod config;
 mod demo;
 pub mod flow;
 mod follow;
 mod grant;
 mod install;
+mod list;
+mod logs;
 mod probe;
 mod runner;
+mod several;
 pub mod state;
+mod stream;
+mod submit;
 mod task;
 mod watch;
 mod workspace;
@@ -16,10 +23,10 @@ mod workspace;
 use std::process::ExitCode;
 
 use bid_core::api::{Instruction, Removal, ViewerRequest};
-use bid_core::{Error, Home, Result};
+use bid_core::{Error, Home, IoContext, Result};
 
 use crate::args::flow::FlowCommand;
-use crate::args::{Command, ModelCommand, RecordCommand, Request, RunnerCommand};
+use crate::args::{Command, ModelCommand, RecordCommand, Request, RunnerCommand, TaskCommand};
 use crate::client::Client;
 use crate::daemon;
 use crate::output::{self, Output};
@@ -28,17 +35,21 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
     let done = |result: Result<()>| result.map(|()| ExitCode::SUCCESS);
     let client = || Home::from_env().map(|home| Client { home });
     match command {
-        Command::Run { prompt: Some(prompt), place, options } => {
-            block_on(follow::run(&client()?, Request { prompt, place, options: *options }, output))
-        }
-        Command::Run { prompt: None, place, options } => {
+        Command::Run { prompt: None, batch: None, place, options, .. } => {
             block_on(workspace::resume(&client()?, &place.into_workspace(&options)?, output))
         }
+        Command::Run { prompt, batch, stream, place, options } => {
+            block_on(submit::run(&client()?, Request { prompt, batch, place, options: *options }, stream, output))
+        }
+        Command::List(flags) => done(block_on(list::list(&client()?, flags, output))),
+        Command::Logs(flags) => done(block_on(logs::run(&client()?, flags, output))),
+        Command::Usage(scope) => done(block_on(list::usage(&client()?, scope, output))),
         Command::Init { prompt, place, options } => {
             block_on(workspace::init(&client()?, prompt, &place, *options, output))
         }
         Command::Resume(place) => block_on(workspace::resume(&client()?, &place, output)),
-        Command::Status(place) => done(block_on(workspace::status(&client()?, &place, output))),
+        Command::Status { id: Some(id), .. } => block_on(task::run(&client()?, TaskCommand::Status { id }, output)),
+        Command::Status { id: None, place } => done(block_on(workspace::status(&client()?, &place, output))),
         Command::Vc(command) => done(block_on(workspace::vc(&client()?, command, output))),
         Command::Model(ModelCommand::Probe { executor, samples }) => {
             done(block_on(probe::run(&client()?, executor, samples, output)))
@@ -86,6 +97,10 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
         Command::Request => {
             let request = serde_json::from_reader(std::io::stdin()).map_err(Error::internal)?;
             block_on(async { Ok(ExitCode::from(bid_adapters::request::send(&request).await as u8)) })
+        }
+        Command::Acp { argv } => {
+            let turn = serde_json::from_reader(std::io::stdin()).map_err(Error::internal)?;
+            done(block_on(async { bid_adapters::acp::converse(turn, &argv).await.at("run", &argv[0]) }))
         }
         Command::Confine { words } => {
             output::note(&bid_adapters::sandbox::enter(&words[0], &words[1..]).to_string());

@@ -5,24 +5,24 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use bid_core::Result;
-use bid_core::api::{Changes, TaskView, ViewerRequest, ViewerView};
-use bid_core::outcome::State;
+use bid_core::api::{Changes, ListQuery, TaskView, ViewerRequest, ViewerView};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::client::Client;
+use crate::client::{Client, with_query};
 use crate::output::Output;
 use crate::output::board::Board;
 
 /// A busy Runner changes far more often than anyone can read.
 const FRAME: Duration = Duration::from_millis(200);
 
-pub async fn watch(client: &Client, state: Option<State>, limit: u32, output: Output) -> Result<()> {
+pub async fn watch(client: &Client, query: ListQuery, output: Output) -> Result<()> {
     let (mut board, mut resized) =
         (Board::default(), signal(SignalKind::window_change()).map_err(bid_core::Error::internal)?);
     let mut seen: Changes = client.get("/v1/changes").await?;
-    let limit = if limit == 0 { u32::MAX } else { limit };
-    let route =
-        state.map_or(format!("/v1/board?limit={limit}"), |state| format!("/v1/tasks?state={state}&limit={limit}"));
+    let route = match query == (ListQuery { limit: query.limit, ..ListQuery::default() }) {
+        true => format!("/v1/board?limit={}", query.limit.unwrap_or(u32::MAX)),
+        false => with_query("/v1/tasks", &query)?,
+    };
     loop {
         let tasks: Vec<TaskView> = client.follow(&route).await?;
         if output.json { output.show(&tasks, |_| String::new()) } else { board.show(&tasks) }?;

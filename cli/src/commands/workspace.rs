@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use bid_core::api::{Instruction, PatchView, StateView, Submission, TaskView, WorkspaceQuery};
-use bid_core::{IoContext, Result};
+use bid_core::{Code, IoContext, Result};
 
 use super::follow;
 use crate::args::{Options, VcCommand, Workspace};
@@ -35,7 +35,13 @@ pub async fn resume(client: &Client, place: &Workspace, output: Output) -> Resul
 }
 
 pub async fn status(client: &Client, place: &Workspace, output: Output) -> Result<()> {
-    output.show(&find(client, place.folder()?).await?, task::status)
+    match find(client, place.folder()?).await {
+        // A program that asks for JSON is given that task or the error, and never something of another shape.
+        Err(error) if error.code == Code::UnknownTask && !place.is_named() && !output.json => {
+            super::list::overview(client).await
+        }
+        planned => output.show(&planned?, task::status),
+    }
 }
 
 pub async fn vc(client: &Client, command: VcCommand, output: Output) -> Result<()> {

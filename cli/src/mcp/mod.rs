@@ -1,6 +1,7 @@
 //! `bidctl mcp`: the task commands over MCP, for agents whose sandboxes refuse the spool.
 
 mod guard;
+mod reading;
 mod tools;
 mod wire;
 

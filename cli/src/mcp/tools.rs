@@ -1,37 +1,36 @@
 //! The tools, their arguments, and the routes that they become.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use bid_core::api::{EffectCall, EmitRequest, Instruction, NewState, Submission, TaskView};
+use bid_core::api::{EffectCall, EmitRequest, Instruction, NewState, Submission};
 use bid_core::config::{Config, Permission, Privilege, Variables};
 use bid_core::outcome::Answer;
 use bid_core::shared::Registry;
 use bid_core::spec::{Dispatcher, Step};
-use bid_core::{Code, Error, Result, text};
+use bid_core::{Code, Error, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 
 use super::McpSession;
 use super::guard::Needs;
+use super::reading::read;
 use crate::args::{DEFAULT_PATH, current_project, parent_task};
-use crate::client::task_route;
-use crate::commands::{flow, state};
-
-/// Clients give up on a call after about a minute.
-const LONGEST_WAIT: u64 = 50;
-const LONGEST_TEXT: usize = 40_000;
+use crate::commands::{changes, flow, state};
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Tool {
     Submit,
     Handoff,
+    Send,
+    Rebase,
     Status,
     List,
     Report,
     Diff,
+    Logs,
+    Usage,
     Respond,
     Recover,
     Retry,
@@ -47,16 +46,22 @@ pub enum Tool {
     StateShow,
 }
 
-const WORK: &str = "executor checks protect confirm steps title permission isolate manager worker reviewer panel agree escalate key after source_platform session_id";
+const WORK: &str = "executor model checks protect confirm steps title permission isolate base manager worker reviewer panel agree escalate key after source_platform session_id";
 
 impl Tool {
     /// Its description, and its required and optional arguments.
     fn describe(self) -> (&'static str, &'static str, Vec<&'static str>) {
         let (description, required, optional) = match self {
-            Self::Submit => ("Start a background task. It returns once the task is accepted.", "prompt", "dir"),
+            Self::Submit => ("Start a background task. It returns once the task is accepted.", "prompt", "dir best_of"),
             Self::Handoff => ("Continue a finished task's work, in the same folder.", "id prompt", ""),
+            Self::Send => {
+                ("Correct a running task, or go on with a stopped one in the same session.", "id message", "interrupt")
+            }
+            Self::Rebase => ("Have a task's executor merge its isolated work with the project as it is now.", "id", ""),
+            Self::Logs => ("What a task's executor said, ran and edited.", "id", ""),
+            Self::Usage => ("Tokens and cost, by executor and by project.", "", ""),
             Self::Status => ("A task's state, steps, question and changed files.", "id", "wait_seconds"),
-            Self::List => ("Recent tasks, those that need the user first.", "", ""),
+            Self::List => ("Recent tasks, those that need the user first.", "", "search unapplied"),
             Self::Report => ("A task's report, with its executor's final message.", "id", ""),
             Self::Diff => ("A task's changes as a patch.", "id", ""),
             Self::Respond => ("Give the user's answer to a task's question.", "id answer input", ""),
@@ -64,8 +69,10 @@ impl Tool {
             Self::Retry => ("Start a failed or closed task again.", "id", ""),
             Self::Reassign => ("Give a task that is not running to another executor.", "id executor", ""),
             Self::Close => ("End a live task. Its work is kept.", "id", ""),
-            Self::Undo => ("Take a task's changes back.", "id", "dry_run"),
-            Self::Apply => ("Merge an isolated task's changes into the project.", "id", "dry_run"),
+            Self::Undo => ("Take a task's changes back.", "id", "dry_run markers keep"),
+            Self::Apply => {
+                ("Merge an isolated task's changes into the project.", "id", "dry_run markers keep branch pr")
+            }
             Self::Flow => ("Start a flow file. It needs the user's approval.", "file", "dir inputs key title"),
             Self::Effect => ("Call one of your task's effects. A repeat gives the first result.", "name", "arguments"),
             Self::StateCheck => ("Prove that a registry's events commute, or get a counterexample.", "registry", ""),
@@ -78,7 +85,17 @@ impl Tool {
     }
 
     fn only_reads(self) -> bool {
-        matches!(self, Self::Status | Self::List | Self::Report | Self::Diff | Self::StateCheck | Self::StateShow)
+        matches!(
+            self,
+            Self::Status
+                | Self::List
+                | Self::Report
+                | Self::Diff
+                | Self::Logs
+                | Self::Usage
+                | Self::StateCheck
+                | Self::StateShow
+        )
     }
 }
 
@@ -87,7 +104,18 @@ fn schema(argument: &str) -> Value {
         "id" => ("string", "Such as 4XMC-001. A bare code means its newest iteration."),
         "prompt" => ("string", "All that the executor needs to know. It sees nothing else."),
         "dir" => ("string", "The project folder, or `default path` for a new one. Default: your own folder."),
-        "executor" => ("string", "codex, claude, hermes, local or one from the user's config"),
+        "executor" => ("string", "codex, claude, hermes, gemini, opencode, local or one from the user's config"),
+        "model" => ("string", "The model that the executor uses, only if the user named one"),
+        "best_of" => ("array", "Executors that each try it in a copy. The status names the `winner`."),
+        "base" => ("string", "The branch or commit to start from, in a private copy"),
+        "message" => ("string", "The user's correction, or their next request"),
+        "interrupt" => ("boolean", "Cut the present turn short"),
+        "markers" => ("boolean", "Write what does not merge between conflict markers"),
+        "keep" => ("array", "Paths to leave as the project has them"),
+        "branch" => ("string", "Commit to this new branch instead. It needs the user's approval."),
+        "pr" => ("boolean", "Also push the branch, and open a pull request"),
+        "search" => ("string", "Words that the request must have"),
+        "unapplied" => ("boolean", "Only isolated work that is still to be applied"),
         "manager" | "worker" | "reviewer" | "escalate" => ("string", "An executor for that role, in a mixed team"),
         "panel" => ("array", "Further Reviewers"),
         "agree" => ("integer", "How many of all the Reviewers must accept. Default: all."),
@@ -139,16 +167,24 @@ pub fn list(session: &McpSession) -> Vec<Value> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Arguments {
-    id: String,
+pub struct Arguments {
+    pub id: String,
     dir: Option<PathBuf>,
     steps: Vec<String>,
     source_platform: Option<String>,
     session_id: Option<String>,
-    wait_seconds: u64,
+    pub wait_seconds: u64,
     answer: String,
     input: Option<String>,
     dry_run: bool,
+    message: Option<String>,
+    interrupt: bool,
+    markers: bool,
+    keep: Vec<String>,
+    branch: Option<String>,
+    pr: bool,
+    pub search: Option<String>,
+    pub unapplied: bool,
     file: PathBuf,
     name: String,
     arguments: Map<String, Value>,
@@ -203,7 +239,7 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
             return Ok(json!({"states": client.get::<Value>("/v1/states").await?}));
         }
         Tool::StateShow => return client.get(&state::route(&arguments.state, "")?).await,
-        _ if tool.only_reads() => return read(session, tool, &arguments).await,
+        _ if tool.only_reads() => return read(client, tool, arguments).await,
         _ => {}
     }
     let config = Config::load(&client.home.config)?;
@@ -216,7 +252,12 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
     submission.dispatcher = dispatcher(session, &arguments, params);
     let roles =
         [&submission.executor, &submission.manager, &submission.worker, &submission.reviewer, &submission.escalate];
-    roles.into_iter().flatten().chain(&submission.panel).try_for_each(|name| needs.executor(name))?;
+    roles
+        .into_iter()
+        .flatten()
+        .chain(&submission.panel)
+        .chain(&submission.best_of)
+        .try_for_each(|name| needs.executor(name))?;
     if matches!(tool, Tool::Submit | Tool::Flow) {
         if tool == Tool::Flow {
             let Submission { prompt, env, .. } = flow::submission(client, &arguments.file)?;
@@ -224,6 +265,9 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
             submission.env = env;
             submission.flow = true;
             needs.flows();
+        } else if !submission.best_of.is_empty() {
+            // This one reviews, unless another is named.
+            needs.executor(&config.default_executor)?;
         } else {
             needs.executor(submission.executor.get_or_insert(config.default_executor.clone()))?;
         }
@@ -239,7 +283,20 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
     }
 
     // By its full id from here on, so that what was approved is what is acted on.
-    let task: TaskView = client.get(&task_route(&arguments.id, "")?).await?;
+    let mut task = client.task(&arguments.id).await?;
+    if let Some(winner) =
+        task.winner.filter(|_| matches!(tool, Tool::Handoff | Tool::Send | Tool::Rebase | Tool::Apply | Tool::Undo))
+    {
+        task = client.task(&winner.to_string()).await?;
+    }
+    match (&arguments.branch, arguments.pr) {
+        (Some(name), false) => needs.add(Privilege::Branches, format!("commit to the branch {name}")),
+        (Some(name), true) => {
+            needs.add(Privilege::Branches, format!("commit to the branch {name}, push it and open a pull request"))
+        }
+        (None, true) => return Err(invalid("`pr` needs `branch`")),
+        (None, false) => {}
+    }
     needs.folder(&task.dir.canonicalize().unwrap_or(task.dir.clone()));
     let answer = match &task.question {
         Some(asked) if tool == Tool::Respond => Some(asked.read(&arguments.answer)?),
@@ -256,7 +313,7 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
         if submission.executor.is_none() {
             needs.team(&task);
             // A handoff reads its team's settings afresh.
-            if tool == Tool::Handoff {
+            if matches!(tool, Tool::Handoff | Tool::Send | Tool::Rebase) {
                 task.team.iter().try_for_each(|name| needs.executor(name))?;
             }
         }
@@ -265,14 +322,14 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
     if tool == Tool::Respond && task.question.as_ref().map(|asked| &asked.id) != arguments.input.as_ref() {
         return Err(Error::new(Code::StaleInput, format!("{} is not asking that", task.id), "See its status."));
     }
-    needs
-        .approve(session, &format!("{tool} {}: {}\n{}{}", task.id, task.title, submission.prompt, arguments.answer))
-        .await?;
+    let words =
+        format!("{}{}{}", submission.prompt, arguments.answer, arguments.message.as_deref().unwrap_or_default());
+    needs.approve(session, &format!("{tool} {}: {}\n{words}", task.id, task.title)).await?;
     let route = format!("/v1/tasks/{}/{tool}", task.id);
     if tool == Tool::Handoff {
         return client.post(&route, &submission).await;
     }
-    let Arguments { answer, input, dry_run, .. } = arguments;
+    let Arguments { answer, input, dry_run, message, interrupt, markers, keep, branch, pr, .. } = arguments;
     submission.env.inherit(&task.secrets);
     let instruction = Instruction {
         env: submission.env,
@@ -280,9 +337,17 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
         input,
         executor: submission.executor,
         dry_run,
+        message,
+        interrupt,
+        markers,
+        keep,
+        branch,
         sandboxed_caller: true,
         ..Instruction::default()
     };
+    if pr {
+        return Ok(json!(changes::apply_one(client, &task.id.to_string(), &instruction, true).await?));
+    }
     client.post(&route, &instruction).await
 }
 
@@ -308,33 +373,4 @@ fn dispatcher(session: &McpSession, arguments: &Arguments, params: &Value) -> Di
         platform: arguments.source_platform.clone().or(client),
         session_id: stated.or(arguments.session_id.clone()),
     }
-}
-
-async fn read(session: &McpSession, tool: Tool, arguments: &Arguments) -> Result<Value> {
-    let client = &session.client;
-    if tool == Tool::List {
-        let brief = |task: &TaskView| json!({"id": task.id, "state": task.state, "executor": task.executor, "title": task.title, "dir": task.dir});
-        return Ok(
-            json!({"tasks": Vec::from_iter(client.get::<Vec<TaskView>>("/v1/board?limit=30").await?.iter().map(brief))}),
-        );
-    }
-    let mut task: TaskView = client.get(&task_route(&arguments.id, "")?).await?;
-    let route = format!("/v1/tasks/{}", task.id);
-    if let Some(field) =
-        [(Tool::Report, "markdown"), (Tool::Diff, "patch")].iter().find(|(of, _)| *of == tool).map(|(_, field)| *field)
-    {
-        let whole: Value = client.get(&format!("{route}/{tool}")).await?;
-        return Ok(json!({"id": task.id, field: text::clip(whole[field].as_str().unwrap_or_default(), LONGEST_TEXT)}));
-    }
-    let wait = async {
-        while task.state.is_active() {
-            task = client.follow(&format!("{route}?since={}", task.revision)).await?;
-        }
-        Ok(())
-    };
-    let waited: Result<Result<()>, _> =
-        tokio::time::timeout(Duration::from_secs(arguments.wait_seconds.min(LONGEST_WAIT)), wait).await;
-    waited.unwrap_or(Ok(()))?;
-    task.files.truncate(100);
-    Ok(json!(task))
 }

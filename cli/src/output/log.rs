@@ -1,7 +1,9 @@
 //! A task's log as text.
 
 use bid_core::api::LogRecord;
+use bid_core::contest::ContestEvent;
 use bid_core::flow::{EffectEvent, OutcomeSource};
+use bid_core::journal::Entry;
 use bid_core::outcome::Answer;
 use bid_core::run::Program;
 use bid_core::shared::in_words;
@@ -9,11 +11,29 @@ use bid_core::snapshot::{Change, summarize};
 use bid_core::task::{Event, Resumption};
 use bid_core::team::{LoopEvent, Verdict};
 
-pub fn render(record: &LogRecord) -> String {
-    let entry = match record {
-        LogRecord::Output { output, .. } => return output.clone(),
-        LogRecord::Entry(entry) => entry,
-    };
+/// Everything, with programs' output as they wrote it.
+pub fn raw(record: &LogRecord) -> String {
+    match record {
+        LogRecord::Output { output, .. } => output.clone(),
+        LogRecord::Entry(entry) => paragraph(entry),
+    }
+}
+
+/// What was said, run and edited.
+pub fn prose(record: &LogRecord) -> String {
+    match record {
+        LogRecord::Output { output, prose, .. } => prose.as_ref().unwrap_or(output).clone(),
+        LogRecord::Entry(entry) if is_detail(&entry.event) => String::new(),
+        LogRecord::Entry(entry) => paragraph(entry),
+    }
+}
+
+fn is_detail(event: &Event) -> bool {
+    use LoopEvent::{Asked, Proposed};
+    matches!(event, Event::Started { .. } | Event::SessionsDeleted | Event::Loop(Asked(_) | Proposed { .. }))
+}
+
+fn paragraph(entry: &Entry<Event>) -> String {
     let Some((title, body)) = describe(&entry.event) else { return String::new() };
     let body: String = body.trim().lines().map(|line| format!("    {line}\n")).collect();
     format!("{:.0} {title}\n{body}", entry.at)
@@ -61,7 +81,29 @@ fn describe(event: &Event) -> Option<(String, String)> {
         Event::PatchApplied { skipped } => plain(format!("left alone, as changed meanwhile: {skipped:?}")),
         Event::PatchAbandoned { cause } => Some(("it could not be written, and was taken back".into(), cause.clone())),
         Event::PatchFailed { cause } => Some(("it is half written".into(), cause.clone())),
-        Event::Copied => plain("its private copy was made".into()),
+        Event::Copied { is_adopted: true, .. } => plain("it goes on in the same private copy".into()),
+        Event::Copied { .. } => plain("its private copy was made".into()),
+        Event::Carried { conflicts } if conflicts.is_empty() => None,
+        Event::Carried { conflicts } => Some(("the earlier work does not merge in".into(), conflicts.join("\n"))),
+        Event::MessageSent { text, interrupt } => {
+            Some((if *interrupt { "you interrupted:" } else { "you said:" }.into(), text.clone()))
+        }
+        Event::ToolRequested { question, .. } => {
+            Some((format!("{} asks for permission:", question.id), question.text.clone()))
+        }
+        Event::ToolAnswered { answer } => plain(if *answer == Answer::Approved { "allowed" } else { "denied" }.into()),
+        Event::Attached { .. } => plain("you attached".into()),
+        Event::UserEdited { changes, .. } => Some(("you edited".into(), files(changes))),
+        Event::Branched(branch) => plain(format!("committed {:.10} to {}", branch.commit, branch.name)),
+        Event::Continued { by } => plain(format!("continued by {by}")),
+        Event::Contest(ContestEvent::Entered { task }) => plain(format!("{task} tries it")),
+        Event::Contest(ContestEvent::Finished { .. }) => plain("all tries have stopped".into()),
+        Event::Contest(ContestEvent::Judged { choice: Some(choice), .. }) => {
+            plain(format!("the Reviewer chose {choice}"))
+        }
+        Event::Contest(ContestEvent::Judged { problem, .. }) => {
+            Some(("the Reviewer made no choice".into(), problem.clone().unwrap_or_default()))
+        }
         Event::RolledBack { to } => plain(format!("rolled back to s{to}")),
         Event::CheckInputsInspected { changed } if changed.is_empty() => None,
         Event::CheckInputsInspected { changed } => Some(("it changed what its checks run".into(), changed.join("\n"))),

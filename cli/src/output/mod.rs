@@ -1,8 +1,10 @@
 //! Everything that is printed. Text from users, agents and models passes through [`harmless`] on the way.
 
 pub mod board;
+pub mod diff;
 pub mod live;
 pub mod log;
+pub mod table;
 pub mod task;
 
 use std::io::{self, IsTerminal, Write};
@@ -38,6 +40,11 @@ impl Output {
 
 pub fn print(text: &str) -> Result<()> {
     write(&harmless(text))
+}
+
+/// Text that has been made harmless, and then given our own colours.
+pub fn styled(text: &str) -> Result<()> {
+    write(text)
 }
 
 /// Exact bytes for a pipe or a file, where a patch must survive.

@@ -1,8 +1,9 @@
 //! Tasks as text.
 
 use bid_core::api::{PatchView, StateView, StepView, TaskView, Wait};
+use bid_core::contest::Candidate;
 use bid_core::flow::{StepRunState, StepRunView};
-use bid_core::outcome::{Question, QuestionKind, Reason, State, StepState};
+use bid_core::outcome::{Question, QuestionKind, StepState};
 use bid_core::snapshot::FileChange;
 use bid_core::text::one_line;
 
@@ -29,6 +30,11 @@ fn waiting(wait: &Wait) -> String {
         Wait::Queue { behind: None } => "queued".into(),
         Wait::Task { id } => format!("waiting for {id} to complete"),
         Wait::Timer { until } => format!("waiting until {until:.0}"),
+        Wait::Limit { executor, until, met_by } => {
+            format!(
+                "held until {until:.0}, as {met_by} met {executor}'s usage limit; recover or close that to go on sooner"
+            )
+        }
         Wait::Approval { step } => format!("waiting for approval of {step}"),
         Wait::Signal { name } => format!("waiting for the signal {name}"),
         Wait::State { name } => format!("waiting on the state {name}"),
@@ -56,6 +62,9 @@ pub fn status(view: &TaskView) -> String {
         headline(view),
         format!("  {} in {}, {:.0} s{}", view.executor, view.dir.display(), view.seconds, usage(view)),
     ];
+    lines.extend(view.base.iter().filter(|_| view.copy.is_some()).map(|base| format!("  Base: {base}")));
+    lines.extend(view.stacked_on.iter().map(|below| format!("  Built on the work of {below}")));
+    lines.extend(view.branch.iter().map(|branch| format!("  Branch: {} at {:.10}", branch.name, branch.commit)));
     lines.extend(view.grant.iter().map(|grant| format!("  Grant: {}", grant.limits())));
     lines.extend(view.steps.iter().map(step));
     lines.extend(view.activity.iter().map(|activity| format!("  Now: {}", one_line(activity, 100))));
@@ -64,7 +73,12 @@ pub fn status(view: &TaskView) -> String {
     };
     lines.extend(view.effects.iter().filter(is_news).map(effect));
     lines.extend(view.summary.iter().map(|summary| format!("\n{summary}")));
-    lines.extend(view.answer.iter().map(|answer| format!("\n{answer}")));
+    let answer = view.answer.iter().filter(|answer| view.summary.as_ref() != Some(answer));
+    lines.extend(answer.map(|answer| format!("\n{answer}")));
+    lines.extend((!view.candidates.is_empty()).then(|| "\nAll tries, the best first:".into()));
+    lines.extend(view.candidates.iter().map(candidate));
+    lines.extend(view.denied.iter().map(|call| format!("Denied: {}", one_line(call, 200))));
+    lines.extend(view.unread.iter().map(|message| format!("Not read yet: {}", one_line(message, 200))));
     lines.extend(view.examples.iter().map(|example| format!("Example: {example}")));
     if view.files_changed > 0 {
         lines.push(format!("\nFiles changed{}:", if view.unapplied { " in its private copy" } else { "" }));
@@ -85,7 +99,8 @@ pub fn status(view: &TaskView) -> String {
     lines.extend(view.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines.extend(view.question.iter().map(|asked| format!("\n{}", question(asked))));
     lines.extend(view.hint.iter().map(|hint| format!("\nhint: {hint}")));
-    lines.extend(next_command(view).map(|command| format!("Next: bidctl {command}")));
+    let leads = std::iter::once("Next:").chain(std::iter::repeat("  or:"));
+    lines.extend(leads.zip(&view.next).map(|(lead, command)| format!("{lead} bidctl {command}")));
     lines.join("\n")
 }
 
@@ -104,28 +119,10 @@ fn usage(view: &TaskView) -> String {
     tokens + &usage.cost_usd.map(|usd| format!(", ${usd:.2}")).unwrap_or_default()
 }
 
-fn next_command(view: &TaskView) -> Option<String> {
-    let id = view.id;
-    match (view.state, &view.question) {
-        _ if view.unfinished.is_some() || view.reason == Some(Reason::CheckCannotStart) => None,
-        (_, Some(question)) => Some(format!("task respond {id} ANSWER --input {}", question.id)),
-        (State::InputRequired, None) => Some(format!("approve {id}, or with --deny")),
-        (State::NeedsRecovery, _) if view.reason == Some(Reason::EffectUnknown) => {
-            Some(format!("task recover {id} --happened, or --not-happened"))
-        }
-        (State::Failed, _) if view.flow => Some(format!("task logs {id}")),
-        (State::NeedsRecovery, _) => Some(format!("task recover {id}")),
-        (State::Pending | State::Failed, _)
-            if view.checklist && !matches!(view.waiting_on, Some(Wait::Queue { .. })) =>
-        {
-            Some("resume, after any edits to docs/todo.md".into())
-        }
-        (State::Pending, _) if view.waiting_on == Some(Wait::Dispatch) => Some(format!("task dispatch {id}")),
-        (State::Completed, _) if view.unapplied => Some(format!("task apply {id}")),
-        (State::Failed, _) if view.copy.is_some() => Some(format!("task logs {id}, then retry, reassign or apply it")),
-        (State::Failed, _) => Some(format!("task logs {id}, then retry, reassign or undo it")),
-        _ => None,
-    }
+fn candidate(candidate: &Candidate) -> String {
+    let Candidate { id, executor, state, confirmed, checks_passed, lines } = candidate;
+    let confirmed = if *confirmed { ", confirmed" } else { "" };
+    format!("  {id} {executor}: {state}{confirmed}; checks passed: {checks_passed}; lines changed: {lines}")
 }
 
 pub fn question(question: &Question) -> String {
@@ -134,6 +131,10 @@ pub fn question(question: &Question) -> String {
     });
     let how = match question.kind {
         QuestionKind::Message | QuestionKind::Choice => options.collect(),
+        QuestionKind::Permission if question.is_for_one_call => {
+            "\n  approve: allow this one call, which no sandbox confines\n  deny: refuse it, and let the agent go on"
+                .to_owned()
+        }
         QuestionKind::Permission => {
             "\n  approve: continue once with full permission, outside any sandbox\n  deny: end the task".to_owned()
         }
@@ -148,13 +149,19 @@ fn file(file: &FileChange) -> String {
 }
 
 pub fn patch(view: &PatchView) -> String {
-    let lead = match (view.files.is_empty(), view.dry_run) {
-        (true, _) => "No file needs to change.",
-        (false, true) => "Would change:",
-        (false, false) => "Changed:",
-    };
-    let left = view.left_alone.iter().map(|path| format!("  left alone, as not stored or changed meanwhile: {path}"));
-    [lead.to_owned()].into_iter().chain(view.files.iter().map(file)).chain(left).collect::<Vec<_>>().join("\n")
+    let mut lines = vec![match &view.branch {
+        Some(branch) => format!("Committed {:.10} to {}:", branch.commit, branch.name),
+        None if view.files.is_empty() => "No file needs to change.".into(),
+        None if view.dry_run => "Would change:".into(),
+        None => "Changed:".into(),
+    }];
+    lines.extend(view.files.iter().map(file));
+    lines
+        .extend(view.left_alone.iter().map(|path| format!("  left alone, as not stored or changed meanwhile: {path}")));
+    lines.extend(view.marked.iter().map(|path| format!("Settle the conflict markers in {path}")));
+    lines.extend(view.warnings.iter().map(|warning| format!("warning: {warning}")));
+    lines.extend(view.pull_request.iter().map(|address| format!("Pull request: {address}")));
+    lines.join("\n")
 }
 
 pub fn states(states: &[StateView]) -> String {
@@ -170,18 +177,4 @@ pub fn states(states: &[StateView]) -> String {
         format!("{}\n", line.trim_end())
     };
     states.iter().map(line).collect()
-}
-
-pub fn table(views: &[TaskView], full_page: bool) -> String {
-    let Some(last) = views.last() else { return "There are no tasks.".into() };
-    let width = views.iter().map(|view| view.executor.len()).max().unwrap_or(0).max("EXECUTOR".len());
-    let row = |view: &TaskView| {
-        format!("{}  {:<14}  {:<width$}  {}\n", view.id, view.state, view.executor, one_line(&view.title, 60))
-    };
-    let more = if full_page { format!("For older tasks add --before {}", last.id) } else { String::new() };
-    format!(
-        "ID        STATE           {:<width$}  REQUEST\n{}{more}",
-        "EXECUTOR",
-        views.iter().map(row).collect::<String>()
-    )
 }

@@ -13,6 +13,15 @@ pub const RECOVERY: &str = "Your last run was interrupted. Look at what is alrea
 pub const SESSION_LOST: &str = "Your earlier session on this task could not be resumed, so this is a new one. \
     Some of the work may already be in the folder.";
 
+pub const GO_ON: &str = "Take that into account, look at what is already done, and finish the task.";
+
+pub const MARKER_MISSING: &str = "Your last message had no final marker. Do not do again what is already done. \
+    Say how the task stands, with the marker.";
+
+pub fn messages(unread: &[String]) -> String {
+    unread.iter().map(|message| format!("The user says: {message}\n\n")).collect()
+}
+
 pub fn brief(task: &AgentTask) -> String {
     let spec = task.spec;
     let mut brief = format!("# Task {}\n\n{}\n", task.id, spec.request());

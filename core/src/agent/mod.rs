@@ -31,6 +31,8 @@ pub struct AgentTask<'a> {
     /// How many questions the task has asked, and how often it has waited for a usage limit to reset.
     pub questions: u32,
     pub limit_waits: u32,
+    /// The user's messages that it has not been given.
+    pub unread: &'a [String],
 }
 
 #[derive(Debug)]
@@ -52,9 +54,15 @@ pub fn decide(task: &AgentTask, now: Timestamp) -> AgentAction {
             }
         };
     };
+    if !task.unread.is_empty() && (result.exited_cleanly() || result.exit == Exit::Stopped) {
+        return launch(task, Cause::Message, brief::GO_ON);
+    }
     match (result.fault.as_ref().map(|fault| fault.kind), &state.last_launch) {
         (Some(FaultKind::SessionUnknown), Some(last)) if last.resume.is_some() => {
-            let message = format!("{}\n\n{}\n\n{}", brief(task), brief::SESSION_LOST, last.message);
+            let message = match last.cause {
+                Cause::Start => brief(task),
+                _ => format!("{}\n\n{}\n\n{}", brief(task), brief::SESSION_LOST, last.message),
+            };
             let launch = AgentLaunch { cause: Cause::SessionLost, message, resume: None, ..last.clone() };
             return AgentAction::Launch(Program::Agent(launch));
         }
@@ -68,8 +76,17 @@ pub fn decide(task: &AgentTask, now: Timestamp) -> AgentAction {
     let step_ids: Vec<_> = task.spec.steps_or_default().iter().map(|step| step.id).collect();
     match marker::parse(&result.output, task.id, &step_ids, &task.spec.locked_steps) {
         Ok(marker) => conclude(task, marker, now),
+        Err((Reason::CompletionMarkerMissing, _)) if !state.was_reminded => {
+            launch(task, Cause::MarkerMissing, brief::MARKER_MISSING)
+        }
         Err((reason, rule)) => {
             let mut summary = format!("The final marker is not valid: {rule}.");
+            match task.checks.status() {
+                CheckStatus::Next(command) => return AgentAction::Launch(Program::Check { command: command.into() }),
+                CheckStatus::Failed(check) => summary += &format!(" {}", check.explain(3000)),
+                CheckStatus::Passed => summary += " Its checks pass.",
+                CheckStatus::NoChecks => {}
+            }
             if !result.denied.is_empty() {
                 summary += &format!(" It was denied permission for: {}", text::clip(&result.denied.join("; "), 1000));
             }
@@ -91,7 +108,10 @@ fn conclude(task: &AgentTask, Marker { declared, summary, steps }: Marker, now: 
             let wait = SignedDuration::from_secs(task.spec.settings.runs.permission_timeout.get().into());
             let expires_at = (kind == QuestionKind::Permission).then(|| now + wait);
             let text = text::clip(&text, 4000);
-            Outcome::asking(Question { id: next_question(task), kind, text, options, expires_at }, summary)
+            Outcome::asking(
+                Question { id: next_question(task), kind, text, options, expires_at, is_for_one_call: false },
+                summary,
+            )
         }
     };
     AgentAction::Stop(Outcome { steps, ..outcome })
@@ -134,6 +154,7 @@ fn launch(task: &AgentTask, cause: Cause, follow_up: &str) -> AgentAction {
     let state = task.state;
     let sessionless = task.spec.team.executor(Role::Solo).agent().is_some_and(|agent| agent.kind == AgentKind::Command);
     let resume = if sessionless { None } else { state.session.clone() };
+    let follow_up = &(brief::messages(task.unread) + follow_up);
     let message = match (&resume, cause) {
         (_, Cause::Start) => brief(task),
         (Some(_), _) => format!("{follow_up}\n\n{}", brief::reminder(task)),
@@ -154,9 +175,14 @@ pub fn trouble(spec: &Spec, who: &str, result: &RunResult, limit_waits: u32, now
     if !(waits && outcome.reason == Some(Reason::UsageLimit)) {
         return outcome;
     }
-    let stated = result.fault.as_ref().and_then(|fault| fault.resets_at).filter(|time| *time > now);
-    let retry_at = stated.unwrap_or(now + SignedDuration::from_secs(settings.usage_limit_wait.get().into()));
+    let retry_at = limit_reset(spec, result.fault.as_ref().and_then(|fault| fault.resets_at), now);
     Outcome { state: State::Pending, retry_at: Some(retry_at), hint: None, ..outcome }
+}
+
+/// When a usage limit that is met `now` is taken to end.
+pub fn limit_reset(spec: &Spec, stated: Option<Timestamp>, now: Timestamp) -> Timestamp {
+    let usual = SignedDuration::from_secs(spec.settings.runs.usage_limit_wait.get().into());
+    stated.filter(|time| *time > now).unwrap_or(now + usual)
 }
 
 fn budget_question(task: &AgentTask, result: &RunResult) -> Outcome {
@@ -170,6 +196,7 @@ fn budget_question(task: &AgentTask, result: &RunResult) -> Outcome {
         text: format!("It stopped at its limit ({summary}). Allow as much again?"),
         options: Vec::new(),
         expires_at: None,
+        is_for_one_call: false,
     };
     Outcome { reason: Some(Reason::BudgetExhausted), ..Outcome::asking(question, summary) }
 }

@@ -14,7 +14,9 @@ pub struct AgentState {
     pub(super) last_launch: Option<AgentLaunch>,
     /// The last run's result, until it has been acted on.
     pub(super) result: Option<RunResult>,
-    pub(super) session: Option<Session>,
+    pub session: Option<Session>,
+    /// Whether it has been reminded of the marker since the user last spoke.
+    pub(super) was_reminded: bool,
     /// The protected files that the last run changed.
     pub(super) restored: Vec<String>,
     /// How often it was sent back for a failed check or a protected file.
@@ -22,8 +24,20 @@ pub struct AgentState {
 }
 
 impl AgentState {
+    pub fn in_session(session: Option<Session>) -> Self {
+        Self { session, ..Self::default() }
+    }
+
     pub fn note_launch(&mut self, launch: &AgentLaunch) {
         self.corrections += u32::from(matches!(launch.cause, Cause::CheckFailed | Cause::ProtectedPathChanged));
+        match launch.cause {
+            Cause::MarkerMissing => self.was_reminded = true,
+            Cause::Message => {
+                self.was_reminded = false;
+                self.corrections = 0;
+            }
+            _ => {}
+        }
         self.lost_session |= launch.cause == Cause::SessionLost;
         if let Some((question, Answer::Text(answer))) = self.answer.take() {
             self.history.push(format!("You asked: {}\nThe user answered: {answer}", question.text));

@@ -86,6 +86,10 @@ impl Checks {
         self.baseline_mark = ledger.mark();
     }
 
+    pub(crate) fn has_work_begun(&self) -> bool {
+        self.work_began
+    }
+
     pub(crate) fn note_work_began(&mut self) {
         self.work_began = true;
     }

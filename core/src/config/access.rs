@@ -18,6 +18,7 @@ pub enum Privilege {
     PermissionAnswers,
     AnyFolder,
     Flows,
+    Branches,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -43,11 +44,14 @@ pub struct NotificationSettings {
     pub via: Notifier,
     /// How long a choice or an approval stays up.
     pub dialog_timeout: NonZeroU32,
+    /// A program and an address that each get the task, as JSON, whenever it stops or asks.
+    pub command: Vec<String>,
+    pub webhook: Option<String>,
 }
 
 impl Default for NotificationSettings {
     fn default() -> Self {
-        Self { via: Notifier::Auto, dialog_timeout: nonzero!(300) }
+        Self { via: Notifier::Auto, dialog_timeout: nonzero!(300), command: Vec::new(), webhook: None }
     }
 }
 

@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::environment::is_http;
 use super::{Api, Prices};
 
-pub(super) const BUILT_IN: [(&str, ExecutorKind); 4] = [
+pub(super) const BUILT_IN: [(&str, ExecutorKind); 6] = [
     ("local", ExecutorKind::Model),
     ("codex", ExecutorKind::Codex),
     ("claude", ExecutorKind::Claude),
     ("hermes", ExecutorKind::Hermes),
+    ("gemini", ExecutorKind::Gemini),
+    ("opencode", ExecutorKind::Opencode),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -23,6 +25,9 @@ pub enum ExecutorKind {
     Codex,
     Claude,
     Hermes,
+    Gemini,
+    Opencode,
+    Acp,
     Command,
 }
 
@@ -77,13 +82,20 @@ impl ExecutorEntry {
     }
 
     pub(super) fn kind(&self, name: &str) -> Option<ExecutorKind> {
+        // Before these two were built in, their names were free for a command of the user's own.
+        let is_own_command = |kind: &ExecutorKind| {
+            matches!(kind, ExecutorKind::Gemini | ExecutorKind::Opencode)
+                && self.argv.as_ref().is_some_and(|argv| !argv.iter().skip(1).any(|word| word.ends_with("acp")))
+        };
+        let built_in = BUILT_IN.iter().find(|(built_in, _)| *built_in == name).map(|(_, kind)| *kind);
         self.kind
-            .or_else(|| BUILT_IN.iter().find(|(built_in, _)| *built_in == name).map(|(_, kind)| *kind))
+            .or(built_in.filter(|kind| !is_own_command(kind)))
             .or(self.argv.as_ref().map(|_| ExecutorKind::Command))
     }
 
     pub(super) fn validate(&self, name: &str) -> Result<(), String> {
-        let kind = self.kind(name).ok_or("needs `kind`: model, codex, claude, hermes or command")?;
+        let kind =
+            self.kind(name).ok_or("needs `kind`: model, codex, claude, hermes, gemini, opencode, acp or command")?;
         let model = kind == ExecutorKind::Model;
         let keys = [
             ("endpoint", self.endpoint.is_some(), model),
@@ -130,7 +142,7 @@ impl ExecutorEntry {
             ),
             (prices.into_iter().any(|price| !(0.0..1e9).contains(&price)), "`prices` are dollars for a million tokens"),
             (
-                self.argv.as_ref().map_or(kind == ExecutorKind::Command, Vec::is_empty),
+                self.argv.as_ref().map_or(matches!(kind, ExecutorKind::Command | ExecutorKind::Acp), Vec::is_empty),
                 "needs `argv`, a program and its arguments",
             ),
             (self.endpoint.is_some() && self.gguf.is_some(), "takes `endpoint` or `gguf`, not both"),

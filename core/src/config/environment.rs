@@ -1,6 +1,7 @@
 //! Which of the submitter's variables reach a task, and which of those may be stored.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -50,6 +51,10 @@ pub const PROXIES: &[&str] =
 /// Where the submitter's notifications go. Stored with the task, and given to none of its programs.
 pub const DESKTOP: &[&str] = &["DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"];
 
+/// Who git takes the user for. They reach only the commit that `apply --branch` makes.
+pub const GIT_IDENTITY: &[&str] =
+    &["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL"];
+
 /// Tells a program which task it works for, and so which task dispatches any that it submits.
 pub const TASK_ID: &str = "BID_TASK_ID";
 
@@ -89,6 +94,8 @@ const SETTINGS: &[&str] = &[
 ];
 
 impl AgentKind {
+    const BUILT_IN: [Self; 5] = [Self::Codex, Self::Claude, Self::Hermes, Self::Gemini, Self::Opencode];
+
     /// What the program needs to find its own setup. Stored with the task.
     pub fn setup_variables(self) -> &'static [&'static str] {
         match self {
@@ -102,7 +109,16 @@ impl AgentKind {
                 "DISABLE_AUTOUPDATER",
             ],
             Self::Hermes => &["HERMES_HOME"],
-            Self::Command => &[],
+            Self::Gemini => &[
+                "GEMINI_CLI_HOME",
+                "GOOGLE_GEMINI_BASE_URL",
+                "GOOGLE_GENAI_USE_VERTEXAI",
+                "GOOGLE_CLOUD_PROJECT",
+                "GOOGLE_CLOUD_LOCATION",
+                "GOOGLE_APPLICATION_CREDENTIALS",
+            ],
+            Self::Opencode => &["OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_DISABLE_MODELS_FETCH"],
+            Self::Acp | Self::Command => &[],
         }
     }
 
@@ -111,8 +127,9 @@ impl AgentKind {
         match self {
             Self::Codex => &["CODEX_API_KEY", "OPENAI_API_KEY"],
             Self::Claude => &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
-            Self::Hermes => &["OPENROUTER_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"],
-            Self::Command => &[],
+            Self::Hermes | Self::Opencode => &["OPENROUTER_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"],
+            Self::Gemini => &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+            Self::Acp | Self::Command => &[],
         }
     }
 }
@@ -124,11 +141,17 @@ pub struct Variables(pub BTreeMap<String, String>);
 impl Variables {
     /// Whatever a task under `config` could need.
     pub fn names(config: &Config) -> impl Iterator<Item = &str> {
-        let agents = [AgentKind::Codex, AgentKind::Claude, AgentKind::Hermes];
+        let agents = AgentKind::BUILT_IN;
         let built_in = agents.into_iter().flat_map(|kind| [kind.setup_variables(), kind.key_variables()]);
         let configured = config.entries().flat_map(|entry| entry.pass_env.iter().chain(&entry.api_key_env));
-        let names = built_in.chain([COMMON, PROXIES, DESKTOP, SETTINGS]).flatten().copied();
+        let names = built_in.chain([COMMON, PROXIES, DESKTOP, SETTINGS, GIT_IDENTITY]).flatten().copied();
         names.chain(configured.chain(&config.pass_env).map(String::as_str)).collect::<BTreeSet<_>>().into_iter()
+    }
+
+    /// All of this process's, for a program that the user runs in their own terminal.
+    pub fn of_process() -> Self {
+        let as_text = |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
+        Self(std::env::vars_os().filter_map(as_text).collect())
     }
 
     pub fn of_submitter(config: &Config) -> Self {
@@ -140,7 +163,7 @@ impl Variables {
 
     /// All that a task's settings are read from, and that may be stored.
     pub fn storable(&self) -> Self {
-        let agents = [AgentKind::Codex, AgentKind::Claude, AgentKind::Hermes].map(AgentKind::setup_variables);
+        let agents = AgentKind::BUILT_IN.map(AgentKind::setup_variables);
         self.only(agents.into_iter().chain([COMMON, DESKTOP, SETTINGS]).flatten())
     }
 
@@ -170,6 +193,17 @@ impl Variables {
             (Ok(rest), Some(home)) => Path::new(home).join(rest),
             _ => path.to_owned(),
         }
+    }
+
+    /// The same, with the parts of the PATH that are in `project` put last.
+    pub fn outside_first(&self, project: &Path) -> Self {
+        let mut variables = self.clone();
+        if let Some(path) = self.get("PATH") {
+            let mut folders = Vec::from_iter(path.split(':'));
+            folders.sort_by_key(|folder| Path::new(folder).starts_with(project) || Path::new(folder).is_relative());
+            variables.set("PATH", folders.join(":"));
+        }
+        variables
     }
 
     pub fn git_user(&self) -> GitUser {

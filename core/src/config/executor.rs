@@ -53,7 +53,22 @@ pub enum AgentKind {
     Codex,
     Claude,
     Hermes,
+    Gemini,
+    Opencode,
+    /// Any other that speaks the Agent Client Protocol.
+    Acp,
     Command,
+}
+
+impl AgentKind {
+    /// Whether its output says what it is doing as it goes.
+    pub fn reports_progress(self) -> bool {
+        !matches!(self, Self::Hermes | Self::Command)
+    }
+
+    pub fn speaks_acp(self) -> bool {
+        matches!(self, Self::Gemini | Self::Opencode | Self::Acp)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -113,14 +128,27 @@ impl Executor {
     pub fn hides_its_cost(&self) -> bool {
         self.endpoints().filter(|endpoint| endpoint.prices.is_none()).any(|endpoint| match &endpoint.backend {
             Backend::Model(model) => matches!(model.source, Source::Endpoint(_)),
-            Backend::Agent(agent) => agent.kind == AgentKind::Codex,
+            Backend::Agent(agent) => agent.kind == AgentKind::Codex || agent.kind.speaks_acp(),
             Backend::Flow => false,
         })
     }
 
     /// Whether it has no real safe mode.
     pub fn is_unconfined(&self) -> bool {
-        self.agent().is_some_and(|agent| matches!(agent.kind, AgentKind::Hermes | AgentKind::Command))
+        self.agent().is_some_and(|agent| !matches!(agent.kind, AgentKind::Codex | AgentKind::Claude))
+    }
+
+    /// Makes it use the model `name` in place of its own.
+    pub fn use_model(&mut self, name: &str) -> Result<()> {
+        match &mut self.backend {
+            Backend::Agent(agent) if agent.kind != AgentKind::Command => agent.model = Some(name.into()),
+            Backend::Model(model) if !matches!(model.source, Source::Gguf(_)) => model.name = name.into(),
+            _ => {
+                let message = format!("{} has no model to choose", self.name);
+                return Err(Error::new(Code::InvalidRequest, message, "Leave out --model, or name another executor."));
+            }
+        }
+        Ok(())
     }
 
     /// From its key file, or else from `variables`.
@@ -141,6 +169,9 @@ impl Config {
             ExecutorKind::Codex => AgentKind::Codex,
             ExecutorKind::Claude => AgentKind::Claude,
             ExecutorKind::Hermes => AgentKind::Hermes,
+            ExecutorKind::Gemini => AgentKind::Gemini,
+            ExecutorKind::Opencode => AgentKind::Opencode,
+            ExecutorKind::Acp => AgentKind::Acp,
             ExecutorKind::Command => AgentKind::Command,
         };
         let configured = entry.pass_env.iter().chain(&self.pass_env).chain(&entry.api_key_env).map(String::as_str);

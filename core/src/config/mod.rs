@@ -23,7 +23,7 @@ pub use entry::{ExecutorEntry, ExecutorKind};
 pub use environment::Variables;
 pub use executor::{Agent, AgentKind, Backend, Executor, Prices};
 pub use model::{Api, LocalServer, Model, Source};
-pub use project::project_checks;
+pub use project::ProjectFile;
 pub use settings::{
     CheckSettings, Continuity, LoopSettings, Permission, RepoContext, RepoContextSettings, RunSettings,
     SandboxSettings, SearchSettings, Settings, SnapshotSettings,
@@ -95,6 +95,9 @@ impl Config {
             if let Err(problem) = config.executor[name].validate(name) {
                 return Err(invalid(source, path, Some(table.span().start), &format!("executor {name}: {problem}")));
             }
+        }
+        if config.notifications.webhook.as_deref().is_some_and(|url| !environment::is_http(url)) {
+            return Err(invalid(source, path, source.find("webhook"), "`webhook` must start with http:// or https://"));
         }
         if let Err(error) = config.kind_of(&config.default_executor) {
             return Err(invalid(source, path, source.find("default_executor"), &error.message));

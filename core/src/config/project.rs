@@ -1,4 +1,4 @@
-//! A project's own `.bid.toml`. Anyone who can commit can write it, so it names checks and nothing else.
+//! A project's own `.bid.toml`. Anyone who can commit can write it, so it holds nothing that widens what a task may do.
 
 use std::path::Path;
 
@@ -6,26 +6,34 @@ use serde::Deserialize;
 
 use crate::{Code, Error, Result};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ProjectFile {
-    #[serde(default)]
-    checks: Vec<String>,
+/// Defaults for the tasks that are submitted in its folder.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProjectFile {
+    pub checks: Vec<String>,
+    pub protect: Vec<String>,
+    pub isolate: bool,
+    pub confirm: bool,
+    pub executor: Option<String>,
 }
 
-pub fn project_checks(folder: &Path) -> Result<Vec<String>> {
-    let path = folder.join(".bid.toml");
-    let hint = "A project's file holds only `checks = [\"…\"]`. Other settings belong in your own config.toml.";
-    // Opening a pipe would wait for a writer.
-    if path.exists() && !path.is_file() {
-        return Err(Error::new(
-            Code::InvalidConfig,
-            format!("{} is not a plain file", path.display()),
-            "Remove it, or give --check.",
-        ));
+impl ProjectFile {
+    pub fn load(folder: &Path) -> Result<Self> {
+        let path = folder.join(".bid.toml");
+        // Opening a pipe would wait for a writer.
+        if path.exists() && !path.is_file() {
+            return Err(Error::new(
+                Code::InvalidConfig,
+                format!("{} is not a plain file", path.display()),
+                "Remove it.",
+            ));
+        }
+        let hint = "A project's file holds only `checks`, `protect`, `isolate`, `confirm` and `executor`. \
+                    Other settings belong in your own config.toml.";
+        let mut file: Self = super::parse_toml(&super::read_optional(&path)?, &path)
+            .map_err(|error| Error { hint: hint.into(), ..error })?;
+        // An empty check would always pass, and make any work look verified.
+        file.checks.retain(|check| !check.trim().is_empty());
+        Ok(file)
     }
-    let file: ProjectFile = super::parse_toml(&super::read_optional(&path)?, &path)
-        .map_err(|error| Error { hint: hint.into(), ..error })?;
-    // An empty check would always pass, and make any work look verified.
-    Ok(file.checks.into_iter().filter(|check| !check.trim().is_empty()).collect())
 }

@@ -167,6 +167,8 @@ impl Default for SearchSettings {
 pub struct RunSettings {
     pub log_mb: NonZeroU32,
     pub keep_sessions: bool,
+    /// How long a chain's session is kept after its last stop, unless it is kept for good.
+    pub session_retention: u32,
     pub permission_timeout: NonZeroU32,
     pub retry_after_usage_limit: bool,
     /// How long to wait when the agent does not say when its limit resets.
@@ -178,6 +180,7 @@ impl Default for RunSettings {
         Self {
             log_mb: nonzero!(16),
             keep_sessions: false,
+            session_retention: 7 * 86_400,
             permission_timeout: nonzero!(86_400),
             retry_after_usage_limit: false,
             usage_limit_wait: nonzero!(1800),

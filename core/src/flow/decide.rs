@@ -85,7 +85,14 @@ impl FlowState {
             let kind = if options.is_empty() { QuestionKind::Message } else { QuestionKind::Choice };
             let options =
                 options.iter().map(|label| Choice { label: label.clone(), description: String::new() }).collect();
-            let question = Question { id: format!("q{number}"), kind, text: text.clone(), options, expires_at: None };
+            let question = Question {
+                id: format!("q{number}"),
+                kind,
+                text: text.clone(),
+                options,
+                expires_at: None,
+                is_for_one_call: false,
+            };
             return Outcome::asking(question, format!("{} has a question.", self.step_runs[step_run].label));
         }
         let gated = self.open().filter(|(_, step_run)| step_run.phase == StepPhase::Gated);

@@ -1,6 +1,7 @@
 //! Reading git repositories. Git itself is never run, since a repository's config can name programs for it to start.
 
 mod config;
+mod head;
 mod index;
 mod objects;
 
@@ -10,6 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use config::{GitSettings, GitUser, detach_config};
+pub use head::Base;
 pub use index::Tracked;
 
 use crate::files::read_plain_file;

@@ -2,6 +2,7 @@
 
 mod commits;
 mod database;
+mod details;
 mod entry;
 mod objects;
 mod states;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use commits::Commits;
 use database::Database;
+pub use details::{Details, Filter, Spending};
 use entry::Row;
 pub use entry::{Entry, Fact};
 pub use objects::{Batch, Objects, Scan};
@@ -44,6 +46,7 @@ const MIGRATIONS: &[&str] = &[
     CREATE TABLE emissions (state TEXT, key BLOB, number INTEGER NOT NULL, PRIMARY KEY (state, key)) WITHOUT ROWID;
 ",
     summaries::MIGRATION,
+    details::MIGRATION,
 ];
 
 pub const FORMAT: usize = MIGRATIONS.len();
@@ -70,6 +73,8 @@ pub struct Listing {
     pub charges: Vec<(Digest, Spent)>,
     /// What lists show of it after the entries. One that is under way has none.
     pub summary: Option<Summary>,
+    /// Given when it is submitted, and whenever it changes at rest.
+    pub details: Option<Details>,
 }
 
 pub struct Journal {
@@ -117,6 +122,7 @@ impl Journal {
                 )?
                 .execute(params![task.code.to_string(), task.iteration, key, state, listing.unsettled, workspace, parent])?;
             summaries::replace(change, &id, listing.summary.as_ref())?;
+            listing.details.iter().try_for_each(|details| details::store(change, task, details))?;
             for (link, spent) in &listing.charges {
                 change.execute(
                     "INSERT INTO budgets VALUES (?1, ?2, ?3)
@@ -215,6 +221,7 @@ impl Journal {
         self.writer.commit(move |change| {
             for (task, tombstone) in &tombstones {
                 tombstone.insert(change, &task.to_string())?;
+                details::forget(change, *task)?;
                 change.execute("DELETE FROM blobs WHERE task = ?", [task.to_string()])?;
                 change.execute(
                     "UPDATE tasks SET state = ?, unsettled = 0, workspace = NULL WHERE code = ? AND iteration = ?",
@@ -267,6 +274,7 @@ mod tests {
             parent: None,
             charges: Vec::new(),
             summary: None,
+            details: None,
         };
         journal.append(TaskCode::nth(0).first(), revision, &[entry], listing)
     }

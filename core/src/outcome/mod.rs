@@ -57,6 +57,7 @@ pub enum Reason {
     Unconfirmed,
     ProtectedPathChanged,
     GitChanged,
+    ConflictUnresolved,
     QuestionAsked,
     PermissionDenied,
     PermissionExpired,

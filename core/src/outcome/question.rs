@@ -31,6 +31,9 @@ pub struct Question {
     pub options: Vec<Choice>,
     /// Only a permission request expires.
     pub expires_at: Option<Timestamp>,
+    /// The permission is for one call of a tool, and the agent goes on whatever the answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_one_call: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -21,6 +21,12 @@ pub enum Wait {
     Timer {
         until: Timestamp,
     },
+    /// Another task has met this executor's usage limit.
+    Limit {
+        executor: String,
+        until: Timestamp,
+        met_by: TaskId,
+    },
     Question {
         id: String,
     },

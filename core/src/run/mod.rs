@@ -1,11 +1,13 @@
 //! A run: one launch of an agent, a check or a Worker's command, and how it ended.
 
 mod probe;
+mod progress;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use probe::{Call, Expectation, Probe};
+pub use progress::Progress;
 
 use crate::config::Permission;
 use crate::outcome::{Outcome, Reason};
@@ -101,6 +103,9 @@ pub enum Cause {
     ProtectedPathChanged,
     /// The earlier session could not be resumed.
     SessionLost,
+    /// The user has sent it a message.
+    Message,
+    MarkerMissing,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

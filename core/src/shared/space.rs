@@ -93,7 +93,9 @@ impl Space {
 
     pub fn values(&self, state: u32) -> Values {
         let value = |variable: &Variable| serde_json::json!(variable.domain.value(variable.digit_in(state)));
-        self.0.iter().map(|variable| (variable.name.clone(), value(variable))).collect()
+        let mut values = Values::from_iter(self.0.iter().map(|variable| (variable.name.clone(), value(variable))));
+        values.sort_keys();
+        values
     }
 
     pub fn state(&self, values: &Values) -> Result<u32, String> {

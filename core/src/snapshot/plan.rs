@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use similar::TextMerge;
-
 use super::change::{is_folder, is_unstored};
+use super::merge::{Merged, merge_text};
 use super::spelling::{Spellings, folded};
 use super::{Change, Node, RelPath, Workspace};
 use crate::journal::Batch;
@@ -19,6 +18,8 @@ pub enum OnLaterEdit {
     Leave,
     /// Merge by lines, and report a conflict where that fails.
     Merge,
+    /// Merge by lines, and where that fails write both versions between markers.
+    Mark,
     Overwrite,
 }
 
@@ -26,6 +27,8 @@ pub enum OnLaterEdit {
 pub struct Plan {
     pub changes: Vec<Change>,
     pub conflicts: Vec<RelPath>,
+    /// Written with conflict markers.
+    pub marked: Vec<RelPath>,
     /// Left alone because the store lacks their bytes.
     pub unstored: Vec<RelPath>,
 }
@@ -36,6 +39,7 @@ struct Planner<'a> {
     spellings: Spellings,
     paths: BTreeMap<RelPath, Change>,
     conflicts: BTreeSet<RelPath>,
+    marked: BTreeSet<RelPath>,
     unstored: BTreeSet<RelPath>,
 }
 
@@ -47,6 +51,7 @@ impl Workspace<'_> {
             spellings: Spellings::default(),
             paths: BTreeMap::new(),
             conflicts: Default::default(),
+            marked: Default::default(),
             unstored: Default::default(),
         };
         for change in wanted {
@@ -56,10 +61,11 @@ impl Workspace<'_> {
         planner.provide_parents()?;
         planner.refuse_taken_names();
         planner.batch.commit()?;
-        let Planner { paths, conflicts, unstored, .. } = planner;
+        let Planner { paths, conflicts, marked, unstored, .. } = planner;
         let applies = |change: &Change| change.before != change.after && !conflicts.contains(&change.path);
         let changes = paths.into_values().filter(applies).collect();
-        Ok(Plan { changes, conflicts: Vec::from_iter(conflicts), unstored: Vec::from_iter(unstored) })
+        let [conflicts, marked, unstored] = [conflicts, marked, unstored].map(Vec::from_iter);
+        Ok(Plan { changes, conflicts, marked, unstored })
     }
 
     /// The plan that turns the file at `path`, which held `old`, into `new` and keeps its mode.
@@ -109,8 +115,8 @@ impl Planner<'_> {
             Some(wanted.after.clone())
         } else if wanted.only_folders() && (is_folder(&now) || now.is_none()) {
             Some(now)
-        } else if policy == OnLaterEdit::Merge {
-            self.merge(wanted, &now)?.map(Some)
+        } else if policy != OnLaterEdit::Leave {
+            self.merge(wanted, &now, policy == OnLaterEdit::Mark)?.map(Some)
         } else {
             None
         };
@@ -121,31 +127,30 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn merge(&mut self, wanted: &Change, now: &Option<Node>) -> Result<Option<Node>> {
+    fn merge(&mut self, wanted: &Change, now: &Option<Node>, may_mark: bool) -> Result<Option<Node>> {
         let file = |node: &Option<Node>| match node {
             Some(Node::File { digest, mode }) => Some((*digest, *mode)),
             _ => None,
         };
-        let (Some(base), Some(ours), Some(theirs)) = (file(&wanted.before), file(&wanted.after), file(now)) else {
+        let (Some(ours), Some(theirs)) = (file(&wanted.after), file(now)) else { return Ok(None) };
+        // Where both sides added the file, they started from nothing.
+        let base =
+            if wanted.before.is_none() { Some((self.batch.put(Vec::new())?, theirs.1)) } else { file(&wanted.before) };
+        let Some((base, mode)) = base.and_then(|base| Some((base.0, sole_change(base.1, ours.1, theirs.1)?))) else {
             return Ok(None);
         };
-        let Some(mode) = sole_change(base.1, ours.1, theirs.1) else { return Ok(None) };
-        if let Some(digest) = sole_change(base.0, ours.0, theirs.0) {
+        if let Some(digest) = sole_change(base, ours.0, theirs.0) {
             return Ok(Some(Node::File { digest, mode }));
         }
         self.batch.commit()?;
         let objects = self.workspace.objects;
-        let texts = [objects.get(base.0)?, objects.get(ours.0)?, objects.get(theirs.0)?];
-        if texts.iter().any(|bytes| bytes.contains(&0)) {
-            return Ok(None);
+        match merge_text(&objects.get(base)?, &objects.get(theirs.0)?, &objects.get(ours.0)?) {
+            Some(Merged { bytes, has_markers }) if may_mark || !has_markers => {
+                self.marked.extend(has_markers.then(|| wanted.path.clone()));
+                Ok(Some(Node::File { digest: self.batch.put(bytes)?, mode }))
+            }
+            _ => Ok(None),
         }
-        let merge = TextMerge::from_lines(&texts[0][..], &texts[1][..], &texts[2][..]);
-        if merge.is_conflicted() {
-            return Ok(None);
-        }
-        let mut merged = Vec::new();
-        merge.to_writer(&mut merged).at("merge", wanted.path.as_path())?;
-        Ok(Some(Node::File { digest: self.batch.put(merged)?, mode }))
     }
 
     /// The planned new paths that the disk already has under another spelling.

@@ -130,3 +130,32 @@ fn label(prefix: &str, path: &RelPath) -> String {
     };
     format!("\"{prefix}/{}\"", String::from_iter(path.as_path().as_os_str().as_bytes().iter().map(escape)))
 }
+
+/// How many lines a patch adds to one file, and removes from it.
+#[derive(Debug, PartialEq, serde::Serialize)]
+pub struct LineCount {
+    pub path: String,
+    pub added: usize,
+    pub removed: usize,
+}
+
+/// Counts the lines of a patch that [`render`] made.
+pub fn count_lines(patch: &str) -> Vec<LineCount> {
+    let (mut files, mut in_hunks) = (Vec::<LineCount>::new(), false);
+    for line in patch.split('\n') {
+        match (line.strip_prefix("diff --git "), files.last_mut()) {
+            (Some(names), _) => {
+                // The two names are of one length.
+                let path = names[names.len() / 2 + 1..].replacen("b/", "", 1);
+                files.push(LineCount { path, added: 0, removed: 0 });
+                in_hunks = false;
+            }
+            (None, Some(file)) if in_hunks => {
+                file.added += usize::from(line.starts_with('+'));
+                file.removed += usize::from(line.starts_with('-'));
+            }
+            (None, _) => in_hunks = line.starts_with("@@"),
+        }
+    }
+    files
+}

@@ -36,12 +36,6 @@ impl Spec {
 
     /// The submitter's variables for a program of ours, which must not be looked for in the project first.
     pub fn own_variables(&self) -> Variables {
-        let mut variables = self.env.clone();
-        if let Some(path) = self.env.get("PATH") {
-            let mut folders = Vec::from_iter(path.split(':'));
-            folders.sort_by_key(|folder| Path::new(folder).starts_with(self.top()));
-            variables.set("PATH", folders.join(":"));
-        }
-        variables
+        self.env.outside_first(self.top())
     }
 }

@@ -1,7 +1,9 @@
 //! Everything that is fixed when a task is submitted.
 
+mod entrants;
 mod folders;
 mod granted;
+mod previous;
 mod protect;
 mod request;
 mod steps;
@@ -12,15 +14,16 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use entrants::Entrants;
+pub use previous::{Branch, Origin, Previous};
 pub use protect::Protected;
 pub use steps::{Step, parse_steps, validate_steps};
 pub use team::{Panel, Roles, Team};
 
 use crate::config::{Permission, Settings, Variables};
 use crate::flow::FlowSpec;
+use crate::git::Base;
 use crate::grant::Chain;
-use crate::outcome::State;
-use crate::snapshot::FileChange;
 use crate::{Digest, TaskId, text};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -38,7 +41,18 @@ pub struct Spec {
     pub repository: Option<PathBuf>,
     /// Where an isolated task works.
     pub copy: Option<PathBuf>,
+    /// The commit that its folder was on, or the one that its copy is to be put on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<Base>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub checks_out_base: bool,
+    /// With `entrants`, this is their Reviewer.
     pub team: Team,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entrants: Option<Box<Entrants>>,
+    /// The model that was named for the executor that does the work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     pub permission: Permission,
     pub checks: Vec<String>,
     /// The names of the variables from `pass_env` that its checks get.
@@ -72,7 +86,12 @@ pub struct Spec {
     pub dispatcher: Dispatcher,
     pub images: Vec<PathBuf>,
     pub input_files: Vec<PathBuf>,
-    pub previous: Option<Previous>,
+    pub previous: Option<Box<Previous>>,
+    /// Added to the request by later entries: the user's messages, and the files in which carried work conflicts.
+    #[serde(skip)]
+    pub messages: Vec<String>,
+    #[serde(skip)]
+    pub conflicts: Vec<String>,
     /// Its flow, or the effects that its agent may call.
     pub effects: Option<Box<FlowSpec>>,
 }
@@ -85,7 +104,11 @@ impl Spec {
     /// The names of the variables that it needs, and that are kept only in memory.
     pub fn secrets(&self) -> impl Iterator<Item = &String> {
         let of_executors = self.team.members().into_iter().flat_map(|executor| &executor.secrets);
-        of_executors.chain(&self.check_variables).chain(self.effects.iter().flat_map(|flow| &flow.secrets))
+        let of_entrants = self.entrants.iter().flat_map(|entrants| &entrants.secrets);
+        of_executors
+            .chain(of_entrants)
+            .chain(&self.check_variables)
+            .chain(self.effects.iter().flat_map(|flow| &flow.secrets))
     }
 
     pub fn headline(&self) -> String {
@@ -102,15 +125,4 @@ impl Spec {
 pub struct Dispatcher {
     pub platform: Option<String>,
     pub session_id: Option<String>,
-}
-
-/// The iteration that this one was handed off from.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Previous {
-    pub id: TaskId,
-    pub executor: String,
-    pub state: State,
-    pub request: String,
-    pub summary: String,
-    pub files: Vec<FileChange>,
 }

@@ -6,6 +6,10 @@ const EFFECTS: &str = "\n\nDo these things only through BID, which does each at 
     bid_effects server, or without that tool run `\"$BIDCTL\" effect NAME ARGUMENT=VALUE`. Calling one again gives its \
     first result. If one is awaiting approval or unknown, end your turn: you are resumed once that is settled.";
 
+const CONFLICTS: &str = "\n\nThe project has changed meanwhile, and some of the earlier work did not merge. Where a file has \
+    conflict markers, keep what both sides meant and remove the markers. One that has none holds the earlier work's \
+    version. The files: ";
+
 impl Spec {
     /// The prompt with its attachments, and what the previous iteration left.
     pub fn request(&self) -> String {
@@ -31,6 +35,15 @@ impl Spec {
                 previous.summary,
                 if files.is_empty() { "none".into() } else { files.join(", ") },
             );
+            if let Some(answer) = &previous.answer {
+                request += &format!("\nIts final message: {answer}");
+            }
+        }
+        if !self.conflicts.is_empty() {
+            request += &format!("{CONFLICTS}{}", self.conflicts.join(", "));
+        }
+        for message in &self.messages {
+            request += &format!("\n\nThe user has since added: {message}");
         }
         request
     }

@@ -39,6 +39,13 @@ impl Team {
         }
     }
 
+    pub fn worker_mut(&mut self) -> &mut Executor {
+        match self {
+            Self::Solo(executor) => executor,
+            Self::Loop(roles) => &mut roles.worker,
+        }
+    }
+
     pub fn panel(&self) -> Option<&Panel> {
         if let Self::Loop(roles) = self { roles.panel.as_ref() } else { None }
     }

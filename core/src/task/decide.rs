@@ -5,6 +5,7 @@ use jiff::Timestamp;
 
 use super::{Task, Work};
 use crate::agent::{self, AgentAction};
+use crate::contest::ContestAction;
 use crate::outcome::{Outcome, Reason, State};
 use crate::run::{Exit, Program, RunResult};
 use crate::snapshot::{Change, reversed};
@@ -27,6 +28,9 @@ pub enum Action {
     ApplyPatch,
     /// Claim these changes, where the files still hold what the task left.
     Revert(Vec<Change>),
+    /// Claim the merge of an earlier iteration's work into the copy.
+    Carry(Vec<Change>),
+    Contest(ContestAction),
     Agent(AgentAction),
     Loop(LoopAction),
     /// Make the moves that its flow or its effects allow, carry out their claims, and wait for what they wait for.
@@ -52,7 +56,7 @@ impl Action {
 }
 
 pub fn decide(task: &Task, now: Timestamp) -> Action {
-    let running = task.state == State::Running;
+    let running = task.holds_folder();
     let is_due = running || task.ledger.unfinished().is_some();
     if task.ledger.pending.is_some() && is_due && task.ledger.failure.is_none() {
         return Action::ApplyPatch;
@@ -89,6 +93,9 @@ fn start(task: &Task, now: Timestamp) -> Action {
     if task.spec.held {
         return Action::Rest;
     }
+    if let (Work::Contest(contest), Some(entrants)) = (&task.work, &task.spec.entrants) {
+        return Action::Contest(contest.decide(entrants.executors.len()));
+    }
     if let Some(refusal) = task.work.agent().and_then(agent::refusal) {
         return Action::Stop(refusal);
     }
@@ -114,10 +121,14 @@ fn work(task: &Task, now: Timestamp) -> Action {
     if let Some(refusal) = task.checks.refusal_to_start() {
         return Action::Stop(refusal);
     }
+    if let Some(action) = task.carrying_action() {
+        return action;
+    }
     match &task.work {
         Work::Agent { state, .. } => Action::Agent(agent::decide(&task.for_agent(state), now)),
         Work::Loop(state) => Action::Loop(team::decide(&task.for_loop(state))),
         Work::Flow(_) => Action::DriveEffects,
+        Work::Contest(_) => Action::Rest,
     }
 }
 

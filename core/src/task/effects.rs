@@ -21,7 +21,7 @@ impl Task {
     pub fn effects(&self) -> &FlowState {
         match &self.work {
             Work::Flow(flow) => flow,
-            Work::Agent { .. } | Work::Loop(_) => &self.called_effects,
+            Work::Agent { .. } | Work::Loop(_) | Work::Contest(_) => &self.called_effects,
         }
     }
 
@@ -30,7 +30,7 @@ impl Task {
         let Some(flow) = &self.spec.effects else { return };
         match &mut self.work {
             Work::Flow(state) => change(state, flow),
-            Work::Agent { .. } | Work::Loop(_) => change(&mut self.called_effects, flow),
+            Work::Agent { .. } | Work::Loop(_) | Work::Contest(_) => change(&mut self.called_effects, flow),
         }
     }
 

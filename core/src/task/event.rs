@@ -2,16 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Digest;
+use crate::contest::ContestEvent;
 use crate::flow::EffectEvent;
 use crate::journal::Fact;
 use crate::ledger::Patch;
-use crate::outcome::{Answer, Outcome, State};
+use crate::outcome::{Answer, Outcome, Question, State};
 use crate::run::{Run, RunResult};
 use crate::snapshot::{Change, RelPath};
-use crate::spec::{Spec, Team};
+use crate::spec::{Branch, Origin, Spec, Team};
 use crate::team::LoopEvent;
 use crate::usage::Usage;
+use crate::{Digest, TaskId};
 
 #[derive(Debug, Clone, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -21,8 +22,43 @@ pub enum Event {
     Dispatched,
     /// A sandboxed agent has set it going again.
     CallerSandboxed,
-    /// Its private copy has been made.
-    Copied,
+    /// Its private copy has been made, or taken over from the iteration before.
+    Copied {
+        #[serde(default)]
+        origin: Origin,
+        #[serde(default)]
+        is_adopted: bool,
+    },
+    /// Comes with the patch that merges the carried work into the copy.
+    Carried {
+        conflicts: Vec<String>,
+    },
+    MessageSent {
+        text: String,
+        interrupt: bool,
+    },
+    /// The present run waits for the user's word on a tool.
+    ToolRequested {
+        number: u32,
+        question: Question,
+    },
+    ToolAnswered {
+        answer: Answer,
+    },
+    /// The user has been handed its folder, as it is in this snapshot.
+    Attached {
+        base: Digest,
+    },
+    /// The user changed its folder while it was stopped.
+    UserEdited {
+        changes: Vec<Change>,
+        snapshot: Digest,
+    },
+    Branched(Branch),
+    /// The next iteration has taken over.
+    Continued {
+        by: TaskId,
+    },
     /// It has its folder and a slot.
     Started {
         base: Digest,
@@ -74,6 +110,7 @@ pub enum Event {
     },
     Loop(LoopEvent),
     Effect(EffectEvent),
+    Contest(ContestEvent),
 }
 
 impl From<EffectEvent> for Event {
@@ -105,13 +142,20 @@ impl Event {
         match self {
             Self::RunEnded { result, .. } => Some(&result.usage),
             Self::Loop(LoopEvent::Answered(reply)) => Some(&reply.usage),
+            Self::Contest(ContestEvent::Judged { usage, .. }) => Some(usage),
             _ => None,
         }
     }
 
+    /// Whether the user is to be told: the task has stopped, or asks something.
+    pub fn is_news(&self) -> bool {
+        matches!(self, Self::Stopped { .. } | Self::ToolRequested { .. })
+    }
+
     pub(super) fn state_after(&self) -> Option<State> {
         match self {
-            Self::Started { .. } => Some(State::Running),
+            Self::Started { .. } | Self::ToolAnswered { .. } => Some(State::Running),
+            Self::ToolRequested { .. } => Some(State::InputRequired),
             Self::Stopped { outcome, .. } => Some(outcome.state),
             Self::Resumed(_) | Self::Responded { .. } | Self::RolledBack { .. } => Some(State::Pending),
             _ => None,

@@ -2,17 +2,19 @@
 
 use jiff::Timestamp;
 
-use super::{Event, Resumption, Task, Work};
-use crate::Digest;
+use super::{Event, Resumption, Task, ToolRequest, Work};
 use crate::checks::CheckResult;
+use crate::contest::ContestEvent;
 use crate::flow::EffectEvent;
 use crate::journal::Entry;
 use crate::ledger::Purpose;
-use crate::outcome::{Answer, Outcome, State};
-use crate::run::{Access, Program, Role, Run, RunResult, Spend};
+use crate::outcome::{Answer, Outcome, Reason, State};
+use crate::run::{Access, Cause, Exit, Program, Role, Run, RunResult, Spend};
 use crate::snapshot::{Change, RelPath};
-use crate::team::{LoopEvent, LoopState};
+use crate::spec::Origin;
+use crate::team::{Decider, LoopEvent, LoopState};
 use crate::usage::Usage;
+use crate::{Digest, agent};
 
 impl Task {
     pub fn apply(&mut self, Entry { number, at, event }: Entry<Event>) {
@@ -28,10 +30,33 @@ impl Task {
                 self.spec.held = false;
                 self.released = true;
             }
-            Event::Copied => {
-                self.copied = Some(at);
-                self.copy_is_fresh = true;
+            Event::Copied { origin, is_adopted } => self.take_copy(origin, is_adopted, at),
+            Event::Carried { conflicts } => {
+                self.ledger.carried.clear();
+                self.spec.conflicts = conflicts;
             }
+            Event::MessageSent { text, interrupt } => {
+                self.spec.messages.push(text);
+                self.interrupt |= interrupt;
+            }
+            Event::ToolRequested { number, question } => {
+                self.questions += 1;
+                self.tool_request = Some(ToolRequest { number, question, is_approved: None });
+            }
+            Event::ToolAnswered { answer } => {
+                self.tool_request.iter_mut().for_each(|request| request.is_approved = Some(answer == Answer::Approved));
+            }
+            Event::Attached { base } => {
+                self.snapshots.push(base);
+                self.is_attached = true;
+            }
+            Event::UserEdited { changes, snapshot } => self.add_users_edits(changes, snapshot),
+            Event::Branched(branch) => {
+                self.branch = Some(branch);
+                self.branch_mark = Some(self.ledger.mark());
+            }
+            Event::Continued { by } => self.continued_by = Some(by),
+            Event::Contest(event) => self.apply_to_contest(event),
             Event::Started { base } => self.start(base, at),
             Event::CallerSandboxed => self.spec.sandboxed_caller = true,
             Event::CloseRequested => self.closing = true,
@@ -39,7 +64,7 @@ impl Task {
                 self.closing = true;
                 self.revocation = Some(outcome);
             }
-            Event::Stopped { outcome, snapshot } => self.stop(outcome, snapshot),
+            Event::Stopped { outcome, snapshot } => self.stop(outcome, snapshot, at),
             Event::Resumed(how) => self.resume(how),
             Event::Responded { question, answer } => self.respond(&question, answer, at),
             Event::RunClaimed(run) => self.claim_run(run),
@@ -56,8 +81,39 @@ impl Task {
             Event::Effect(event) => self.change_effects(|effects, flow| effects.apply(flow, event, at)),
             Event::Loop(event) => self.apply_to_loop(event),
         }
+        if self.state == State::Running || self.state.is_final() || self.outcome.is_none() {
+            self.limit = None;
+        }
         if let Some(plan) = self.work.plan_mut() {
             plan.settle(at, &self.ledger);
+        }
+    }
+
+    fn take_copy(&mut self, origin: Origin, is_adopted: bool, at: Timestamp) {
+        self.copied = Some(at);
+        self.copy_is_fresh = true;
+        self.origin = origin;
+        if is_adopted {
+            self.ledger.adopt_carried();
+        }
+    }
+
+    fn add_users_edits(&mut self, changes: Vec<Change>, snapshot: Digest) {
+        self.is_attached = false;
+        self.snapshots.push(snapshot);
+        if !changes.is_empty() {
+            self.was_edited = true;
+            self.ledger.add(changes, false);
+            self.forget_results();
+        }
+    }
+
+    fn apply_to_contest(&mut self, event: ContestEvent) {
+        if let ContestEvent::Judged { usage, .. } = &event {
+            self.charge(Role::Reviewer, usage);
+        }
+        if let Work::Contest(contest) = &mut self.work {
+            contest.apply(event);
         }
     }
 
@@ -66,14 +122,23 @@ impl Task {
         self.copied = self.copied.or(self.spec.copy.as_ref().map(|_| at));
         self.outcome = None;
         self.fault = None;
+        self.is_attached = false;
+        self.was_edited = false;
         self.starts_over = false;
         self.forget_results();
         self.change_plan(|plan| plan.shown.is_current = false);
         self.snapshots.push(base);
     }
 
-    fn stop(&mut self, outcome: Outcome, snapshot: Option<Digest>) {
+    fn stop(&mut self, outcome: Outcome, snapshot: Option<Digest>, at: Timestamp) {
         self.snapshots.extend(snapshot);
+        self.tool_request = None;
+        if outcome.reason == Some(Reason::UsageLimit) {
+            let of_agent = self.fault.as_ref().and_then(|(program, _)| Some(program.agent()?.role));
+            let of_model = self.work.plan().and_then(|plan| Some(plan.conversation.as_ref()?.role));
+            let executor = self.executor(of_agent.or(of_model).unwrap_or(Role::Solo)).name.clone();
+            self.limit = Some((executor, agent::limit_reset(&self.spec, self.stated_reset, at)));
+        }
         // A flow stops at the same question again, whenever another branch has moved.
         self.questions +=
             u32::from(outcome.question.as_ref().is_some_and(|asked| asked.id != format!("q{}", self.questions)));
@@ -132,15 +197,22 @@ impl Task {
 
     fn claim_run(&mut self, run: Run) {
         self.runs = run.number;
+        self.interrupt = false;
         if let (Some(agent), Some(launch)) = (self.work.agent_mut(), run.program.agent()) {
             agent.note_launch(launch);
+            // A launch that repeats one whose session was lost has the messages in its brief.
+            self.messages_read = self.spec.messages.len();
             self.checks.note_work_began();
         }
         self.run = Some(run);
     }
 
     fn end_run(&mut self, result: RunResult, changes: Vec<Change>) {
+        let was_interrupted = self.is_interrupted() && result.exit == Exit::Stopped;
         let Some(Run { program, .. }) = self.run.take() else { return };
+        self.tool_request = None;
+        self.stated_reset = result.fault.as_ref().and_then(|fault| fault.resets_at);
+        self.denied.extend(result.denied.iter().cloned());
         self.disabled_repositories.extend(result.disabled_repositories.iter().cloned());
         self.git_settings_changed |= result.git_settings_changed;
         let is_read_only = program.agent().is_some_and(|launch| launch.access == Access::ReadOnly);
@@ -160,12 +232,17 @@ impl Task {
             }
             // The task may have been reassigned while this run was open, so the role says whose result it is.
             if launch.role == Role::Solo {
-                self.final_message = Some(result.output.clone());
+                // An agent that is reminded of the marker seldom repeats its answer.
+                let earlier = self.final_message.take().filter(|_| launch.cause == Cause::MarkerMissing);
+                self.final_message = Some(earlier.map(|earlier| earlier + "\n").unwrap_or_default() + &result.output);
                 if let Some(agent) = self.work.agent_mut() {
                     agent.note_result(result, restored);
                 }
                 return;
             }
+        }
+        if was_interrupted && !result.git_changed {
+            return;
         }
         if result.stops_the_task(&program) {
             self.change_plan(LoopState::note_interruption);
@@ -205,7 +282,15 @@ impl Task {
         let asked = self.work.plan().and_then(|plan| plan.conversation.as_ref());
         match (&event, asked) {
             (LoopEvent::Answered(reply), Some(conversation)) => self.charge(conversation.role, &reply.usage),
-            (LoopEvent::AttemptBegan { .. }, _) => self.checks.note_work_began(),
+            (LoopEvent::AttemptBegan { .. }, _) => {
+                self.checks.note_work_began();
+                self.interrupt = false;
+                // The only item is the whole request, and that has the messages in it.
+                if self.work.plan().is_some_and(|plan| plan.items.len() == 1) {
+                    self.messages_read = self.spec.messages.len();
+                }
+            }
+            (LoopEvent::Reconciled { by: Decider::User, .. }, _) => self.messages_read = self.spec.messages.len(),
             _ => {}
         }
         self.snapshots.extend(event.snapshot());

@@ -17,6 +17,18 @@ pub struct Instruction {
     pub dry_run: bool,
     pub paths: Vec<String>,
     pub discard_unapplied: bool,
+    /// For `send`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub interrupt: bool,
+    /// For `apply`: commit to this branch, write conflicts between markers, and leave these paths as they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub markers: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keep: Vec<String>,
     /// The state to roll back to, such as `s3`.
     pub to: Option<String>,
     pub sandboxed_caller: bool,

@@ -39,23 +39,14 @@ impl Task {
             (Transition::Dispatch, State::Pending) if self.spec.held => vec![Event::Dispatched],
             (Transition::Dispatch | Transition::Recover, State::NeedsRecovery) => self.recovery(instruction)?,
             (Transition::Dispatch, State::Failed) => self.retry()?,
-            (Transition::Dispatch, _) => return Err(self.wrong_state("dispatch", "It has been dispatched already.")),
+            (Transition::Dispatch, _) => return Err(self.cannot("dispatch")),
             (Transition::Respond, _) => self.response(instruction, now)?,
-            (Transition::Recover, _) => {
-                let hint = "Only a task that needs recovery can be recovered. `task retry` starts one over.";
-                return Err(self.wrong_state("recover", hint));
-            }
+            (Transition::Recover, _) => return Err(self.cannot("recover")),
             (Transition::Retry, State::Failed | State::NeedsRecovery | State::Closed) => self.retry()?,
-            (Transition::Retry, _) => {
-                return Err(
-                    self.wrong_state("retry", "Close a live task first. Continue a completed one with `task handoff`.")
-                );
-            }
-            (Transition::Reassign(_), State::Running) => {
-                return Err(self.wrong_state("reassign", "Close it first: two executors never work on one task."));
-            }
-            (Transition::Reassign(_), State::Completed) => {
-                return Err(self.wrong_state("reassign", "Continue it with `task handoff`."));
+            (Transition::Retry, _) => return Err(self.cannot("retry")),
+            // Two executors never work on one task.
+            (Transition::Reassign(_), state) if state == State::Completed || self.holds_folder() => {
+                return Err(self.cannot("reassign"));
             }
             (Transition::Resume { revision, .. }, _) if revision != self.revision => {
                 return Err(self.wrong_state("resume", "It changed just now. Try again."));
@@ -68,12 +59,15 @@ impl Task {
 
     fn recovery(&self, instruction: &Instruction) -> Result<Vec<Event>> {
         if self.ledger.undone.is_some() {
-            return Err(self.wrong_state("recover", "Its work was undone. `task redo` it first, or `task retry` it."));
+            return Err(Error { message: format!("the work of {} was undone", self.id), ..self.cannot("recover") });
         }
         Ok(self.attestation(instruction)?.into_iter().chain([Event::Resumed(Resumption::Recover)]).collect())
     }
 
-    fn retry(&self) -> Result<Vec<Event>> {
+    pub(super) fn retry(&self) -> Result<Vec<Event>> {
+        if matches!(self.work, Work::Contest(_)) {
+            return Err(self.cannot_go_on("is a --best-of, whose tasks are retried one by one"));
+        }
         if let Work::Flow(flow) = &self.work
             && flow.is_spent()
         {
@@ -88,6 +82,9 @@ impl Task {
         let (question, answer) = self.read_answer(instruction.input.as_deref(), text, now)?;
         if answer == Answer::Approved && question.kind == QuestionKind::Permission {
             Spec { permission: Permission::Full, ..self.spec.clone() }.require_granted()?;
+        }
+        if question.is_for_one_call {
+            return Ok(vec![Event::ToolAnswered { answer }]);
         }
         Ok(vec![Event::Responded { question: question.id.clone(), answer }])
     }
@@ -115,8 +112,8 @@ impl Task {
     }
 
     fn reassignment(&self, team: Box<Team>) -> Result<Vec<Event>> {
-        if let Work::Flow(_) = self.work {
-            return Err(self.cannot_go_on("is a flow, and has no executor"));
+        if !self.work.takes_messages() {
+            return Err(self.cannot("reassign"));
         }
         Spec { team: (*team).clone(), ..self.spec.clone() }.require_granted()?;
         Ok(vec![Event::Resumed(Resumption::Reassign(team))])
@@ -124,7 +121,7 @@ impl Task {
 
     pub fn close(&self) -> Result<Vec<Event>> {
         if self.state.is_final() {
-            return Err(self.wrong_state("close", "It has ended already. `task delete` removes its records."));
+            return Err(self.cannot("close"));
         }
         Ok(vec![Event::CloseRequested])
     }
@@ -154,19 +151,19 @@ impl Task {
 
     /// Refuses a task that no further iteration can continue.
     pub fn require_can_hand_off(&self) -> Result<()> {
-        if let Work::Flow(_) = self.work {
-            return Err(self.cannot_go_on("is a flow, and cannot be handed off"));
+        if !self.work.takes_messages() || self.state.is_active() || self.state == State::InputRequired {
+            return Err(self.cannot("hand off"));
         }
-        if self.state.is_active() || self.state == State::InputRequired {
-            return Err(self.wrong_state("hand off", "Wait for it, answer it or close it first."));
+        self.require_whole()
+    }
+
+    /// Refuses a task whose folder cannot be handed to the user.
+    pub fn require_can_attach(&self) -> Result<()> {
+        let is_busy = self.state.is_active() || self.holds_folder() || self.run.is_some() || self.closing;
+        if is_busy || !self.work.takes_messages() || self.continued_by.is_some() || self.ledger.undone.is_some() {
+            return Err(self.cannot("attach to"));
         }
-        self.require_whole()?;
-        if self.has_unapplied_work() {
-            let message = format!("{} has work that is not in the project yet", self.id);
-            let hint = "Run `bidctl task apply` first, or reassign it to go on in its copy.";
-            return Err(Error::new(Code::WrongState, message, hint));
-        }
-        Ok(())
+        self.require_whole()
     }
 
     pub fn wrong_state(&self, verb: &str, hint: &str) -> Error {

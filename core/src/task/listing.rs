@@ -2,19 +2,19 @@
 
 use super::{Event, Task};
 use crate::Digest;
-use crate::journal::{Listing, Spent};
+use crate::journal::{Details, Listing, Spent};
 use crate::usage::Usage;
 
 impl Task {
     /// How the index should list the task once `events` are added.
     pub fn listing(&self, events: &[Event]) -> Listing {
         let state = events.iter().rev().find_map(Event::state_after).unwrap_or(self.state);
-        let is_patch = |event: &&Event| matches!(event, Event::PatchClaimed(_) | Event::PatchApplied { .. });
-        let patching = match events.iter().rfind(is_patch) {
-            Some(Event::PatchClaimed(_)) => true,
-            Some(Event::PatchApplied { .. }) => false,
-            _ => self.ledger.pending.is_some(),
+        let is_patching = |event: &Event| match event {
+            Event::PatchClaimed(_) => Some(true),
+            Event::PatchApplied { .. } | Event::PatchAbandoned { .. } => Some(false),
+            _ => None,
         };
+        let patching = events.iter().rev().find_map(is_patching).unwrap_or(self.ledger.pending.is_some());
         let key = self.spec.key.as_ref().map(Digest::of);
         let workspace = self.spec.checklist.then(|| self.spec.dir.clone());
         let used = events.iter().filter_map(Event::usage).fold(Usage::default(), |total, usage| total.plus(usage));
@@ -34,6 +34,20 @@ impl Task {
             parent: self.spec.parent,
             charges,
             summary: None,
+            details: None,
+        }
+    }
+
+    /// What it is searched by. Its request never changes, and is needed only the first time.
+    pub fn details(&self, with_request: bool) -> Details {
+        let title = self.spec.title.as_deref().unwrap_or_default();
+        Details {
+            project: self.spec.top().to_string_lossy().into_owned(),
+            executor: self.executor_name(),
+            created: self.created,
+            unapplied: self.has_unapplied_work(),
+            spending: self.spend.iter().map(|spend| (spend.executor.clone(), spend.usage)).collect(),
+            request: with_request.then(|| format!("{title}\n{}", self.spec.prompt)),
         }
     }
 }

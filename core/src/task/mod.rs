@@ -10,6 +10,9 @@ mod fold;
 mod instruction;
 mod lifecycle;
 mod listing;
+mod messages;
+mod next;
+mod rebase;
 mod rewrites;
 mod status;
 #[cfg(test)]
@@ -25,6 +28,7 @@ pub use decide::{Action, decide};
 pub use event::{Event, Resumption};
 pub use instruction::{Instruction, Signal};
 pub use lifecycle::Transition;
+pub use messages::ToolRequest;
 pub use view::{CheckView, Completion, TaskView};
 pub use work::Work;
 
@@ -35,7 +39,7 @@ use crate::journal::Entry;
 use crate::ledger::Ledger;
 use crate::outcome::{Outcome, Question, State};
 use crate::run::{Program, Run, RunResult, Spend};
-use crate::spec::Spec;
+use crate::spec::{Branch, Origin, Spec};
 use crate::{Digest, Error, Result, TaskId};
 
 #[derive(Debug, Clone)]
@@ -66,6 +70,25 @@ pub struct Task {
     /// When its private copy was made, and whether that was since it last started over.
     pub copied: Option<Timestamp>,
     copy_is_fresh: bool,
+    pub origin: Origin,
+    /// The commit that was last made of its chain's work, and whether the work has changed since.
+    pub branch: Option<Branch>,
+    branch_mark: Option<usize>,
+    pub continued_by: Option<TaskId>,
+    /// The user has its folder, and what they change there is the task's.
+    pub is_attached: bool,
+    /// Whether the user has changed its files since its checks ran.
+    pub was_edited: bool,
+    /// How many of the user's messages its executor has been given, and whether one is to cut its work short.
+    messages_read: usize,
+    interrupt: bool,
+    pub tool_request: Option<ToolRequest>,
+    /// The tool calls that its agents were refused.
+    denied: Vec<String>,
+    /// The executor whose usage limit stopped it, and when that is taken to end.
+    pub limit: Option<(String, Timestamp)>,
+    /// When the last agent said that its limit would end.
+    stated_reset: Option<Timestamp>,
     /// What its runs did to repositories, which snapshots do not cover.
     disabled_repositories: Vec<String>,
     git_settings_changed: bool,
@@ -91,6 +114,8 @@ pub struct Task {
 
 impl Task {
     pub fn new(id: TaskId, spec: Spec, at: Timestamp) -> Self {
+        let mut ledger = Ledger::default();
+        ledger.carried = spec.previous.as_ref().map(|previous| previous.carried.clone()).unwrap_or_default();
         Self {
             id,
             state: State::Pending,
@@ -104,12 +129,24 @@ impl Task {
             outcome: None,
             run: None,
             runs: 0,
-            ledger: Ledger::default(),
+            ledger,
             snapshots: Vec::new(),
             checks: Checks::new(spec.checks.clone()),
             protected_restored: BTreeSet::new(),
             copied: None,
             copy_is_fresh: false,
+            origin: Origin { base: spec.base.clone(), stacked_on: None },
+            branch: spec.previous.as_ref().and_then(|previous| previous.branch.clone()),
+            branch_mark: None,
+            continued_by: None,
+            is_attached: false,
+            was_edited: false,
+            messages_read: 0,
+            interrupt: false,
+            tool_request: None,
+            denied: Vec::new(),
+            limit: None,
+            stated_reset: None,
             disabled_repositories: Vec::new(),
             git_settings_changed: false,
             unrecorded: None,
@@ -144,10 +181,22 @@ impl Task {
     /// Whether its copy is about to be made, or is being made. One that waits for another task is copied after that.
     pub fn is_copying(&self) -> bool {
         let is_due = self.state == State::Pending && !self.spec.held && self.spec.after.is_none();
-        is_due && self.spec.copy.is_some() && self.copied.is_none()
+        match (&self.work, &self.spec.entrants) {
+            (Work::Contest(contest), Some(entrants)) => is_due && contest.entered.len() < entrants.executors.len(),
+            _ => is_due && self.spec.copy.is_some() && self.copied.is_none(),
+        }
+    }
+
+    /// The best of a `--best-of` that has ended.
+    pub fn winner(&self) -> Option<TaskId> {
+        let Work::Contest(contest) = &self.work else { return None };
+        contest.ranking.first().map(|best| best.id).filter(|_| self.state.is_final())
     }
 
     pub fn question(&self) -> Option<&Question> {
-        self.outcome.as_ref()?.question.as_ref()
+        match self.open_tool_request() {
+            Some(request) => Some(&request.question),
+            None => self.outcome.as_ref()?.question.as_ref(),
+        }
     }
 }

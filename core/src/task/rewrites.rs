@@ -16,7 +16,7 @@ impl Task {
         if self.state.is_final() || is_paused && !interrupted {
             return Ok(());
         }
-        Err(self.wrong_state(&purpose.to_string(), "Wait for it to end, or close it first."))
+        Err(self.cannot(&purpose.to_string()))
     }
 
     /// Refuses a task whose undo, apply or the like has left the project's files half changed.
@@ -72,7 +72,10 @@ impl Task {
             (Purpose::Apply, None) if !isolated => {
                 refuse("was not isolated", "Its changes are in the project already.")
             }
-            (Purpose::Apply, None) if !self.has_unapplied_work() && !ledger.applied.is_empty() => {
+            (Purpose::Apply, None) if self.continued_by.is_some() && ledger.applied.is_empty() => {
+                Err(self.cannot("apply"))
+            }
+            (Purpose::Apply, None) if ledger.unapplied().is_empty() && !ledger.applied.is_empty() => {
                 refuse("was applied already", "`task undo` takes its changes out again.")
             }
             (Purpose::Apply, None) => Ok(ledger.unapplied()),

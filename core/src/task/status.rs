@@ -6,11 +6,12 @@ use super::{CheckView, Completion, Task, TaskView, Work};
 use crate::agent::marker;
 use crate::checks::{CheckResult, CheckStatus, Evidence, is_test_path};
 use crate::config::{Backend, Executor, Permission, Source};
+use crate::flow::StepRunView;
 use crate::grant::Chain;
 use crate::outcome::{State, StepResult, StepState, StepView, Wait};
 use crate::run::{Program, Role};
 use crate::snapshot::{ChangeKind, summarize};
-use crate::spec::Step;
+use crate::spec::{Branch, Step};
 use crate::team::LoopState;
 use crate::text;
 use crate::usage::Usage;
@@ -18,7 +19,7 @@ use crate::usage::Usage;
 /// More than this are counted, and `task diff` has them all.
 const FILES_LISTED: usize = 1000;
 /// The report has the rest.
-const ANSWER_BYTES: usize = 20_000;
+const ANSWER_BYTES: usize = 100_000;
 
 impl Task {
     pub fn view(&self) -> TaskView {
@@ -27,7 +28,7 @@ impl Task {
         let edited_tests = files.iter().filter(|file| file.change != ChangeKind::Added && is_test_path(&file.path));
         let mut tests_changed = BTreeSet::from_iter(edited_tests.map(|file| file.path.clone()));
         tests_changed.extend(self.checks.changed_inputs.iter().flatten().cloned());
-        let answer = self.answer(files.is_empty());
+        let answer = self.answer();
         let is_only_answer = answer.is_some() && files.is_empty();
         let evidence = if self.state == State::Completed { self.evidence() } else { None };
         let files_changed = files.len();
@@ -42,10 +43,20 @@ impl Task {
             id: self.id,
             title: spec.headline(),
             state: self.state,
-            executor: spec.team.executor(Role::Worker).name.clone(),
+            executor: self.executor_name(),
             team: spec.team.members().iter().map(|member| member.name.clone()).collect(),
             unconfined: self.unconfined().collect(),
             dir: spec.dir.clone(),
+            project: spec.top().into(),
+            base: self.origin.base.clone(),
+            stacked_on: self.origin.stacked_on,
+            branch: self.branch.clone(),
+            continued_by: self.continued_by,
+            winner: self.winner(),
+            candidates: if let Work::Contest(contest) = &self.work { contest.ranking.clone() } else { Vec::new() },
+            unread: self.unread().to_vec(),
+            denied: self.denied.iter().take(FILES_LISTED).cloned().collect(),
+            next: self.next_steps(),
             summary: outcome.map(|outcome| outcome.summary.clone()),
             reason: outcome.and_then(|outcome| outcome.reason),
             hint: outcome.and_then(|outcome| outcome.hint.clone()),
@@ -79,7 +90,7 @@ impl Task {
             checklist: spec.checklist,
             flow: matches!(self.work, Work::Flow(_)),
             callable: callable.flat_map(|flow| &flow.definition.steps).map(|step| step.name.clone()).collect(),
-            effects: spec.effects.iter().flat_map(|flow| self.effects().views(flow)).collect(),
+            effects: self.effect_views(),
             secrets: spec.effects.iter().flat_map(|flow| flow.definition.secrets.clone()).collect(),
             permission: spec.permission,
             parent: spec.parent,
@@ -95,17 +106,35 @@ impl Task {
         }
     }
 
-    /// The Worker's answer to a question, or what an agent said when it completed without changing a file.
-    fn answer(&self, changed_nothing: bool) -> Option<String> {
+    /// The Worker's answer to a question, or an agent's last word once it has ended.
+    fn answer(&self) -> Option<String> {
         let (Work::Agent { .. }, Some(message)) = (&self.work, &self.final_message) else {
             return self.work.plan()?.answer();
         };
         let said = text::clip(marker::without_marker(message).trim(), ANSWER_BYTES);
-        (self.state == State::Completed && changed_nothing && !said.is_empty()).then_some(said)
+        (self.state.is_final() && !said.is_empty()).then_some(said)
     }
 
+    pub(super) fn executor_name(&self) -> String {
+        match &self.spec.entrants {
+            Some(entrants) => entrants.executors.join(","),
+            None => self.spec.team.executor(Role::Worker).name.clone(),
+        }
+    }
+
+    /// Whether it has isolated work that is neither in the project, nor on a branch, nor with its next iteration.
     pub fn has_unapplied_work(&self) -> bool {
-        self.spec.copy.is_some() && !self.ledger.unapplied().is_empty()
+        let is_elsewhere = self.continued_by.is_some() || self.current_branch().is_some();
+        self.spec.copy.is_some() && !is_elsewhere && !self.ledger.unapplied().is_empty()
+    }
+
+    /// The commit that was made of its work, if that has all of it.
+    pub fn current_branch(&self) -> Option<&Branch> {
+        if self.branch_mark == Some(self.ledger.mark()) { self.branch.as_ref() } else { None }
+    }
+
+    pub(super) fn effect_views(&self) -> Vec<StepRunView> {
+        self.spec.effects.iter().flat_map(|flow| self.effects().views(flow)).collect()
     }
 
     fn reverted_paths(&self) -> Vec<String> {
@@ -145,6 +174,7 @@ impl Task {
             let reported = reported.iter().find(|result| result.id == step.id).map(|result| result.state);
             let state = match (reported, self.state) {
                 _ if self.spec.locked_steps.contains(&step.id) => StepState::Done,
+                (None, State::Completed) => StepState::Done,
                 (Some(StepState::Done), _) => StepState::Done,
                 (_, State::Running) => StepState::Running,
                 (reported, _) => reported.unwrap_or(StepState::Pending),
@@ -163,6 +193,7 @@ impl Task {
             (Some(Program::Command { argv }), _) => format!("running: {}", argv.join(" ")),
             (_, Work::Agent { .. }) => format!("{} is working", self.executor(Role::Solo).name),
             (_, Work::Loop(state)) => state.activity(),
+            (_, Work::Contest(_)) => String::new(),
         }
     }
 
@@ -171,10 +202,16 @@ impl Task {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let warn = |name| format!("{name} has no real safe mode: its commands can write anywhere that you can.");
+        let warn = |executor: &Executor| match executor.agent().is_some_and(|agent| agent.kind.speaks_acp()) {
+            true => format!(
+                "{} has no sandbox: what it asks about is put to you, and nothing else is held back.",
+                executor.name
+            ),
+            false => format!("{} has no real safe mode: its commands can write anywhere that you can.", executor.name),
+        };
         let mut warnings = Vec::new();
         if self.spec.permission == Permission::Safe {
-            warnings.extend(self.unconfined().map(warn));
+            warnings.extend(self.spec.team.members().into_iter().filter(|member| member.is_unconfined()).map(warn));
         }
         let is_mock = |executor: &&Executor| matches!(&executor.backend, Backend::Model(model) if matches!(model.source, Source::Mock));
         if self.spec.team.members().iter().any(is_mock) {
@@ -192,6 +229,9 @@ impl Task {
         if !self.disabled_repositories.is_empty() {
             let paths = text::one_line(&self.disabled_repositories.join(", "), 400);
             warnings.push(format!("A .git that appeared during a check or a command was renamed: {paths}"));
+        }
+        if self.was_edited {
+            warnings.push("Its files were edited after it stopped, and no check has run since.".into());
         }
         if self.git_settings_changed {
             warnings.push(

@@ -6,12 +6,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Permission;
+use crate::contest::Candidate;
 use crate::flow::StepRunView;
+use crate::git::Base;
 use crate::grant::Chain;
 use crate::ledger::Purpose;
 use crate::outcome::{Question, Reason, State, StepView, Wait};
 use crate::run::Spend;
 use crate::snapshot::FileChange;
+use crate::spec::Branch;
 use crate::team::ExampleView;
 use crate::usage::Usage;
 use crate::{Error, TaskId};
@@ -26,6 +29,26 @@ pub struct TaskView {
     pub team: Vec<String>,
     pub unconfined: Vec<String>,
     pub dir: PathBuf,
+    /// The top of the repository that `dir` is in, or `dir`.
+    #[serde(default)]
+    pub project: PathBuf,
+    pub base: Option<Base>,
+    pub stacked_on: Option<TaskId>,
+    pub branch: Option<Branch>,
+    pub continued_by: Option<TaskId>,
+    /// Of a `--best-of`: its tasks, the best first, and that best one.
+    #[serde(default)]
+    pub candidates: Vec<Candidate>,
+    pub winner: Option<TaskId>,
+    /// The user's messages that it has not been given yet.
+    #[serde(default)]
+    pub unread: Vec<String>,
+    /// The tool calls that its agents were refused.
+    #[serde(default)]
+    pub denied: Vec<String>,
+    /// Arguments for `bidctl` that would move it on.
+    #[serde(default)]
+    pub next: Vec<String>,
     pub summary: Option<String>,
     pub reason: Option<Reason>,
     pub hint: Option<String>,
@@ -39,7 +62,7 @@ pub struct TaskView {
     /// What is known of completed work, in words.
     pub evidence: Option<String>,
     pub examples: Vec<ExampleView>,
-    /// The reply to a request that was a question.
+    /// An agent's final message, or the loop's reply to a request that was a question.
     pub answer: Option<String>,
     pub protect: Vec<String>,
     pub checks: Vec<CheckView>,
@@ -105,6 +128,16 @@ impl TaskView {
             team: Vec::new(),
             unconfined: Vec::new(),
             dir: Default::default(),
+            project: Default::default(),
+            base: None,
+            stacked_on: None,
+            branch: None,
+            continued_by: None,
+            candidates: Vec::new(),
+            winner: None,
+            unread: Vec::new(),
+            denied: Vec::new(),
+            next: vec![format!("task delete {id}")],
             summary: Some(error.message),
             reason: Some(Reason::RecordDamaged),
             hint: Some(error.hint),

@@ -4,6 +4,7 @@ use super::Task;
 use crate::agent::{AgentState, AgentTask};
 use crate::checks::Evidence;
 use crate::config::Executor;
+use crate::contest::ContestState;
 use crate::flow::FlowState;
 use crate::run::Role;
 use crate::spec::{Spec, Team};
@@ -21,16 +22,28 @@ pub enum Work {
     Loop(Box<LoopState>),
     /// BID itself follows a definition.
     Flow(Box<FlowState>),
+    /// Several executors each try it, as tasks of their own.
+    Contest(Box<ContestState>),
 }
 
 impl Work {
     pub(super) fn new(spec: &Spec) -> Self {
-        Self::with_plan(spec, spec.checklist.then(|| Box::new(LoopState::new(spec))))
+        let mut work = Self::with_plan(spec, spec.checklist.then(|| Box::new(LoopState::new(spec))));
+        if let Some((agent, previous)) = work.agent_mut().zip(spec.previous.as_ref()) {
+            *agent = AgentState::in_session(previous.session.clone());
+        }
+        work
+    }
+
+    /// Whether it has an executor that the user can talk to.
+    pub fn takes_messages(&self) -> bool {
+        matches!(self, Self::Agent { .. } | Self::Loop(_))
     }
 
     fn with_plan(spec: &Spec, plan: Option<Box<LoopState>>) -> Self {
         match spec.team {
             _ if spec.flow().is_some() => Self::Flow(Box::default()),
+            _ if spec.entrants.is_some() => Self::Contest(Box::default()),
             Team::Solo(_) => Self::Agent { state: Box::default(), plan },
             Team::Loop(_) => Self::Loop(plan.unwrap_or_else(|| Box::new(LoopState::new(spec)))),
         }
@@ -68,7 +81,7 @@ impl Work {
         match self {
             Self::Loop(plan) => Some(plan),
             Self::Agent { plan, .. } => plan.as_deref(),
-            Self::Flow(_) => None,
+            Self::Flow(_) | Self::Contest(_) => None,
         }
     }
 
@@ -76,7 +89,7 @@ impl Work {
         match self {
             Self::Loop(plan) => Some(plan),
             Self::Agent { plan, .. } => plan.as_deref_mut(),
-            Self::Flow(_) => None,
+            Self::Flow(_) | Self::Contest(_) => None,
         }
     }
 }
@@ -91,6 +104,7 @@ impl Task {
             state,
             questions: self.questions,
             limit_waits: self.limit_waits,
+            unread: self.unread(),
         }
     }
 
@@ -103,6 +117,8 @@ impl Task {
             state,
             snapshot: self.snapshots.last().copied(),
             released: self.released,
+            unread: self.unread(),
+            is_interrupted: self.is_interrupted(),
         }
     }
 
@@ -115,7 +131,7 @@ impl Task {
     pub fn executor(&self, role: Role) -> &Executor {
         match &self.work {
             Work::Loop(state) => self.for_loop(state).executor(role),
-            Work::Agent { .. } | Work::Flow(_) => self.spec.team.executor(role),
+            Work::Agent { .. } | Work::Flow(_) | Work::Contest(_) => self.spec.team.executor(role),
         }
     }
 
@@ -124,7 +140,7 @@ impl Task {
         match &self.work {
             Work::Agent { .. } => Some(self.checks.evidence(&self.ledger)),
             Work::Loop(state) => Some(self.for_loop(state).evidence()),
-            Work::Flow(_) => None,
+            Work::Flow(_) | Work::Contest(_) => None,
         }
     }
 }

@@ -152,6 +152,8 @@ pub enum Decider {
     Checks,
     /// A fixed rule, where asking a model would add nothing.
     Rule,
+    /// A message that the user sent while the task ran.
+    User,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,6 +9,10 @@ use crate::text;
 
 pub fn decide(task: &LoopTask) -> LoopAction {
     let state = task.state;
+    if !task.unread.is_empty() {
+        let decision = Decision { add: task.unread.to_vec(), ..Decision::default() };
+        return LoopEvent::Reconciled { decision, by: Decider::User }.into();
+    }
     let is_only_answers = state.items.iter().all(|item| item.answer.is_some());
     match task.checks.status() {
         CheckStatus::Next(command) => return LoopAction::Launch(Program::Check { command: command.into() }),

@@ -37,7 +37,8 @@ pub use worker::search;
 pub fn decide(task: &LoopTask) -> LoopAction {
     let state = task.state;
     let limits = &task.spec.settings.r#loop;
-    if state.attempt.as_ref().is_some_and(|attempt| attempt.is_legacy()) && !legacy::can_continue(task) {
+    let is_outdated = state.attempt.as_ref().is_some_and(|attempt| attempt.is_legacy()) && !legacy::can_continue(task);
+    if is_outdated || task.is_interrupted {
         return LoopEvent::Restarted.into();
     }
     if let Some(action) = state.conversation.as_ref().and_then(|conversation| conversation.unanswered(task)) {

@@ -19,6 +19,9 @@ pub struct LoopTask<'a> {
     pub snapshot: Option<Digest>,
     /// Whether the user has set it going since it was submitted.
     pub released: bool,
+    /// The user's messages that no item stands for yet, and whether the attempt is to begin again for them.
+    pub unread: &'a [String],
+    pub is_interrupted: bool,
 }
 
 impl<'a> LoopTask<'a> {

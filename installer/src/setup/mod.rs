@@ -128,6 +128,13 @@ impl Plan {
             self.want(setting("executor.local.model", &model))?;
             working.push("local".to_owned());
         }
+        for name in ["gemini", "opencode"] {
+            let program =
+                config.executor(name, &variables).ok().and_then(|it| machine::program_of(it.agent()?, &variables));
+            self.notes.extend(
+                program.map(|program| format!("Found {}. Give it work with --executor {name}.", program.display())),
+            );
+        }
         if Config::written(&self.home.config, "default_executor")?.is_some() {
             return Ok(());
         }
@@ -137,7 +144,7 @@ impl Plan {
             }
         }
         // An agent that the user already has does far more than a small model.
-        match ["codex", "claude", "local"]
+        match ["codex", "claude", "opencode", "gemini", "local"]
             .into_iter()
             .find(|name| working.iter().any(|found| found == name))
             .or(working.first().map(String::as_str))

@@ -1,9 +1,11 @@
 //! The spool: HTTP and JSON over a Unix socket, for the Runner's own user only.
 
 mod audit;
+mod events;
 mod grants;
 mod reading;
 mod routes;
+mod search;
 mod states;
 mod wire;
 

@@ -18,15 +18,17 @@ pub fn reading() -> Router<Arc<Runner>> {
     Router::new()
         .route("/v1/board", get(board))
         .route("/v1/changes", get(version))
-        .route("/v1/tasks", get(list))
+        .route("/v1/tasks", get(super::search::list))
+        .route("/v1/usage", get(super::search::usage))
         .route("/v1/tasks/{id}", get(status))
         .route("/v1/tasks/{id}/logs", get(log))
+        .route("/v1/tasks/{id}/events", get(super::events::events))
         .route("/v1/tasks/{id}/diff", get(diff))
         .route("/v1/tasks/{id}/states", get(states))
         .route("/v1/tasks/{id}/verdict", get(super::audit::verdict))
 }
 
-fn views(runner: &Runner, ids: Vec<TaskId>) -> JsonReply<Vec<TaskView>> {
+pub fn views(runner: &Runner, ids: Vec<TaskId>) -> JsonReply<Vec<TaskView>> {
     Ok(Json(blocking(|| runner.summaries.rows(ids, |handle| runner.view(handle)))?))
 }
 
@@ -59,19 +61,6 @@ async fn version(State(runner): Shared, Parameters(Seen { since }): Parameters<S
     let is_new = |version: &u64| since != Some(version.to_string());
     unless_stopping(&runner, async { versions.wait_for(is_new).await.is_ok() }).await?;
     Ok(Json(Changes { version: runner.version.borrow().to_string() }))
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ListQuery {
-    state: Option<outcome::State>,
-    before: Option<TaskId>,
-    limit: Option<u32>,
-}
-
-async fn list(State(runner): Shared, Parameters(listing): Parameters<ListQuery>) -> JsonReply<Vec<TaskView>> {
-    let ids = blocking(|| runner.tasks.list(listing.state, listing.before, listing.limit.unwrap_or(u32::MAX)))?;
-    views(&runner, ids)
 }
 
 #[derive(Deserialize)]
@@ -114,7 +103,7 @@ async fn log(
 }
 
 async fn diff(State(runner): Shared, Named(handle): Named) -> JsonReply<DiffView> {
-    Ok(Json(changes::diff(&runner, &handle)?))
+    Ok(Json(changes::diff(&runner, &*runner.winner_or(handle)?)?))
 }
 
 async fn states(Named(handle): Named) -> Json<Vec<StateView>> {

@@ -7,15 +7,16 @@ use axum::extract::{Path, State};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use bid_core::api::{
-    EffectCall, EffectView, Instruction, ProbeRequest, ProbeSample, Removal, ReportView, RunnerView, StopRunner,
-    Submission, TaskView, ViewerRequest, ViewerView, WorkspaceQuery,
+    AttachView, EffectCall, EffectView, Instruction, ProbeRequest, ProbeSample, Removal, ReportView, RunnerView,
+    StopRunner, Submission, TaskView, ViewerRequest, ViewerView, WorkspaceQuery,
 };
 use bid_core::ledger::Purpose;
 use bid_core::{Code, Error, Result, TaskRef, journal};
 use jiff::Timestamp;
 
 use super::wire::{Body, Caller, Named, Refusal, Unrestricted};
-use crate::commands::{changes, effects, lifecycle, removal, submit, workspace};
+use crate::commands::follow_up::{self, Sequel};
+use crate::commands::{branch, changes, effects, lifecycle, removal, submit, takeover, workspace};
 use crate::tasks::Handle;
 use crate::{Runner, blocking, grants, models, records, viewer};
 
@@ -40,6 +41,10 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .route("/v1/tasks", post(create))
         .route("/v1/tasks/{id}/report", get(report))
         .route("/v1/tasks/{id}/handoff", post(handoff))
+        .route("/v1/tasks/{id}/send", post(send))
+        .route("/v1/tasks/{id}/rebase", post(rebase))
+        .route("/v1/tasks/{id}/attach", post(attach))
+        .route("/v1/tasks/{id}/detach", post(detach))
         .route("/v1/tasks/{id}/close", post(close))
         .route("/v1/tasks/{id}/delete", post(delete))
         .route("/v1/tasks/{id}/dispatch", transition_route(lifecycle::dispatch))
@@ -104,7 +109,43 @@ async fn handoff(
     Body(submission): Body<Submission>,
 ) -> JsonReply<TaskView> {
     let submission = on_behalf_of(caller, submission);
-    once_copied(&runner, &*submit::handoff(&runner, &from, &submission).await?).await
+    let from = runner.winner_or(from)?;
+    once_copied(&runner, &*follow_up::handoff(&runner, &from, &submission, Sequel::Handoff).await?).await
+}
+
+/// What an iteration that an instruction starts is submitted with.
+fn submission_of(caller: Caller, instruction: &Instruction) -> Submission {
+    let (env, sandboxed_caller) = (instruction.env.clone(), instruction.sandboxed_caller);
+    on_behalf_of(caller, Submission { env, sandboxed_caller, ..Submission::default() })
+}
+
+async fn send(
+    State(runner): Shared,
+    Named(handle): Named,
+    caller: Caller,
+    Body(instruction): Body<Instruction>,
+) -> JsonReply<TaskView> {
+    let (handle, submission) = (runner.winner_or(handle)?, submission_of(caller, &instruction));
+    once_copied(&runner, &*follow_up::send(&runner, handle, &instruction, submission).await?).await
+}
+
+async fn rebase(
+    State(runner): Shared,
+    Named(handle): Named,
+    caller: Caller,
+    Body(instruction): Body<Instruction>,
+) -> JsonReply<TaskView> {
+    let (handle, submission) = (runner.winner_or(handle)?, submission_of(caller, &instruction));
+    once_copied(&runner, &*follow_up::rebase(&runner, &handle, submission).await?).await
+}
+
+async fn attach(State(runner): Shared, Named(handle): Named, _: Unrestricted) -> JsonReply<AttachView> {
+    Ok(Json(takeover::attach(&runner, &*runner.winner_or(handle)?)?))
+}
+
+async fn detach(State(runner): Shared, Named(handle): Named, _: Unrestricted) -> JsonReply<TaskView> {
+    takeover::detach(&runner, &handle)?;
+    Ok(Json(runner.view(&handle)))
 }
 
 /// Replies once an isolated task has its copy, so that whatever the user does next is not in it.
@@ -164,7 +205,7 @@ async fn delete(
         (Ok(target), Some(caller)) => grants::require_reach(&caller, &target)?,
         (Ok(_), None) => {}
     }
-    Ok(Json(removal::delete(&runner, named.code, &instruction)?))
+    Ok(Json(removal::delete(&runner, named.code, &instruction).await?))
 }
 
 async fn clean(State(runner): Shared, _: Unrestricted, Body(instruction): Body<Instruction>) -> JsonReply<Removal> {
@@ -203,6 +244,11 @@ fn patch_route(purpose: Purpose) -> MethodRouter<Arc<Runner>> {
                     Named(handle): Named,
                     Caller(caller): Caller,
                     Body(instruction): Body<Instruction>| {
+            let handle = runner.winner_or(handle)?;
+            if let (Purpose::Apply, Some(name)) = (purpose, &instruction.branch) {
+                grants::require_unrestricted(caller.as_deref())?;
+                return Ok(Json(branch::land(&runner, &handle, name, &instruction).await?));
+            }
             let patch = changes::patch(runner.clone(), handle, purpose, instruction, caller.map(|caller| caller.id));
             unless_stopping(&runner, patch).await.flatten().map(Json).map_err(Refusal::from)
         },

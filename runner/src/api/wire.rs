@@ -33,7 +33,7 @@ impl IntoResponse for Refusal {
             Code::SnapshotMissing => StatusCode::GONE,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
-            Code::ModelFailed => StatusCode::BAD_GATEWAY,
+            Code::ModelFailed | Code::GitFailed => StatusCode::BAD_GATEWAY,
             Code::RunnerStopped => StatusCode::SERVICE_UNAVAILABLE,
             Code::JournalDamaged | Code::Io | Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,

@@ -2,10 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use bid_core::api::Submission;
 use bid_core::config::Variables;
 use bid_core::snapshot::{ProjectCopy, Workspace};
-use bid_core::task::Task;
 use bid_core::{Code, Error, Result, TaskId};
 
 use crate::Runner;
@@ -46,14 +44,8 @@ pub fn copy_of(runner: &Runner, id: TaskId, dir: &Path, repository: Option<&Path
     copy
 }
 
-/// Refuses an isolated task whose copy would not fit.
-pub fn require_room(runner: &Runner, submission: &Submission, previous: Option<&Task>) -> Result<()> {
-    let earlier = previous.map(|task| &task.spec);
-    if !submission.isolate && earlier.is_none_or(|spec| spec.copy.is_none()) {
-        return Ok(());
-    }
-    let dir = project_folder(runner, earlier.map(|spec| spec.dir.as_path()).or(submission.dir.as_deref()))?;
-    let original = &enclosing_repository(runner, &dir, &submission.env)?.unwrap_or(dir);
+/// Refuses a copy of `original` that would not fit.
+pub fn require_room(runner: &Runner, original: &Path) -> Result<()> {
     let copies = runner.home.copies();
     bid_core::create_private_dir(&copies)?;
     ProjectCopy { original, copy: &copies, private: &runner.own_paths() }.require_room(&copies)

@@ -21,6 +21,7 @@ pub(super) fn proceed(
     transition: Transition,
 ) -> Result<()> {
     runner.require_head(handle.id)?;
+    super::takeover::adopt_edits(runner, handle)?;
     let new_team = match &transition {
         Transition::Reassign(team) | Transition::Resume { team, .. } => Some((**team).clone()),
         _ => None,

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use bid_adapters::agent::prose;
 use bid_core::api::{LogPage, LogRecord};
 use bid_core::flow::{EffectEvent, StepPhase};
-use bid_core::outcome::State;
+use bid_core::run::{Program, Run};
 use bid_core::task::{Event, Task};
 use bid_core::{Error, IoContext, Result};
 use notify::Watcher;
@@ -24,10 +25,20 @@ pub fn page(runner: &Runner, handle: &Handle, entry: u32, offset: u64) -> Result
     let read = |after: u32, limit: u32| blocking(|| runner.journal.entries::<Event>(handle.id, after, limit));
     let last_shown = if entry == 0 { None } else { read(entry - 1, 1)?.pop() };
     let mut page = LogPage { records: Vec::new(), entry, offset, more: false, active };
-    if let Some((run, folder)) = last_shown.and_then(|last| claimed(runner, handle, &last.event)) {
+    if let Some(last) = last_shown
+        && let Some((run, folder)) = claimed(runner, handle, &last.event)
+    {
         let (output, offset) = blocking(|| read_log(&folder, offset)).at("read", &folder)?;
-        if offset > page.offset {
-            return Ok(LogPage { records: vec![LogRecord::Output { run, output }], offset, more: true, ..page });
+        // Half of an event cannot be read.
+        let is_partial =
+            live.contains(&folder) && output.starts_with('{') && !output.ends_with('\n') && output.len() < 100_000;
+        if offset > page.offset && !is_partial {
+            let prose = match &last.event {
+                Event::RunClaimed(Run { program: Program::Agent(_), .. }) => Some(prose(&output)),
+                Event::RunClaimed(Run { program: Program::Probe(_), .. }) => Some(String::new()),
+                _ => None,
+            };
+            return Ok(LogPage { records: vec![LogRecord::Output { run, output, prose }], offset, more: true, ..page });
         }
         if live.contains(&folder) {
             return Ok(page);
@@ -86,7 +97,7 @@ fn claimed(runner: &Runner, handle: &Handle, event: &Event) -> Option<(u32, Path
 }
 
 fn live_runs(runner: &Runner, task: &Task) -> Vec<PathBuf> {
-    if task.state != State::Running {
+    if !task.holds_folder() {
         return Vec::new();
     }
     let effects = task.effects().open().filter_map(|(_, step_run)| match step_run.phase {

@@ -1,12 +1,17 @@
 //! What users can ask of the Runner.
 
+pub mod branch;
 pub mod changes;
+mod defaults;
 pub mod effects;
-mod folders;
+pub mod folders;
+pub mod follow_up;
 pub mod lifecycle;
 pub mod logs;
 pub mod removal;
+pub mod stack;
 pub mod submit;
+pub mod takeover;
 mod team;
 pub mod workspace;
 

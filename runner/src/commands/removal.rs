@@ -14,7 +14,9 @@ use crate::{Runner, blocking};
 impl Runner {
     /// Work in a private copy that `apply` does not carry, by its paths from the task's folder.
     pub(crate) fn leftovers(&self, task: &Task) -> Vec<PathBuf> {
-        let Some(copy) = task.spec.project_copy(&[]) else { return Vec::new() };
+        let Some(copy) = task.spec.project_copy(&[]).filter(|_| !self.has_passed_on_copy(task)) else {
+            return Vec::new();
+        };
         let folder = task.spec.dir.strip_prefix(task.spec.top()).unwrap_or(Path::new(""));
         // Without the snapshot, which may have been collected, more is compared with the project.
         let base = task.snapshots.first().and_then(|base| blocking(|| snapshot::files(&self.objects, *base)).ok());
@@ -29,10 +31,17 @@ impl Runner {
         blocking(|| copy.leftovers(&recorded)).into_iter().map(from_folder).collect()
     }
 
+    /// Whether the next iteration works in the same place.
+    fn has_passed_on_copy(&self, task: &Task) -> bool {
+        self.find(task.id.next().into()).is_ok_and(|next| next.read(|next| next.spec.copy == task.spec.copy))
+    }
+
     fn require_delivered(&self, task: &Task) -> Result<()> {
         let discard = "or give --discard-unapplied to throw it away.";
         let (what, hint) = match (&task.spec.copy, self.leftovers(task)) {
-            _ if task.has_unapplied_work() => (String::new(), format!("Run `bidctl task apply` first, {discard}")),
+            _ if task.has_unapplied_work() => {
+                (String::new(), format!("Run `bidctl task apply {}` first, {discard}", task.id))
+            }
             (Some(copy), left) if !left.is_empty() => {
                 let paths: Vec<_> = left.iter().map(|path| path.to_string_lossy()).collect();
                 (
@@ -47,8 +56,16 @@ impl Runner {
 }
 
 /// Deletes a whole chain's records. Its entries stay, without their content, so its code and its key are never reused.
-pub fn delete(runner: &Runner, code: TaskCode, instruction: &Instruction) -> Result<Removal> {
-    let tasks = blocking(|| delete_chain(runner, code, instruction))?;
+pub async fn delete(runner: &Runner, code: TaskCode, instruction: &Instruction) -> Result<Removal> {
+    let check =
+        Instruction { dry_run: true, discard_unapplied: instruction.discard_unapplied, ..Instruction::default() };
+    let mut tasks = blocking(|| delete_chain(runner, code, &check))?;
+    if !instruction.dry_run {
+        // Some agents find a session by its folder, so that must still be there.
+        let chain = Vec::from_iter(runner.tasks.readable(tasks)?.iter().map(|handle| handle.task()));
+        runner.delete_chains_sessions(&chain).await;
+        tasks = blocking(|| delete_chain(runner, code, instruction))?;
+    }
     runner.collector.collect_if_due(runner);
     Ok(Removal { tasks, dry_run: instruction.dry_run })
 }
@@ -88,7 +105,9 @@ fn delete_chain(runner: &Runner, code: TaskCode, instruction: &Instruction) -> R
 fn require_deletable(runner: &Runner, id: TaskId, task: Option<&Task>, discards_work: bool) -> Result<()> {
     let copy = runner.home.copies().join(id.to_string());
     match task {
-        Some(task) if !task.state.is_final() => Err(task.wrong_state("delete", "Close it first.")),
+        Some(task) if !task.state.is_final() => {
+            Err(task.wrong_state("delete", &format!("Close it first, with `bidctl task close {id}`.")))
+        }
         // A patch that has failed for good must not keep the task for ever.
         Some(task) if discards_work && task.ledger.failure.is_none() => task.require_whole(),
         _ if discards_work => Ok(()),
@@ -118,7 +137,9 @@ pub fn clean(runner: &Runner, dry_run: bool) -> Result<Removal> {
         let task = handle.task();
         if task.state.is_final() && runner.require_delivered(&task).is_ok() {
             if !dry_run {
-                remove_diagnostics(runner, id)?;
+                remove_tree(&runner.home.runs(id))?;
+                let has_copy = task.spec.copy.is_some() && !runner.has_passed_on_copy(&task);
+                task.spec.work_top().parent().filter(|_| has_copy).map_or(Ok(()), remove_tree)?;
             }
             tasks.push(id);
         }

@@ -4,15 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bid_core::api::Submission;
-use bid_core::config::{Config, environment, project_checks};
+use bid_core::config::{Config, environment};
 use bid_core::outcome::{State, StepState};
-use bid_core::spec::{Previous, Protected, Spec, validate_steps};
+use bid_core::spec::{Protected, Spec, validate_steps};
 use bid_core::task::Task;
-use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, limits, text};
+use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, contest, limits, text};
 
+use super::defaults::{Prepared, prepare};
 use super::effects;
-use super::folders::{copy_of, enclosing_repository, project_folder, require_room};
-use super::team::team;
+use super::folders::{copy_of, enclosing_repository, project_folder};
+use super::follow_up::{Sequel, recollect};
+use super::team::{entrants, team};
 use crate::tasks::Handle;
 use crate::{Runner, blocking, driver};
 
@@ -20,32 +22,28 @@ pub fn submit(runner: &Arc<Runner>, submission: &Submission) -> Result<Arc<Handl
     admit(runner, submission, None)
 }
 
-/// Starts the next iteration of a chain, in the same folder.
-pub async fn handoff(runner: &Arc<Runner>, from: &Arc<Handle>, submission: &Submission) -> Result<Arc<Handle>> {
-    let next = admit(runner, submission, Some(from))?;
-    // Its successor has taken over, so it must not be left waiting to be recovered.
-    if from.read(|task| !task.state.is_final()) {
-        super::lifecycle::close(runner, from).await?;
-    }
-    Ok(next)
-}
-
-fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle>>) -> Result<Arc<Handle>> {
-    validate(submission)?;
-    // It reads the whole project, so it is done before any other submission has to wait.
-    let room = blocking(|| require_room(runner, submission, from.map(|from| from.task()).as_deref()));
+pub(super) fn admit(
+    runner: &Arc<Runner>,
+    submission: &Submission,
+    from: Option<(&Arc<Handle>, Sequel)>,
+) -> Result<Arc<Handle>> {
+    validate(submission, from.is_some())?;
+    // Their errors wait, since a repeat of a key is answered whatever has become of the config and the folder.
+    let config = blocking(|| Config::load(&runner.home.config));
+    let earlier = from.map(|(from, _)| from.task());
+    let prepared =
+        config.clone().and_then(|config| blocking(|| prepare(runner, &config, submission, earlier.as_deref())));
     let create = || {
-        let fingerprint = fingerprint(submission, from.map(|from| from.id))?;
+        let fingerprint = fingerprint(submission, from.map(|(from, _)| from.id))?;
         if let Some(id) =
             submission.key.as_ref().map(|key| runner.journal.with_key(Digest::of(key))).transpose()?.flatten()
         {
             return repeated(runner, id, fingerprint);
         }
-        let config = Config::load(&runner.home.config)?;
-        let previous = from.map(|from| from.task());
+        let (config, previous) = (config?, from.map(|(from, sequel)| (from.task(), sequel)));
         let reservation;
         let id = match &previous {
-            Some(previous) => {
+            Some((previous, _)) => {
                 runner.require_head(previous.id)?;
                 previous.require_can_hand_off()?;
                 previous.id.next()
@@ -55,9 +53,9 @@ fn admit(runner: &Arc<Runner>, submission: &Submission, from: Option<&Arc<Handle
                 reservation.code.first()
             }
         };
-        let spec = freeze(runner, &config, id, submission, previous.as_deref(), fingerprint)?;
+        let previous = previous.as_ref().map(|(task, sequel)| (&**task, *sequel));
+        let spec = freeze(runner, &config, id, &prepared?, previous, fingerprint)?;
         runner.grants.require_granted(&spec)?;
-        room?;
         if spec.checklist
             && let Some(earlier) = runner.journal.newest_in(&spec.dir)?
         {
@@ -89,7 +87,9 @@ fn repeated(runner: &Runner, id: TaskId, fingerprint: Digest) -> Result<Arc<Hand
     Err(Error::new(Code::KeyConflict, format!("that key belongs to {id}, which {problem}"), hint))
 }
 
-fn validate(submission: &Submission) -> Result<()> {
+fn validate(submission: &Submission, is_handoff: bool) -> Result<()> {
+    let is_contest = !submission.best_of.is_empty();
+    let wants_copy = submission.isolate || submission.base.is_some() || is_contest;
     limits::require_at_most("the prompt", submission.prompt.len(), limits::PROMPT_BYTES)?;
     limits::require_at_most("the key", submission.key.as_ref().map_or(0, String::len), limits::KEY_BYTES)?;
     validate_steps(&submission.steps)?;
@@ -107,7 +107,7 @@ fn validate(submission: &Submission) -> Result<()> {
             "Leave one out.",
         ),
         (
-            submission.checklist && (submission.isolate || submission.managed),
+            submission.checklist && (wants_copy || submission.managed),
             "a planned project works in its own folder",
             "Leave out --isolate.",
         ),
@@ -117,7 +117,27 @@ fn validate(submission: &Submission) -> Result<()> {
             "Move them there.",
         ),
         (!submission.flow && !submission.inputs.is_empty(), "only a flow takes inputs", "Leave them out."),
-        (submission.managed && submission.isolate, "a managed folder is already private", "Leave out --isolate."),
+        (
+            submission.managed && wants_copy,
+            "a managed folder is already private",
+            "Leave out --isolate, --base and --best-of.",
+        ),
+        (submission.in_place && wants_copy, "a task works in place or in a copy, not both", "Leave out --in-place."),
+        (
+            submission.model.as_deref().is_some_and(|name| name.trim().is_empty()),
+            "the model's name is empty",
+            "Leave out --model.",
+        ),
+        (
+            is_contest && !(2..=contest::LETTERS.len()).contains(&submission.best_of.len()),
+            "--best-of takes from 2 to 8 executors",
+            "Name them as in --best-of codex,claude.",
+        ),
+        (
+            is_contest && (is_handoff || has_team(submission) || submission.model.is_some()),
+            "--best-of starts new tasks, each with the whole job and its executor's own model",
+            "Of the flags that name executors, keep only --reviewer.",
+        ),
     ];
     faults
         .iter()
@@ -125,15 +145,23 @@ fn validate(submission: &Submission) -> Result<()> {
         .map_or(Ok(()), |(_, problem, hint)| Err(Error::new(Code::InvalidRequest, *problem, *hint)))
 }
 
-fn has_agent_settings(submission: &Submission) -> bool {
-    let Submission { executor, manager, worker, reviewer, escalate, effects, checks, steps, .. } = submission;
-    [executor, manager, worker, reviewer, escalate, effects].into_iter().any(Option::is_some)
+/// Whether it names who does the work, or what they may call.
+fn has_team(submission: &Submission) -> bool {
+    let Submission { executor, manager, worker, escalate, effects, .. } = submission;
+    [executor, manager, worker, escalate, effects].into_iter().any(Option::is_some)
         || submission.r#loop
+        || !submission.panel.is_empty()
+}
+
+fn has_agent_settings(submission: &Submission) -> bool {
+    let Submission { reviewer, base, model, checks, steps, best_of, .. } = submission;
+    has_team(submission)
+        || [reviewer, base, model].into_iter().any(Option::is_some)
         || submission.isolate
         || submission.checklist
         || submission.confirm
         || !submission.protect.is_empty()
-        || checks.len() + steps.len() + submission.panel.len() > 0
+        || checks.len() + steps.len() + best_of.len() > 0
 }
 
 /// The request without the submitter's surroundings, and without unset fields, so that a later release that
@@ -147,6 +175,7 @@ fn fingerprint(submission: &Submission, from: Option<TaskId>) -> Result<Digest> 
     let unset = serde_json::to_value(Submission::default()).map_err(Error::internal)?;
     fields.retain(|name, value| *value != unset[name]);
     fields.sort_keys();
+    fields.values_mut().for_each(serde_json::Value::sort_all_objects);
     Ok(Digest::of(serde_json::to_vec(&fields).map_err(Error::internal)?))
 }
 
@@ -154,10 +183,11 @@ fn freeze(
     runner: &Runner,
     config: &Config,
     id: TaskId,
-    submission: &Submission,
-    previous: Option<&Task>,
+    Prepared { submission, base }: &Prepared,
+    previous: Option<(&Task, Sequel)>,
     fingerprint: Digest,
 ) -> Result<Spec> {
+    let (previous, sequel) = previous.unzip();
     let earlier = previous.map(|task| &task.spec);
     let (dir, managed) = match earlier {
         Some(_) if submission.dir.is_some() || submission.managed => {
@@ -179,7 +209,7 @@ fn freeze(
         .into_iter()
         .flatten()
         .find(|checks| !checks.is_empty());
-    let checks = if submission.flow { Vec::new() } else { given.cloned().map_or_else(|| project_checks(&dir), Ok)? };
+    let checks = given.cloned().unwrap_or_default();
     if !checks.is_empty() {
         runner.confinement(settings.sandbox.allow_host_run)?;
     }
@@ -201,9 +231,23 @@ fn freeze(
         Err(_) => glob.clone(),
     }));
     Protected::new(&protect)?;
-    let isolate = submission.isolate || earlier.is_some_and(|spec| spec.copy.is_some());
     let repository = if managed { None } else { enclosing_repository(runner, &dir, &submission.env)? };
-    let team = team(config, submission, earlier.map(|spec| &spec.team))?;
+    let mut team = team(config, submission, earlier.map(|spec| &spec.team))?;
+    let same_worker = earlier.filter(|spec| spec.team.members()[0].name == team.members()[0].name);
+    let model = submission.model.clone().or_else(|| same_worker?.model.clone());
+    model.iter().try_for_each(|name| team.worker_mut().use_model(name))?;
+    let moves = submission.base.is_some();
+    let recollected =
+        previous.zip(sequel).map(|(task, sequel)| recollect(runner, task, &team, sequel, moves)).transpose()?;
+    // Agents find their sessions by the folder, so a new copy takes the old one's place unless that holds something.
+    let is_free =
+        |task: &&Task| recollected.as_ref().is_some_and(|it| it.keeps_copy) || runner.leftovers(task).is_empty();
+    let copy = match previous.filter(is_free).and_then(|task| task.spec.copy.clone()) {
+        Some(same) if earlier.is_some_and(|spec| spec.repository == repository) => Some(same),
+        _ => (submission.isolate && submission.best_of.is_empty())
+            .then(|| copy_of(runner, id, &dir, repository.as_deref())),
+    };
+    let earlier_base = earlier.filter(|spec| spec.checks_out_base && !moves && sequel == Some(Sequel::Handoff));
     let effects = effects::declare(config, submission, &team, id, &dir)?;
     effects.iter().try_for_each(|flow| runner.states.require_known(&flow.definition))?;
     let flow = effects.as_ref().filter(|flow| flow.is_flow());
@@ -213,7 +257,13 @@ fn freeze(
         prompt: text::without_bom(&submission.prompt).to_owned(),
         steps: unfinished.map_or(&submission.steps, |task| &task.spec.steps).clone(),
         locked_steps: unfinished.map(|task| [done(task), task.spec.locked_steps.clone()].concat()).unwrap_or_default(),
-        copy: isolate.then(|| copy_of(runner, id, &dir, repository.as_deref())),
+        copy,
+        base: earlier_base.map_or(base, |spec| &spec.base).clone(),
+        checks_out_base: moves || earlier_base.is_some(),
+        entrants: entrants(config, submission)?,
+        model,
+        messages: Vec::new(),
+        conflicts: Vec::new(),
         repository,
         dir,
         managed,
@@ -243,7 +293,7 @@ fn freeze(
         dispatcher: submission.dispatcher.clone(),
         images: attachments(&submission.images)?,
         input_files: attachments(&submission.input_files)?,
-        previous: previous.map(recollect),
+        previous: recollected.map(Box::new),
     })
 }
 
@@ -257,20 +307,6 @@ fn attachments(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         file => Ok(file),
     };
     paths.iter().map(attach).collect()
-}
-
-fn recollect(task: &Task) -> Previous {
-    let mut view = task.view();
-    view.files.truncate(if view.undone { 0 } else { 100 });
-    let undone = if view.undone { "The user has undone all its changes. Before that: " } else { "" };
-    Previous {
-        id: task.id,
-        executor: view.executor,
-        state: task.state,
-        request: text::clip(task.spec.prompt.trim(), 4000),
-        summary: format!("{undone}{}", view.summary.unwrap_or_default()),
-        files: view.files,
-    }
 }
 
 /// In UTC, like every time that BID records.

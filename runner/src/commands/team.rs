@@ -5,13 +5,17 @@ use std::collections::BTreeSet;
 use bid_core::api::Submission;
 use bid_core::config::{Config, Executor};
 use bid_core::run::Role;
-use bid_core::spec::{Panel, Roles, Team};
+use bid_core::spec::{Entrants, Panel, Roles, Team};
 use bid_core::{Code, Error, Result};
 
 /// An `earlier` team is kept, with its settings read afresh, unless an executor is named.
 pub fn team(config: &Config, submission: &Submission, earlier: Option<&Team>) -> Result<Team> {
     if submission.flow {
         return Ok(Team::Solo(Box::new(Executor::flow())));
+    }
+    if !submission.best_of.is_empty() {
+        let reviewer = submission.reviewer.as_ref().unwrap_or(&config.default_executor);
+        return Ok(Team::Solo(Box::new(config.executor(reviewer, &submission.env)?)));
     }
     let earlier = if submission.executor.is_some() { None } else { earlier };
     let inherited = |role| earlier.map(|team| &team.executor(role).name);
@@ -54,4 +58,19 @@ fn panel(config: &Config, submission: &Submission, first: &str, earlier: Option<
     }
     let others = names.iter().map(|name| config.executor(name, &submission.env)).collect::<Result<_>>()?;
     Ok((seats > 1).then_some(Panel { others, quorum }))
+}
+
+/// The executors of a `--best-of`, each of which must be one that a task could be given to.
+pub fn entrants(config: &Config, submission: &Submission) -> Result<Option<Box<Entrants>>> {
+    if submission.best_of.is_empty() {
+        return Ok(None);
+    }
+    let mut secrets = BTreeSet::new();
+    for name in &submission.best_of {
+        secrets.extend(config.executor(name, &submission.env)?.secrets);
+    }
+    secrets.extend(submission.env.only(&config.pass_env).0.into_keys());
+    let mut env = submission.env.storable();
+    env.0.retain(|name, _| !secrets.contains(name));
+    Ok(Some(Box::new(Entrants { executors: submission.best_of.clone(), env, secrets })))
 }

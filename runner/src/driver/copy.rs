@@ -1,12 +1,21 @@
-//! An isolated task's copy: making it, and leading the task's programs into it.
+//! An isolated task's copy: making it, carrying earlier work into it, and leading the task's programs there.
 
-use bid_core::IoContext;
+use std::path::Path;
+
+use bid_adapters::git::Git;
 use bid_core::api::Wait;
 use bid_core::config::Variables;
+use bid_core::git::Repository;
+use bid_core::ledger::{Patch, Purpose};
+use bid_core::outcome::{Outcome, Reason};
+use bid_core::snapshot::{Change, HardLinks, OnLaterEdit, ProjectCopy};
+use bid_core::spec::Origin;
 use bid_core::task::Event;
+use bid_core::{IoContext, Result};
 
-use super::{ActionResult, Driver};
+use super::{ActionResult, Driver, Halt};
 use crate::blocking;
+use crate::commands::stack::{self, Stack};
 
 impl Driver {
     /// A task that starts over does so on the project as it is now, unless its copy holds work.
@@ -16,24 +25,79 @@ impl Driver {
         }
         let task = self.handle.task();
         let is_spent =
-            || task.has_stale_copy() && !task.has_unapplied_work() && self.runner.leftovers(&task).is_empty();
+            || task.has_stale_copy() && task.ledger.unapplied().is_empty() && self.runner.leftovers(&task).is_empty();
         task.copied.is_none() || !self.spec.workdir().exists() || is_spent()
     }
 
     pub(super) fn make_copy(&self) -> ActionResult {
-        let private = blocking(|| self.runner.private_paths(&self.spec));
-        let Some(copy) = self.spec.project_copy(&private) else { return Ok(Vec::new()) };
-        let is_closing = || self.handle.read(|task| task.closing);
+        if let Some(previous) = self.spec.previous.as_ref().filter(|previous| previous.keeps_copy)
+            && self.handle.read(|task| task.copied.is_none())
+            && self.spec.workdir().exists()
+        {
+            return Ok(vec![Event::Copied { origin: previous.origin.clone(), is_adopted: true }]);
+        }
         self.handle.set_waiting(Some(Wait::Copy));
-        let made = blocking(|| copy.make(is_closing));
+        let origin = blocking(|| self.copy_project());
         self.handle.set_waiting(None);
-        if is_closing() {
+        if self.handle.read(|task| task.closing) {
             return Ok(Vec::new());
         }
-        made?;
-        // The task's own folder is missing from it if that has gone from the repository.
-        blocking(|| self.spec.workdir().metadata()).at("copy", &self.spec.dir)?;
-        Ok(vec![Event::Copied])
+        Ok(vec![Event::Copied { origin: origin?, is_adopted: false }])
+    }
+
+    /// Copies the project with the work of the isolated task that this one follows, if the project lacks that.
+    fn copy_project(&self) -> Result<Origin, Halt> {
+        let spec = &self.spec;
+        let mut stack = spec.after.map(|after| stack::down_from(&self.runner, after)).transpose()?.unwrap_or_default();
+        if stack.tasks.last().is_some_and(|below| below.read(|task| task.spec.dir != spec.dir)) {
+            stack = Stack::default();
+        }
+        let below = stack.tasks.last().map(|below| below.task());
+        let stacked_on = below.as_ref().map(|below| below.id);
+        // Its own copy is the better start: that has the packages that it installed too.
+        if let Some(below) =
+            below.filter(|it| it.continued_by.is_none() && it.spec.workdir().exists() && !spec.checks_out_base)
+        {
+            self.copy_from(below.spec.work_top())?;
+            return Ok(Origin { base: below.origin.base.clone(), stacked_on });
+        }
+        let copy = self.copy_from(spec.top())?;
+        if let Some(base) = spec.base.as_ref().filter(|_| spec.checks_out_base) {
+            Git { folder: spec.work_top().into(), env: spec.own_variables() }.check_out(base)?;
+            copy.stamp_again()?;
+        }
+        spec.workdir().metadata().at("find", &spec.dir)?;
+        if let Some(below) = stacked_on {
+            let plan = self.in_workdir(|workspace| workspace.plan(&stack.changes, OnLaterEdit::Merge))?;
+            if !plan.conflicts.is_empty() {
+                let summary = format!("It was to build on {below}, whose work does not merge with the project.");
+                return Err(Outcome::failed(Reason::DependencyNotCompleted, summary).into());
+            }
+            self.in_workdir(|workspace| workspace.apply(&plan.changes, HardLinks::Split))?;
+        }
+        Ok(Origin { base: Repository::at(spec.work_top()).and_then(|repository| repository.head()), stacked_on })
+    }
+
+    fn copy_from<'a>(&'a self, original: &'a Path) -> Result<ProjectCopy<'a>> {
+        let copy = ProjectCopy { original, copy: self.spec.work_top(), private: &[] };
+        let private = &self.runner.private_paths(&self.spec);
+        ProjectCopy { private, ..copy }.make(|| self.handle.read(|task| task.closing))?;
+        Ok(copy)
+    }
+
+    /// Merges an earlier iteration's work into the copy. Where markers cannot show a conflict, that work's version stands.
+    pub(super) fn carry(&self, mut carried: Vec<Change>) -> ActionResult {
+        let mut plan = self.in_workdir(|workspace| workspace.plan(&carried, OnLaterEdit::Mark))?;
+        carried.retain(|change| plan.conflicts.contains(&change.path));
+        plan.changes.extend(self.in_workdir(|workspace| workspace.plan(&carried, OnLaterEdit::Overwrite))?.changes);
+        plan.changes.sort_by(|a, b| a.path.cmp(&b.path));
+        plan.changes.dedup();
+        let conflicts =
+            plan.marked.iter().chain(&plan.conflicts).chain(&plan.unstored).map(ToString::to_string).collect();
+        Ok(vec![
+            Event::Carried { conflicts },
+            Event::PatchClaimed(Patch { purpose: Purpose::Edit, changes: plan.changes }),
+        ])
     }
 
     /// Puts the copy ahead of the original, for editable installs in environments that lie outside the project.

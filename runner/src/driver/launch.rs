@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bid_core::outcome::{Outcome, Reason, State};
+use bid_core::outcome::{Outcome, Reason};
 use bid_core::task::{Action, decide};
 use futures_util::FutureExt;
 use jiff::Timestamp;
@@ -25,7 +25,7 @@ pub fn begin(runner: &Arc<Runner>, handle: Arc<Handle>) {
     let task = handle.task();
     let find_place = || {
         let _mark = runner.suspects.mark(&handle);
-        if task.state == State::Running {
+        if task.holds_folder() {
             return Some(runner.queue.reclaim(Need::to_run(&task)));
         }
         match decide(&task, Timestamp::now()) {
@@ -41,8 +41,8 @@ pub fn begin(runner: &Arc<Runner>, handle: Arc<Handle>) {
 
 /// Picks up the tasks of an earlier Runner. Work that was under way gets its folders back before work that was waiting.
 pub fn resume_all(runner: &Arc<Runner>, mut tasks: Vec<Arc<Handle>>) {
-    tasks
-        .sort_by_cached_key(|handle| handle.read(|task| task.state != State::Running && task.ledger.pending.is_none()));
+    tasks.sort_by_cached_key(|handle| handle.read(|task| !task.holds_folder() && task.ledger.pending.is_none()));
+    tasks.iter().for_each(|handle| runner.queue.note_limit(&handle.task()));
     for handle in tasks {
         if runner.suspects.is_guilty(&handle) {
             let summary = "The Runner kept dying while it worked on this task, so the task was set aside.";

@@ -1,12 +1,14 @@
 //! The driver takes one task from action to action until it comes to rest.
 
 mod confine;
+mod contest;
 mod copy;
 mod delegation;
 mod effects;
 mod files;
 mod launch;
 mod lookups;
+mod progress;
 mod runs;
 mod steps;
 mod stop;
@@ -69,8 +71,9 @@ impl Driver {
     async fn drive(&mut self) -> Result<(), Halt> {
         while !self.handle.is_deleted() {
             crash::fault(&self.spec.prompt);
-            let (action, revision, state) =
-                self.handle.read(|task| (decide(task, Timestamp::now()), task.revision, task.state));
+            let (action, revision, state, messages) = self
+                .handle
+                .read(|task| (decide(task, Timestamp::now()), task.revision, task.state, task.spec.messages.len()));
             if matches!(action, Action::Rest) {
                 break;
             }
@@ -80,8 +83,15 @@ impl Driver {
                 Ok(events) => (events, expected),
                 Err(Halt(outcome)) => (self.stop(self.explain(*outcome)).await, None),
             };
-            let stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
-            self.record(events, expected).await?;
+            let mut stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
+            self.record_with_retry(|task, _| {
+                // A message that has been accepted must be read, so the task does not end over it.
+                let has_news = stops && task.state == State::Running && task.spec.messages.len() > messages;
+                let is_stale = has_news || expected.is_some_and(|revision| revision != task.revision);
+                stops &= !is_stale;
+                Ok(if is_stale { Vec::new() } else { events.clone() })
+            })
+            .await?;
             *lock(&self.pin) = None;
             if stops || finishing_for_user {
                 self.release();
@@ -102,9 +112,11 @@ impl Driver {
             }
             Action::Start { after } => self.start(after, revision).await,
             Action::Stop(outcome) => Ok(self.stop(outcome).await),
-            Action::AwaitRun => self.await_run().await,
+            Action::AwaitRun => Box::pin(self.await_run()).await,
             Action::ApplyPatch => self.apply_patch(),
             Action::Revert(changes) => self.revert(&changes),
+            Action::Carry(carried) => self.carry(carried),
+            Action::Contest(action) => Box::pin(self.perform_for_contest(action, revision)).await,
             Action::Agent(action) => self.perform_for_agent(action).await,
             // Boxed, so that a sleeping flow does not hold room for a model call.
             Action::Loop(action) => Box::pin(self.perform_for_loop(action)).await,
@@ -256,7 +268,7 @@ impl Driver {
 }
 
 /// The timer stands still while the machine sleeps, so a long wait is taken in parts against the real clock.
-async fn sleep_until(time: Timestamp) {
+pub async fn sleep_until(time: Timestamp) {
     while let Ok(left) = Duration::try_from(time.duration_since(Timestamp::now())) {
         tokio::time::sleep(left.min(Duration::from_secs(300))).await;
     }

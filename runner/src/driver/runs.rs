@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use bid_adapters::agent::{AgentContext, Attachments};
+use bid_adapters::agent::{Attachments, TurnFiles};
 use bid_adapters::process::Invocation;
 use bid_adapters::sandbox::{Strength, git_guard};
-use bid_adapters::trust::Exposed;
 use bid_core::config::{Agent, Variables, environment};
 use bid_core::git::Repository;
 use bid_core::outcome::{Outcome, Reason};
-use bid_core::run::{AgentLaunch, Exit, Program, Run, RunResult};
+use bid_core::run::{AgentLaunch, Exit, Program, Progress, Run, RunResult};
 use bid_core::snapshot::compare;
-use bid_core::task::Event;
+use bid_core::task::{Event, Task};
+use bid_core::usage::Usage;
 use bid_core::{Digest, Error, Result};
 
 use super::confine::deletes_outside;
@@ -67,22 +67,23 @@ impl Driver {
     pub(super) async fn await_run(&self) -> ActionResult {
         let Some(run) = self.handle.read(|task| task.run.clone()) else { return Ok(Vec::new()) };
         let lease = Lease::at(self.runner.home.run(self.handle.id, run.number));
+        let is_cut_short = |task: &Task| task.closing || task.is_interrupted();
         let result = tokio::select! {
-            result = self.supervise(&lease, || self.run_spec(&run, &lease)) => result?,
-            () = self.serve_effects() => None,
+            result = self.supervise(&lease, is_cut_short, || self.run_spec(&run, &lease)) => result,
+            () = self.serve_effects() => Ok(None),
+            halt = self.follow(&run, &lease) => Err(halt),
         };
-        let mut result = result.unwrap_or_else(|| match self.handle.read(|task| task.closing) {
+        self.handle.set_progress(Progress::default());
+        self.record_with_retry(|task, _| Ok(task.deny_tool())).await?;
+        let mut result = result?.unwrap_or_else(|| match self.handle.read(is_cut_short) {
             true => RunResult::new(Exit::Stopped),
             false => RunResult::new(Exit::NotStarted("its supervisor failed; see runner.log".into())),
         });
         if let Some(launch) = run.program.agent() {
-            let executor = self.executor(launch.role);
-            if let Some((agent, session)) = executor.agent().zip(result.session.as_ref())
-                && let Some(total) = self.agent_context(agent).session_usage(session).await
-            {
-                result.usage = total.since(&launch.resume.as_ref().map(|earlier| earlier.used).unwrap_or_default());
+            if result.usage == Usage::default() {
+                result.usage = self.session_usage(launch, result.session.as_deref()).await.unwrap_or_default();
             }
-            result.usage = executor.priced(result.usage);
+            result.usage = self.executor(launch.role).priced(result.usage);
         }
         result.git_settings_changed = run.git_settings.is_some_and(|before| before != self.git_settings());
         self.inspect_repositories(&run, &mut result)?;
@@ -94,6 +95,14 @@ impl Driver {
                 .in_workdir(|workspace| compare(workspace.objects, run.before, workspace.capture_since(run.before)?))?,
         };
         Ok(vec![Event::RunEnded { result, changes }])
+    }
+
+    /// What a run has used, from the agent's own record of its session.
+    pub(super) async fn session_usage(&self, launch: &AgentLaunch, session: Option<&str>) -> Option<Usage> {
+        let task = self.handle.task();
+        let total =
+            self.runner.agent_context(&task, task.executor(launch.role).agent()?).session_usage(session?).await?;
+        Some(total.since(&launch.resume.as_ref().map(|earlier| earlier.used).unwrap_or_default()))
     }
 
     /// Drives an agent's effects, and never returns: the agent must be seen to its end even if its effects cannot be.
@@ -111,13 +120,14 @@ impl Driver {
     pub(super) async fn supervise(
         &self,
         lease: &Lease,
+        is_cut_short: impl Fn(&Task) -> bool + Copy,
         run_spec: impl FnOnce() -> Result<RunSpec, Halt>,
     ) -> Result<Option<RunResult>, Halt> {
         let watch = async {
             if let Some(result) = lease.finished().await? {
                 return Ok(Some(result));
             }
-            if !self.handle.read(|task| task.closing) {
+            if !self.handle.read(is_cut_short) {
                 let mut supervisor = lease.start(&self.runner.bidctl, &run_spec()?).await?;
                 lease.keeping_awake(supervisor.wait()).await.ok();
             }
@@ -125,7 +135,7 @@ impl Driver {
         };
         tokio::select! {
             biased;
-            () = self.handle.until(|task| task.closing) => {}
+            () = self.handle.until(is_cut_short) => {}
             result = watch => if let Some(result) = result? { return Ok(Some(result)) },
         }
         // A supervisor that an earlier Runner started could still be on its way to the lease.
@@ -145,7 +155,8 @@ impl Driver {
         let agent = executor.agent().ok_or_else(|| Error::internal("an agent's run was meant for a model"))?;
         let left = self.runner.grants.dollars_left(&self.spec.grant)?.map_or(f64::MAX, |left| left.max(0.01));
         let agent = &Agent { budget_usd: agent.budget_usd.map(|usd| usd.min(left)), ..agent.clone() };
-        let (mut agent_context, (secrets, key)) = (self.agent_context(agent), self.secrets(executor)?);
+        let (task, (secrets, key)) = (self.handle.task(), self.secrets(executor)?);
+        let mut agent_context = self.runner.agent_context(&task, agent);
         agent_context
             .env
             .0
@@ -163,6 +174,8 @@ impl Driver {
             let hint = "Look at that file. If you trust it, name it by its full path in the executor's `argv`, and reassign the task.";
             return Err(Outcome::failed(Reason::ExecutorUnavailable, summary).with_hint(hint).into());
         }
+        let turn = TurnFiles { answers: lease.answers(), has_effects: effects.is_some() };
+        blocking(|| agent_context.interpose(&mut invocation, launch, &self.runner.bidctl, turn));
         Ok(RunSpec {
             reader: Reader::Agent { kind: agent.kind, resumed: launch.resume.clone() },
             idle_timeout: executor.idle_timeout,
@@ -182,13 +195,6 @@ impl Driver {
             scratch: None,
             tethered: false,
         }
-    }
-
-    pub(super) fn agent_context<'a>(&'a self, agent: &'a Agent) -> AgentContext<'a> {
-        let folder = Some(self.spec.workdir()).filter(|folder| folder.is_dir()).unwrap_or(&self.runner.home.data);
-        let since = self.handle.read(|task| task.copied.unwrap_or(task.created));
-        let exposed = Exposed { folder: self.spec.work_top().into(), since };
-        AgentContext { agent, folder, env: self.environment(), distrusts_folder: self.spec.sandboxed_caller, exposed }
     }
 
     pub(super) fn environment(&self) -> Variables {

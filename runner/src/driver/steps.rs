@@ -23,11 +23,16 @@ impl Driver {
             step_run.work.call().ok_or_else(|| Error::internal("a claim was made for a step that runs nothing"))?;
         let lease = Lease::at(self.runner.home.effect_run(self.handle.id, run));
         let by = if reconciles { OutcomeSource::Reconciler } else { OutcomeSource::Program };
-        Ok(match self.supervise(&lease, || self.step_run_spec(flow, step_run, call, reconciles)).await? {
-            Some(result) => StepOutcome::of_run(result, reconciles),
-            None if reconciles => StepOutcome::new(StepVerdict::Unknown, by, "its reconciler was never started"),
-            None => StepOutcome::new(StepVerdict::NotHappened, by, "it was never started"),
-        })
+        Ok(
+            match self
+                .supervise(&lease, |task| task.closing, || self.step_run_spec(flow, step_run, call, reconciles))
+                .await?
+            {
+                Some(result) => StepOutcome::of_run(result, reconciles),
+                None if reconciles => StepOutcome::new(StepVerdict::Unknown, by, "its reconciler was never started"),
+                None => StepOutcome::new(StepVerdict::NotHappened, by, "it was never started"),
+            },
+        )
     }
 
     fn step_run_spec(

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use bid_core::checks::with_advice;
 use bid_core::flow::EffectEvent;
@@ -12,6 +13,10 @@ use bid_core::{Digest, Result, remove_tree};
 
 use super::{Driver, wake};
 use crate::blocking;
+use crate::commands::changes::with_markers;
+
+/// Long enough for a stop to be recorded, before its chain is looked at again.
+const SETTLING: Duration = Duration::from_secs(2);
 
 impl Driver {
     pub(super) async fn stop(&self, outcome: Outcome) -> Vec<Event> {
@@ -20,7 +25,7 @@ impl Driver {
         {
             tracing::warn!(task = %self.handle.id, %error, "could not close the tasks that it dispatched");
         }
-        let (state, sessions) = self.handle.read(|task| (task.state, task.sessions.clone()));
+        let (state, outcome) = (self.handle.read(|task| task.state), self.unless_unmerged(outcome));
         // Only a task that holds its folder may look at it, and failing to must not keep it from stopping.
         let captured = (state == State::Running).then(|| self.snapshot());
         let snapshot = captured.clone().and_then(Result::ok);
@@ -33,15 +38,8 @@ impl Driver {
                 Err(error) => events.push(Event::ChangesUnrecorded { cause: error.message }),
             }
         }
-        if outcome.state.is_final() && !self.spec.settings.runs.keep_sessions && !sessions.is_empty() {
-            let mut deleted = true;
-            for (agent, id) in sessions.iter().filter_map(|(executor, id)| Some((executor.agent()?, id))) {
-                if !self.agent_context(agent).delete_session(id).await {
-                    tracing::warn!(task = %self.handle.id, session = id, "could not delete an agent's session");
-                    deleted = false;
-                }
-            }
-            events.extend(deleted.then_some(Event::SessionsDeleted));
+        if outcome.state.is_final() {
+            events.extend(Box::pin(self.settle_sessions()).await);
         }
         if outcome.state.is_final() && self.spec.managed && blocking(|| holds_no_file(&self.spec.dir)) {
             blocking(|| remove_empty(&self.spec.dir));
@@ -52,6 +50,38 @@ impl Driver {
         }
         events.push(Event::Stopped { outcome: with_advice(outcome, &self.spec), snapshot });
         events
+    }
+
+    /// A task that took over conflicting work has not completed while it leaves markers.
+    fn unless_unmerged(&self, outcome: Outcome) -> Outcome {
+        let has_carried = self.spec.previous.as_ref().is_some_and(|previous| !previous.carried.is_empty());
+        if outcome.state != State::Completed || !has_carried {
+            return outcome;
+        }
+        let summary = match with_markers(&self.runner, &self.handle.read(|task| task.ledger.since(0))) {
+            Ok(paths) if paths.is_empty() => return outcome,
+            Ok(paths) => format!("These still have conflict markers: {}", paths.join(", ")),
+            Err(error) => error.message,
+        };
+        Outcome::failed(Reason::ConflictUnresolved, summary)
+    }
+
+    /// An agent with the whole job keeps its session, for a follow-up. The loop's roles have no further use for theirs.
+    async fn settle_sessions(&self) -> Option<Event> {
+        let (task, settings) = (self.handle.task(), &self.spec.settings.runs);
+        let has_earlier = task.id.iteration > 1;
+        if settings.keep_sessions || task.sessions.is_empty() && !has_earlier {
+            return None;
+        }
+        let retention = Duration::from_secs(settings.session_retention.into());
+        let is_kept = task.work.agent().is_some() && !retention.is_zero();
+        let is_deleted = !is_kept && !task.sessions.is_empty() && self.runner.delete_sessions(&task, &[]).await;
+        if (has_earlier || !is_deleted)
+            && let Err(error) = blocking(|| self.runner.keep_sessions_for(task.id.code, retention.max(SETTLING)))
+        {
+            tracing::warn!(task = %task.id, %error, "its sessions will not expire");
+        }
+        is_deleted.then_some(Event::SessionsDeleted)
     }
 
     /// Returns once every task that this one dispatched, at any depth, has ended.

@@ -2,13 +2,14 @@
 
 use bid_core::Error;
 use bid_core::ledger::{Patch, Purpose};
-use bid_core::model::ModelRequest;
+use bid_core::model::{ModelRequest, Reply};
 use bid_core::snapshot::{Change, OnLaterEdit};
 use bid_core::task::Event;
 use bid_core::team::{self, Draft, LoopAction, LoopEvent, Observation};
 
-use super::{ActionResult, Driver};
+use super::{ActionResult, Driver, Halt};
 use crate::blocking;
+use crate::live::Drafter;
 use crate::models::ModelCaller;
 
 pub(super) fn observed(observation: Observation) -> ActionResult {
@@ -42,15 +43,28 @@ impl Driver {
 
     /// A model call changes nothing, so it needs no claim: one that a crash interrupts is simply made again.
     async fn ask(&self, request: &ModelRequest) -> ActionResult {
+        tokio::select! {
+            () = self.handle.until(|task| task.closing || task.is_interrupted()) => Ok(Vec::new()),
+            reply = self.call_model(request) => Ok(vec![Event::Loop(LoopEvent::Answered(reply?))]),
+        }
+    }
+
+    pub(super) async fn call_model(&self, request: &ModelRequest) -> Result<Reply, Halt> {
         self.require_budget()?;
         let executor = &self.executor(request.role);
-        let secrets = &self.kept_secrets(&executor.secrets)?;
-        let env = &self.spec.own_variables();
-        let caller = ModelCaller { runner: &self.runner, executor, secrets, env, servers: &self.servers };
-        tokio::select! {
-            () = self.handle.until(|task| task.closing) => Ok(Vec::new()),
-            reply = caller.call(request) => Ok(vec![Event::Loop(LoopEvent::Answered(reply?))]),
-        }
+        let (secrets, env) = (&self.kept_secrets(&executor.secrets)?, &self.spec.own_variables());
+        let drafter = Drafter::begin(&self.handle.draft);
+        let caller = ModelCaller {
+            runner: &self.runner,
+            executor,
+            secrets,
+            env,
+            servers: &self.servers,
+            drafter: Some(&drafter),
+        };
+        let reply = caller.call(request).await?;
+        drafter.show(&reply.text);
+        Ok(reply)
     }
 
     fn build(&self, draft: &Draft) -> ActionResult {

@@ -7,12 +7,13 @@
 //! | `started` | Synced before the program starts, so it starts at most once. Holds the run's tag. |
 //! | `stop`, `control` | A request to stop, and the pipe that wakes the supervisor for it |
 //! | `session` | The agent's session, as soon as it is known |
+//! | `progress.json`, `bell` | What the agent is doing, and the pipe that wakes a Runner for it |
+//! | `answers` | The pipe on which an ACP agent's requests are answered |
 //! | `result.json` | How it ended, written after the whole tree is gone |
 //! | `output.N` | The log, from byte N |
 
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -20,7 +21,6 @@ use std::time::Duration;
 use bid_adapters::process::{continue_supervisor, end_tree};
 use bid_core::run::{Exit, RunResult};
 use bid_core::{Code, Digest, Error, IoContext, Result, create_private_dir, write_atomically};
-use nix::fcntl::OFlag;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
@@ -127,8 +127,7 @@ impl Lease {
     pub fn stop(&self) {
         create_private_dir(&self.folder).ok();
         File::create(self.folder.join("stop")).ok();
-        let pipe = File::options().write(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(self.folder.join("control"));
-        pipe.and_then(|mut pipe| pipe.write_all(b"!")).ok();
+        super::progress::tell(self.folder.join("control"), "!");
     }
 
     /// Takes the lease, and marks the run as started. `None` if it may have been started before.

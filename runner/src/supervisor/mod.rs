@@ -6,6 +6,7 @@
 mod lease;
 mod log;
 mod output;
+mod progress;
 
 use std::cell::RefCell;
 use std::io::{self, BufRead, Read, Write};

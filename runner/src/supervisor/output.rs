@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bid_adapters::agent::Transcript;
 use bid_core::checks::TestCount;
-use bid_core::run::{Exit, RunResult};
+use bid_core::run::{Exit, Progress, RunResult};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -37,6 +37,7 @@ pub struct OutputReader {
     unfinished: [Vec<u8>; 2],
     last_heard: Instant,
     session: Option<String>,
+    progress: Progress,
     /// Notified once an agent has given its result.
     pub concluded: Rc<Notify>,
 }
@@ -53,7 +54,16 @@ impl OutputReader {
         };
         let (log, (unfinished, session, concluded)) =
             (Log::new(lease.folder.clone(), run_spec.log_bytes), Default::default());
-        Self { lease: lease.clone(), log, reading, unfinished, last_heard: Instant::now(), session, concluded }
+        Self {
+            lease: lease.clone(),
+            log,
+            reading,
+            unfinished,
+            last_heard: Instant::now(),
+            session,
+            progress: Progress::default(),
+            concluded,
+        }
     }
 
     pub fn receive(&mut self, stream: Stream, bytes: &[u8]) {
@@ -80,6 +90,10 @@ impl OutputReader {
             Reading::Agent(transcript) => {
                 if let Some(id) = transcript.session().filter(|id| self.session.as_deref() != Some(id)) {
                     self.lease.write_session(self.session.insert(id.to_owned()));
+                }
+                if transcript.progress() != self.progress {
+                    self.progress = transcript.progress();
+                    self.lease.write_progress(&self.progress);
                 }
                 if transcript.grace().is_some() {
                     self.concluded.notify_one();

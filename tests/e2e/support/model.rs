@@ -28,6 +28,8 @@ pub enum Reply {
     Status(u16, &'static str),
     /// The connection closes halfway.
     Broken,
+    /// The same, once this file exists.
+    BreaksOn(std::path::PathBuf),
     /// Half a reply, and then silence.
     Stall,
     /// This text again and again, with a pause of so many milliseconds.
@@ -206,6 +208,10 @@ fn answer(state: &Mutex<State>, mut exchange: Exchange) {
         Reply::Broken | Reply::Status(..) => {
             exchange.event(&delta("content", "WRITE half"));
             return;
+        }
+        Reply::BreaksOn(file) => {
+            exchange.event(&delta("content", "WRITE half"));
+            return super::eventually(|| file.exists());
         }
         Reply::Stall => {
             exchange.event(&delta("content", "WRITE half"));

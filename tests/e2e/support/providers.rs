@@ -1,6 +1,7 @@
-//! A scripted stand-in for the APIs that Codex, Claude Code and Hermes call.
+//! A scripted stand-in for the APIs that the real agents call.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -12,6 +13,8 @@ pub enum Step {
     Say(String),
     /// A call to the agent's shell tool.
     Shell(String),
+    /// A call to an ACP agent's tool for writing a file.
+    Write(PathBuf, &'static str),
     /// A call to one of BID's MCP tools.
     Bid(&'static str, Value),
     Effect(Value),
@@ -24,7 +27,16 @@ pub enum Step {
 impl Step {
     fn as_tool(&self, shell: &str) -> (String, String) {
         match self {
+            Self::Shell(command) if shell == "bash" => {
+                (shell.into(), json!({"command": command, "description": "A command"}).to_string())
+            }
             Self::Shell(command) => (shell.into(), json!({"command": command}).to_string()),
+            Self::Write(path, content) if shell == "bash" => {
+                ("write".into(), json!({"filePath": path, "content": content}).to_string())
+            }
+            Self::Write(path, content) => {
+                ("write_file".into(), json!({"file_path": path, "content": content}).to_string())
+            }
             Self::Effect(call) => ("mcp__bid_effects__effect".into(), call.to_string()),
             Self::Bid(tool, arguments) => (format!("mcp__bid__{tool}"), arguments.to_string()),
             _ => unreachable!(),
@@ -37,6 +49,8 @@ struct State {
     script: VecDeque<Step>,
     /// For an agent that was dispatched, while `script` plays the one that dispatched it.
     dispatched: VecDeque<Step>,
+    /// For agents that run at the same time, by the route that each calls.
+    by_route: HashMap<&'static str, VecDeque<Step>>,
     requests: Vec<Value>,
 }
 
@@ -60,6 +74,15 @@ impl Provider {
         self.state.lock().unwrap().dispatched = steps.into_iter().collect();
     }
 
+    pub fn script_for(&self, agent: &str, steps: impl IntoIterator<Item = Step>) {
+        let route = match agent {
+            "codex" => "responses",
+            "claude" => "messages",
+            _ => "completions",
+        };
+        self.state.lock().unwrap().by_route.insert(route, steps.into_iter().collect());
+    }
+
     pub fn requests(&self) -> Vec<String> {
         self.state.lock().unwrap().requests.iter().map(Value::to_string).collect()
     }
@@ -81,18 +104,27 @@ fn answer(state: &Mutex<State>, mut exchange: Exchange) {
         "responses" => responses,
         "messages" => messages,
         "completions" => chat,
+        gemini if gemini.ends_with(":streamGenerateContent") => generate,
         _ => return exchange.json(404, &json!({"error": {"message": "not found"}})),
     };
     // Titles, summaries and probes come without tools, and take no step.
     let main = route == "responses" || exchange.body["tools"].as_array().is_some_and(|tools| !tools.is_empty());
-    let mut state = state.lock().unwrap();
+    if let Some((model, _)) = route.split_once(':') {
+        exchange.body["model"] = model.into();
+        exchange.body["stream"] = true.into();
+    }
+    let state = &mut *state.lock().unwrap();
     state.requests.extend(main.then(|| exchange.body.clone()));
     if let Some(&Step::Fail(status)) = state.script.front() {
         let kind = if status == 429 { "rate_limit_error" } else { "authentication_error" };
         return exchange.json(status, &json!({"type": "error", "error": {"type": kind, "message": "scripted"}}));
     }
     let task = task_in(&exchange.body.to_string());
-    let script = if task.is_some() && !state.dispatched.is_empty() { &mut state.dispatched } else { &mut state.script };
+    let script = match state.by_route.get_mut(route.as_str()) {
+        Some(own) => own,
+        None if task.is_some() && !state.dispatched.is_empty() => &mut state.dispatched,
+        None => &mut state.script,
+    };
     let step = match main.then(|| script.pop_front()).flatten() {
         Some(Step::Finish) => super::stage::marker(&task.unwrap(), "finished", None),
         step => step.unwrap_or(Step::Say("aside".into())),
@@ -104,7 +136,7 @@ fn answer(state: &Mutex<State>, mut exchange: Exchange) {
         return exchange.json(200, &whole);
     }
     exchange.begin_events();
-    for event in format(&step, &format!("n{}", fastrand::u64(..)), &exchange.body["model"]) {
+    for event in format(&step, &format!("n{}", fastrand::u64(..)), &exchange.body) {
         exchange.event(&event);
     }
     if route == "completions" {
@@ -133,7 +165,8 @@ fn responses(step: &Step, id: &str, _: &Value) -> Vec<Value> {
     ]
 }
 
-fn messages(step: &Step, id: &str, model: &Value) -> Vec<Value> {
+fn messages(step: &Step, id: &str, request: &Value) -> Vec<Value> {
+    let model = &request["model"];
     let (block, delta, ending) = match step {
         Step::Say(text) => {
             (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn")
@@ -156,11 +189,27 @@ fn messages(step: &Step, id: &str, model: &Value) -> Vec<Value> {
     ]
 }
 
-fn chat(step: &Step, id: &str, model: &Value) -> Vec<Value> {
+fn generate(step: &Step, _: &str, _: &Value) -> Vec<Value> {
+    let part = match step {
+        Step::Say(text) => json!({"text": text}),
+        call => {
+            let (name, arguments) = call.as_tool("run_shell_command");
+            json!({"functionCall": {"name": name, "args": arguments.parse::<Value>().unwrap()}})
+        }
+    };
+    let usage = json!({"promptTokenCount": 1000, "candidatesTokenCount": 50, "totalTokenCount": 1050});
+    vec![
+        json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}], "usageMetadata": usage}),
+    ]
+}
+
+fn chat(step: &Step, id: &str, request: &Value) -> Vec<Value> {
+    let model = &request["model"];
+    let shell = if request["tools"].to_string().contains(r#""name":"bash""#) { "bash" } else { "terminal" };
     let (delta, ending) = match step {
         Step::Say(text) => (json!({"role": "assistant", "content": text}), "stop"),
         call => {
-            let (name, arguments) = call.as_tool("terminal");
+            let (name, arguments) = call.as_tool(shell);
             let call =
                 json!({"index": 0, "id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
             (json!({"role": "assistant", "tool_calls": [call]}), "tool_calls")

@@ -16,14 +16,15 @@ pub struct Stage {
 }
 
 pub fn stage() -> Option<Stage> {
-    let tools = tools::installed("Codex, Claude Code and Hermes")?;
+    let tools = tools::installed("the real agents")?;
     if !tools::enter_loopback_namespace() {
         return None;
     }
     // Codex's sandbox lets commands write anywhere in /tmp.
     let (mut user, provider) = (User::under(Path::new("/var/tmp")), Provider::start());
-    user.link(&tools.join("agents/node_modules/.bin/codex"), "codex");
-    user.link(&tools.join("agents/node_modules/.bin/claude"), "claude");
+    for agent in ["codex", "claude", "opencode", "gemini"] {
+        user.link(&tools.join("agents/node_modules/.bin").join(agent), agent);
+    }
     user.link(&tools.join("hermes/bin/hermes"), "hermes");
     user.borrow("node");
     let url = &provider.url;
@@ -40,7 +41,14 @@ pub fn stage() -> Option<Stage> {
         // On a busy machine it would start without its MCP servers.
         "mcp_discovery_timeout": 60,
     });
-    user.sh("mkdir ~/.codex ~/.hermes");
+    let mock = json!({"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": format!("{url}/v1"), "apiKey": "dummy"},
+        "models": {"usual": {}, "chosen": {}}});
+    let opencode = json!({"model": "mock/usual", "autoupdate": false, "provider": {"mock": mock}});
+    let gemini =
+        json!({"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": false}});
+    user.sh("mkdir -p ~/.codex ~/.hermes ~/.gemini ~/.config/opencode");
+    user.file("home/.config/opencode/opencode.json", opencode.to_string());
+    user.file("home/.gemini/settings.json", gemini.to_string());
     fs::write(user.root.join("home/.codex/config.toml"), codex).unwrap();
     let hermes: String = hermes.as_object().unwrap().iter().map(|(key, value)| format!("{key}: {value}\n")).collect();
     fs::write(user.root.join("home/.hermes/config.yaml"), hermes).unwrap();
@@ -53,6 +61,9 @@ pub fn stage() -> Option<Stage> {
         ("CLAUDE_CODE_MAX_RETRIES", "0"),
         ("CLAUDE_CODE_TMPDIR", &scratch),
         ("DISABLE_AUTOUPDATER", "1"),
+        ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
+        ("GEMINI_API_KEY", "dummy"),
+        ("GOOGLE_GEMINI_BASE_URL", url),
     ];
     variables.iter().for_each(|(name, value)| user.set(name, value));
     Some(Stage { user, provider })

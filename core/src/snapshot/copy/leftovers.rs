@@ -48,6 +48,18 @@ impl Stamps {
 }
 
 impl ProjectCopy<'_> {
+    /// Takes the copy as it is now for what it started as, after it has been put on another commit.
+    pub fn stamp_again(&self) -> Result<()> {
+        let (mut stamps, mut pending) = (Stamps::default(), vec![self.copy.to_owned()]);
+        while let Some(folder) = pending.pop() {
+            for (name, metadata) in listing::list(&folder).at("list", &folder)? {
+                let path = folder.join(name.as_path());
+                if metadata.is_dir() { pending.push(path) } else { stamps.note(self, &path)? }
+            }
+        }
+        stamps.save(self)
+    }
+
     /// The files and commits that only the copy has, by their paths from its top.
     /// `recorded` is what snapshots say that it holds, which `apply` carries.
     pub fn leftovers(&self, recorded: &HashMap<PathBuf, Node>) -> Vec<PathBuf> {

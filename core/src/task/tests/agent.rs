@@ -77,7 +77,7 @@ fn an_agent_is_believed_only_with_a_clean_exit_and_a_marker() {
         (Exit::Code(0), said("completed", "done"), "completed "),
         (Exit::Lingered, said("completed", "done"), "completed "),
         (Exit::Code(0), said("failed", "failed"), "failed executor_declared_failure"),
-        (Exit::Code(0), "All done!".into(), "failed completion_marker_missing"),
+        (Exit::Code(0), "All done!".into(), "launch MarkerMissing"),
         (Exit::Code(1), said("completed", "done"), "failed executor_exit_nonzero"),
         (Exit::Lost, said("completed", "done"), "needs_recovery supervisor_lost"),
         (Exit::TimedOut, String::new(), "needs_recovery executor_timeout"),
