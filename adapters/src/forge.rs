@@ -13,11 +13,13 @@ pub struct Forge {
     remote: String,
 }
 
-pub struct PullRequest<'a> {
-    pub branch: &'a str,
-    pub commit: &'a str,
+pub struct PullRequest {
+    /// All that must be pushed for it.
+    pub branches: Vec<String>,
+    pub head: String,
     /// The branch to merge into, if it is known.
     pub base: Option<String>,
+    pub title: String,
     pub body: String,
 }
 
@@ -36,10 +38,11 @@ impl Forge {
 
     /// Returns the pull request's address. A branch that has one already is only pushed.
     pub fn publish(&self, request: &PullRequest) -> Result<String> {
-        let again = format!("The branch {} is made. Mend that, and repeat the command.", request.branch);
-        self.git.push(&self.remote, request.branch).map_err(|error| Error { hint: again.clone(), ..error })?;
-        let (head, title) =
-            (format!("--head={}", request.branch), format!("--title={}", self.git.subject(request.commit)?));
+        let again = format!("The branch {} is made. Mend that, and repeat the command.", request.head);
+        for branch in &request.branches {
+            self.git.push(&self.remote, branch).map_err(|error| Error { hint: again.clone(), ..error })?;
+        }
+        let (head, title) = (format!("--head={}", request.head), format!("--title={}", request.title));
         let mut arguments = vec!["pr".into(), "create".into(), head, title, "--body-file=-".into()];
         arguments.extend(request.base.iter().map(|base| format!("--base={base}")));
         let output = self.gh(arguments).output(request.body.as_bytes()).at("run", "gh")?;

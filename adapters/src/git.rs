@@ -8,7 +8,9 @@ use bid_core::{Code, Error, IoContext, Result, text};
 
 use crate::process::Invocation;
 
-pub const NO_HOOKS: [&str; 4] = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
+const NO_HOOKS: [&str; 4] = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
+
+const WHOLE_INDEX: [&str; 4] = ["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"];
 
 pub struct Git {
     pub folder: PathBuf,
@@ -84,11 +86,24 @@ impl Git {
             Some(Blob { mode, id }) => format!("{mode:o} {id}\t{path}\0"),
             None => format!("0 {}\t{path}\0", "0".repeat(base.len())),
         };
-        let whole = ["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"];
-        git.run(&[&whole[..], &["read-tree", base]].concat(), b"")?;
+        git.run(&[&WHOLE_INDEX[..], &["read-tree", base]].concat(), b"")?;
         let entries = String::from_iter(changes.iter().map(entry));
-        git.run(&[&whole[..], &["update-index", "-z", "--index-info"]].concat(), entries.as_bytes())?;
-        git.line(&[&whole[..], &["write-tree"]].concat())
+        git.run(&[&WHOLE_INDEX[..], &["update-index", "-z", "--index-info"]].concat(), entries.as_bytes())?;
+        git.line(&[&WHOLE_INDEX[..], &["write-tree"]].concat())
+    }
+
+    /// The paths at which `folder` differs from `tree`, apart from ignored ones. Nothing in that folder's own `.git` is read.
+    pub fn differences(&self, tree: &str, folder: &Path, index: &Path) -> Result<Vec<String>> {
+        let mut git = Self { folder: folder.into(), env: self.env.clone() };
+        git.env.set("GIT_DIR", self.line(&["rev-parse", "--absolute-git-dir"])?);
+        git.env.set("GIT_WORK_TREE", folder.to_string_lossy());
+        git.env.set("GIT_INDEX_FILE", index.to_string_lossy());
+        git.run(&[&WHOLE_INDEX[..], &["read-tree", tree]].concat(), b"")?;
+        git.run(&[&WHOLE_INDEX[..], &["update-index", "-q", "--ignore-submodules", "--refresh"]].concat(), b"")?;
+        let changed = git.line(&["diff-files", "--name-only", "--ignore-submodules=all"])?;
+        let untracked =
+            git.line(&["ls-files", "--others", "--exclude-standard", "--directory", "--no-empty-directory"])?;
+        Ok(changed.lines().chain(untracked.lines()).map(str::to_owned).collect())
     }
 
     /// A commit's tree, and its parents.
@@ -106,10 +121,6 @@ impl Git {
         let commit = trimmed(committed.map_err(|error| Error { hint: hint.into(), ..error })?);
         self.run(&["update-ref", &format!("refs/heads/{branch}"), &commit, tip.unwrap_or_default()], b"")?;
         Ok(commit)
-    }
-
-    pub fn subject(&self, commit: &str) -> Result<String> {
-        self.line(&["show", "--no-patch", "--no-show-signature", "--format=%s", commit])
     }
 
     /// The remote that the user's config pushes to, or else `origin`, or else the only one.

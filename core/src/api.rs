@@ -305,11 +305,24 @@ pub struct Changes {
 pub struct ViewerRequest {
     pub port: Option<u16>,
     pub stop: bool,
+    /// Asks for a link that lets a browser act, with this folder and these variables.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actor: Option<Actor>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Actor {
+    pub dir: Option<PathBuf>,
+    pub env: Variables,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ViewerView {
+    /// It only reads.
     pub url: Option<String>,
+    /// It works once, and lets that browser act.
+    pub link: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

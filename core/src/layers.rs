@@ -6,9 +6,31 @@ use std::path::Path;
 use crate::regex;
 
 /// Each may use only those before it. A module that is not listed is a helper, and may use none of them.
-const LAYERS: [&str; 23] = [
-    "usage", "source", "journal", "git", "snapshot", "config", "shared", "grant", "outcome", "run", "model", "flow",
-    "spec", "ledger", "checks", "agent", "contest", "team", "task", "audit", "api", "batch", "lib",
+const LAYERS: [&str; 24] = [
+    "usage",
+    "source",
+    "journal",
+    "git",
+    "snapshot",
+    "config",
+    "shared",
+    "grant",
+    "outcome",
+    "run",
+    "model",
+    "flow",
+    "spec",
+    "ledger",
+    "checks",
+    "agent",
+    "contest",
+    "team",
+    "task",
+    "audit",
+    "narration",
+    "api",
+    "batch",
+    "lib",
 ];
 
 #[test]

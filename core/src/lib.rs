@@ -25,6 +25,7 @@ mod layers;
 pub mod ledger;
 pub mod limits;
 pub mod model;
+pub mod narration;
 pub mod outcome;
 pub mod run;
 pub mod shared;

@@ -49,6 +49,11 @@ pub fn harmless(text: &str) -> String {
     safe
 }
 
+/// Drops the escape sequences that colour a terminal or move its cursor.
+pub fn without_colours(text: &str) -> String {
+    crate::regex!(r"\x1b\[[0-9;?]*[A-Za-z]").replace_all(text, "").into_owned()
+}
+
 pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }

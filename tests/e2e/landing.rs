@@ -130,3 +130,33 @@ fn isolated_tasks_stack() {
     assert_has(&user.ok(&["task", "apply", &above])["warnings"].to_string(), &[&below]);
     assert!(user.has("below") && user.has("above"));
 }
+
+#[test]
+fn nothing_is_called_confirmed_that_leans_on_files_which_will_not_land() {
+    let user = repository("true");
+    user.sh("git init -q --bare ../remote; git remote add origin ../remote; mkdir sub; touch sub/kept; git add .; git commit -qm sub");
+    user.program("gh", "#!/bin/sh\ncat >../gh");
+    let id = isolated(
+        &user,
+        "echo x >../fixed; echo x >note; echo x >../x.log",
+        &["--dir", "sub", "--check", "test -e ../fixed"],
+    );
+    let task = user.status(&id);
+    assert!(task["confirmed"] == false && task["evidence"].text().ends_with("leaves: fixed"), "{task:#}");
+
+    user.write("helper", "uncommitted\n");
+    let id = isolated(&user, "echo x >user", &["--check", "cat helper user"]);
+    assert_has(&user.ok(&["task", "apply", &id, "--branch", "work", "--pr"])["warnings"].to_string(), &["helper"]);
+    assert_has(&user.note("gh"), &["Not confirmed", "helper"]);
+}
+
+#[test]
+fn confirmed_work_can_be_followed_up_and_a_base_branch_can_be_added_to() {
+    let user = repository("true");
+    user.sh("git branch topic");
+    let id = isolated(&user, "echo x >fix", &["--base", "topic", "--check", "test -e fix", "--confirm"]);
+    let next = user.ok(&["task", "send", &id, "More\n$ echo x >note"]).id();
+    assert_eq!(user.ends(&next, "completed")["confirmed"], false);
+    assert_eq!(user.ok(&["task", "apply", &next, "--branch", "topic"])["warnings"], json!([]));
+    assert_eq!(user.sh("git diff --name-only main topic"), "fix\nnote\n");
+}

@@ -9,6 +9,7 @@ mod at_most_once;
 mod audit;
 mod bad_input;
 mod being_told;
+mod browser;
 mod chains;
 mod checks;
 mod confirmation;

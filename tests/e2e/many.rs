@@ -112,6 +112,9 @@ fn a_project_sets_harmless_defaults_only() {
     user.write(".bid.toml", "isolate = true\nexecutor = 'codex'\nprotect = ['tests/']\n");
     let task = user.runs(&["Work"], "completed");
     assert_eq!((&task["unapplied"], &task["protect"], user.has("made")), (&json!(true), &json!(["tests/"]), false));
+    user.commit_all();
+    user.sh("mkdir sub");
+    assert_eq!(user.runs(&["Work", "--dir", "sub"], "completed")["unapplied"], true);
     user.runs(&["Work", "--in-place"], "completed");
     assert!(user.has("made"));
     user.configure("default_executor", "codex");

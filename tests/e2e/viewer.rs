@@ -4,11 +4,11 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::Stdio;
 
+use serde_json::{Value, json};
+
 use crate::questions::CHOICE;
-use crate::support::model::Role::{Reviewer, Worker};
-use crate::support::model::{start, write};
 use crate::support::process::Background;
-use crate::support::{Json, User, assert_has, tools};
+use crate::support::{Json, User};
 
 #[test]
 fn the_watched_list_puts_what_needs_the_user_first_and_is_plain_text_in_a_pipe() {
@@ -29,13 +29,21 @@ fn the_watched_list_puts_what_needs_the_user_first_and_is_plain_text_in_a_pipe()
     assert!(lines.any(|line| line.starts_with(&format!("{slow}  completed"))));
 }
 
-fn status(url: &str, method: &str, host: Option<&str>) -> Option<u16> {
+fn exchange(url: &str, method: &str, host: Option<&str>, headers: &str, body: &str) -> Option<(u16, String)> {
     let (address, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
     let (mut stream, mut reply) = (TcpStream::connect(address).ok()?, String::new());
-    write!(stream, "{method} /{path} HTTP/1.1\r\nHost: {}\r\nConnection: close\r\n\r\n", host.unwrap_or(address))
-        .unwrap();
+    let head = format!(
+        "Host: {}\r\nConnection: close\r\nContent-Length: {}\r\n{headers}",
+        host.unwrap_or(address),
+        body.len()
+    );
+    stream.write_all(format!("{method} /{path} HTTP/1.1\r\n{head}\r\n{body}").as_bytes()).unwrap();
     stream.read_to_string(&mut reply).unwrap();
-    reply[9..12].parse().ok()
+    Some((reply[9..12].parse().ok()?, reply.split_once("\r\n\r\n")?.1.into()))
+}
+
+fn status(url: &str, method: &str, host: Option<&str>) -> Option<u16> {
+    exchange(url, method, host, "", "").map(|(status, _)| status)
 }
 
 #[test]
@@ -63,24 +71,34 @@ fn the_page_is_read_only_behind_its_token_and_its_host_name() {
 }
 
 #[test]
-fn in_a_browser_it_is_live_and_text_stays_text() {
-    let Some(tools) = tools::installed("Chromium") else { return };
-    let (user, model) = start();
-    let hostile = "<img src=x onerror=document.title='hacked'>";
-    user.write("a.txt", "old\n");
-    model.script(Worker, ["wrong", "poor", hostile].map(|text| write("a.txt", &format!("{text}\n"))));
-    model.script(Reviewer, [format!("REWORK\nReason: {hostile}"), "ACCEPT".into()]);
-    user.runs(&[&format!("Change a.txt {hostile}"), "--check", "! grep wrong a.txt"], "completed");
-    let key = user.ok(&["approve", "keygen", "lead"])["key"].take();
-    let steps = "{ name = 'gate', approval.need = 1 }, { name = 'pay', run = ['sh', '-c', 'exit 75'], after = [] }";
-    user.ends(&user.flow(&format!("name = 'Payout'\napprovers = [{key}]\nstep = [{steps}]")), "needs_recovery");
-    user.agent("asks", CHOICE);
-    user.runs(&["Pick a store", "--executor", "asks"], "input_required");
-    user.agent("slow", "echo early words; await go; finish");
-    user.submit(&["Take a while", "--executor", "slow"]);
-    user.borrow("node");
-    let mut browser = user.other(user.root.join("bin/node"));
-    browser.args(["-e", include_str!("viewer.cjs"), user.ok(&["view"])["url"].text(), hostile]);
-    let output = browser.env("NODE_PATH", tools.join("web/node_modules")).output().unwrap();
-    assert_has(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), &["all seen"]);
+fn acting_needs_a_one_time_link_and_the_pages_own_origin() {
+    let user = User::new();
+    let (id, view) = (user.ok(&["task", "create", "Later"]).id(), user.ok(&["view"]));
+    let (url, link) = view["link"].text().split_once("#link=").unwrap();
+    let own = format!("Origin: {}\r\n", url.trim_end_matches('/').rsplit_once('/').unwrap().0);
+    let post = |route: &str, headers: &str, body: &str| {
+        exchange(&format!("{url}act/{route}"), "POST", None, headers, body).unwrap()
+    };
+    let (redeem, close) = (json!({"link": link}).to_string(), format!("v1/tasks/{id}/close"));
+    assert_eq!(post("session", "Origin: http://127.0.0.1:1\r\n", &redeem).0, 403);
+    let session: Value = post("session", &own, &redeem).1.parse().unwrap();
+    let bearer = format!("Authorization: Bearer {}\r\n", session["session"].text());
+    assert_eq!(post("session", &own, &redeem).0, 401);
+    let cases = [
+        (own.clone(), 401),
+        (format!("{own}Authorization: Bearer {link}\r\n"), 401),
+        (bearer.clone(), 403),
+        (format!("Origin: null\r\n{bearer}"), 403),
+    ];
+    cases.iter().for_each(|(headers, expected)| assert_eq!(post(&close, headers, "").0, *expected, "{headers}"));
+    assert_eq!(status(&format!("{url}page/live"), "GET", None), Some(403));
+    assert_eq!(user.status(&id)["state"], "pending");
+    assert_eq!(post(&close, &(own.clone() + &bearer), "").0, 200);
+    assert_eq!(user.status(&id)["state"], "closed");
+
+    assert_eq!(user.ok(&["view", "--read-only"])["link"], Value::Null);
+    assert_eq!(user.command(&["view"]).output().unwrap().stdout, format!("{url}\n").as_bytes());
+    user.kill_runner();
+    user.runner_pid();
+    assert_eq!(post(&close, &(own + &bearer), "").0, 401);
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use bid_core::agent::marker;
 use bid_core::config::AgentKind;
-use bid_core::{regex, text};
+use bid_core::text;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -71,7 +71,7 @@ pub fn prose(output: &str) -> String {
             None => prose += &text::clip(line, LONGEST_LINE),
         }
     }
-    regex!(r"\x1b\[[0-9;?]*[A-Za-z]").replace_all(&prose, "").into_owned()
+    prose
 }
 
 /// A member of an event as text, or nothing.

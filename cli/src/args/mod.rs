@@ -115,15 +115,18 @@ pub enum Command {
     /// Manage what is kept about finished tasks
     #[command(subcommand)]
     Record(RecordCommand),
-    /// Open a read-only page of your tasks
+    /// Open the page where you follow, review and land your tasks
     View {
         /// Only print the address
         #[arg(long)]
         no_open: bool,
+        /// Make no link that lets the page act
+        #[arg(long)]
+        read_only: bool,
         /// On this port of 127.0.0.1 [default: any free one]
         #[arg(long)]
         port: Option<u16>,
-        /// Close the page's server, and revoke its address
+        /// Close the page's server, and revoke its address and its sessions
         #[arg(long, conflicts_with = "port")]
         stop: bool,
     },

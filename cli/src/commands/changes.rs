@@ -58,22 +58,32 @@ pub async fn apply_one(client: &Client, id: &str, instruction: &Instruction, ope
     let mut view: PatchView = client.post(&task_route(id, "/apply")?, instruction).await?;
     if let Some(branch) = &view.branch {
         let task = client.task(&view.id.to_string()).await?;
-        let (base, body) = (target_branch(client, &task).await?, description(&task));
-        view.pull_request =
-            Some(forge.publish(&PullRequest { branch: &branch.name, commit: &branch.commit, base, body })?);
+        let first = client.task(&task.id.code.first().to_string()).await?;
+        let beneath = branch_beneath(client, &task).await?;
+        let own_base = task.base.as_ref().and_then(|base| base.branch.clone()).filter(|name| *name != branch.name);
+        let request = PullRequest {
+            branches: beneath.iter().chain([&branch.name]).cloned().collect(),
+            head: branch.name.clone(),
+            base: beneath.or(own_base),
+            title: first.title,
+            body: description(&task, &view.warnings),
+        };
+        view.pull_request = Some(forge.publish(&request)?);
     }
     Ok(view)
 }
 
-/// The branch that the work started from, which for stacked work is that of the work beneath it.
-async fn target_branch(client: &Client, task: &TaskView) -> Result<Option<String>> {
-    let own = task.base.as_ref().and_then(|base| base.branch.clone());
-    let Some(below) = task.stacked_on else { return Ok(own) };
-    Ok(client.task(&below.to_string()).await?.branch.map(|branch| branch.name).or(own))
+/// The branch of the work that this is stacked on.
+async fn branch_beneath(client: &Client, task: &TaskView) -> Result<Option<String>> {
+    let Some(below) = task.stacked_on else { return Ok(None) };
+    Ok(client.task(&below.to_string()).await?.branch.map(|branch| branch.name))
 }
 
-fn description(task: &TaskView) -> String {
-    let verdict = if task.confirmed { "Confirmed" } else { "Not confirmed" };
-    let evidence = task.evidence.clone().unwrap_or(format!("the task is {}", task.state));
-    format!("{}\n\n{verdict}: {evidence}\n", text::clip(task.summary.as_deref().unwrap_or_default(), 4000))
+fn description(task: &TaskView, warnings: &[String]) -> String {
+    let verdict = match &task.evidence {
+        _ if !warnings.is_empty() => format!("Not confirmed. {}", warnings.join(" ")),
+        Some(evidence) if task.confirmed => format!("Confirmed: {evidence}."),
+        evidence => format!("Not confirmed: {}.", evidence.as_deref().unwrap_or("nothing tested the work")),
+    };
+    format!("{}\n\n{verdict}\n", text::clip(task.summary.as_deref().unwrap_or_default(), 4000))
 }

@@ -17,6 +17,7 @@ pub mod state;
 mod stream;
 mod submit;
 mod task;
+mod view;
 mod watch;
 mod workspace;
 
@@ -85,8 +86,10 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
                 block_on(client()?.post("/v1/records/clean", &Instruction { dry_run, ..Instruction::default() }))?;
             done(output.show(&removal, |removal| output::removal(removal, "run logs and spent copies")))
         }
-        Command::View { no_open, port, stop } => {
-            done(block_on(watch::view(&client()?, ViewerRequest { port, stop }, !no_open, output)))
+        Command::View { no_open, read_only, port, stop } => {
+            let client = client()?;
+            let actor = (!read_only && !stop).then(|| view::actor(&client)).transpose()?;
+            done(block_on(view::run(&client, ViewerRequest { port, stop, actor }, !no_open, output)))
         }
         Command::Setup { consent, service } => done(block_on(install::setup(&client()?, &consent, service, output))),
         Command::Uninstall(flags) => done(block_on(install::uninstall(&client()?, &flags, output))),

@@ -1,11 +1,9 @@
-//! `task list --watch` and `view`.
+//! `task list --watch`.
 
-use std::io::IsTerminal;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use bid_core::Result;
-use bid_core::api::{Changes, ListQuery, TaskView, ViewerRequest, ViewerView};
+use bid_core::api::{Changes, ListQuery, TaskView};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::client::{Client, with_query};
@@ -33,18 +31,4 @@ pub async fn watch(client: &Client, query: ListQuery, output: Output) -> Result<
             _ = resized.recv() => {}
         }
     }
-}
-
-pub async fn view(client: &Client, request: ViewerRequest, open: bool, output: Output) -> Result<()> {
-    let view: ViewerView = client.post("/v1/viewer", &request).await?;
-    if open
-        && !output.json
-        && std::io::stdout().is_terminal()
-        && let Some(url) = &view.url
-    {
-        let mut opener = Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
-        // Without a browser the printed address is enough.
-        opener.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
-    }
-    output.show(&view, |view| view.url.clone().unwrap_or("The viewer is closed.".into()))
 }

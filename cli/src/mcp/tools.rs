@@ -312,6 +312,8 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
         }
         if submission.executor.is_none() {
             needs.team(&task);
+            // A `--best-of` names the executors of its tries.
+            task.executor.split(',').filter(|name| *name != task.executor).try_for_each(|name| needs.executor(name))?;
             // A handoff reads its team's settings afresh.
             if matches!(tool, Tool::Handoff | Tool::Send | Tool::Rebase) {
                 task.team.iter().try_for_each(|name| needs.executor(name))?;

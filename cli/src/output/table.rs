@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 pub fn tasks(views: &[TaskView]) -> String {
     if views.is_empty() {
-        return "There are no tasks.".into();
+        return "There are no such tasks.".into();
     }
     let row = |view: &TaskView| {
         let work = match &view.branch {

@@ -1,9 +1,9 @@
 //! Tasks as text.
 
-use bid_core::api::{PatchView, StateView, StepView, TaskView, Wait};
+use bid_core::api::{PatchView, StateView, StepView, TaskView};
 use bid_core::contest::Candidate;
 use bid_core::flow::{StepRunState, StepRunView};
-use bid_core::outcome::{Question, QuestionKind, StepState};
+use bid_core::outcome::{Question, StepState};
 use bid_core::snapshot::FileChange;
 use bid_core::text::one_line;
 
@@ -13,34 +13,13 @@ pub fn headline(view: &TaskView) -> String {
     let detail = match (&view.evidence, view.reason, &view.waiting_on) {
         (Some(evidence), ..) if view.confirmed => format!(" (confirmed: {})", one_line(evidence, 200)),
         (Some(evidence), ..) => format!(" (not confirmed: {})", one_line(evidence, 200)),
-        (_, _, Some(wait)) => format!(" ({})", waiting(wait)),
+        (_, _, Some(wait)) => format!(" ({wait})"),
         (_, Some(reason), _) => format!(" ({reason})"),
         (None, None, None) => String::new(),
     };
     let undone = if view.undone { ", undone" } else { "" };
     let unfinished = view.unfinished.map(|purpose| format!(", {purpose} unfinished")).unwrap_or_default();
     format!("{} {}{detail}{undone}{unfinished}", view.id, view.state)
-}
-
-fn waiting(wait: &Wait) -> String {
-    match wait {
-        Wait::Dispatch => "waiting to be dispatched".into(),
-        Wait::Copy => "copying the project".into(),
-        Wait::Queue { behind: Some(id) } => format!("queued behind {id}"),
-        Wait::Queue { behind: None } => "queued".into(),
-        Wait::Task { id } => format!("waiting for {id} to complete"),
-        Wait::Timer { until } => format!("waiting until {until:.0}"),
-        Wait::Limit { executor, until, met_by } => {
-            format!(
-                "held until {until:.0}, as {met_by} met {executor}'s usage limit; recover or close that to go on sooner"
-            )
-        }
-        Wait::Approval { step } => format!("waiting for approval of {step}"),
-        Wait::Signal { name } => format!("waiting for the signal {name}"),
-        Wait::State { name } => format!("waiting on the state {name}"),
-        Wait::Question { id } => format!("waiting for your answer to {id}"),
-        Wait::Storage { message } => format!("paused: {message}"),
-    }
 }
 
 pub fn step(step: &StepView) -> String {
@@ -129,16 +108,9 @@ pub fn question(question: &Question) -> String {
     let options = (1..).zip(&question.options).map(|(number, option)| {
         format!("\n  {number}. {}: {}", option.label, option.description).trim_end_matches([':', ' ']).to_owned()
     });
-    let how = match question.kind {
-        QuestionKind::Message | QuestionKind::Choice => options.collect(),
-        QuestionKind::Permission if question.is_for_one_call => {
-            "\n  approve: allow this one call, which no sandbox confines\n  deny: refuse it, and let the agent go on"
-                .to_owned()
-        }
-        QuestionKind::Permission => {
-            "\n  approve: continue once with full permission, outside any sandbox\n  deny: end the task".to_owned()
-        }
-        QuestionKind::Budget => "\n  approve: continue\n  deny: end the task".to_owned(),
+    let how: String = match question.consequences() {
+        Some([approve, deny]) => format!("\n  approve: {approve}\n  deny: {deny}"),
+        None => options.collect(),
     };
     format!("Question {} ({}): {}{how}", question.id, question.kind, question.text)
 }
@@ -156,8 +128,11 @@ pub fn patch(view: &PatchView) -> String {
         None => "Changed:".into(),
     }];
     lines.extend(view.files.iter().map(file));
-    lines
-        .extend(view.left_alone.iter().map(|path| format!("  left alone, as not stored or changed meanwhile: {path}")));
+    lines.extend(
+        view.left_alone
+            .iter()
+            .map(|path| format!("  left alone, as not stored, outside its folder or changed meanwhile: {path}")),
+    );
     lines.extend(view.marked.iter().map(|path| format!("Settle the conflict markers in {path}")));
     lines.extend(view.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines.extend(view.pull_request.iter().map(|address| format!("Pull request: {address}")));

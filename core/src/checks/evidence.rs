@@ -17,6 +17,8 @@ pub enum Evidence {
     OtherCallsChanged,
     /// A check that failed passes now, but these files, which it runs, were changed.
     CheckInputsChanged(Vec<String>),
+    /// The checks pass in a copy in which these files, outside the task's folder, were changed too.
+    ChangedOutside(Vec<String>),
     PassedBefore,
     /// The checks pass, and nothing ran them before the work, or they had no test to run.
     NoBaseline,
@@ -47,6 +49,13 @@ impl fmt::Display for Evidence {
             Self::CheckInputsChanged(paths) => {
                 write!(f, "the checks pass, but the work changed what they run: {}", paths.join(", "))
             }
+            Self::ChangedOutside(paths) => {
+                write!(
+                    f,
+                    "the checks pass, but with changes outside its folder, which `apply` leaves: {}",
+                    paths.join(", ")
+                )
+            }
             Self::PassedBefore => f.write_str("the checks pass, but they passed before the work too"),
             Self::NoBaseline => f.write_str("the checks pass, but they were not seen to fail before the work"),
             Self::Untested => f.write_str("nothing tested the work"),
@@ -62,6 +71,7 @@ impl Checks {
         }
         let failed = self.baseline.iter().find(|check| check.failed());
         match (failed, &self.changed_inputs) {
+            _ if !self.changed_outside.is_empty() => Evidence::ChangedOutside(self.changed_outside.clone()),
             (_, Some(paths)) if !paths.is_empty() => Evidence::CheckInputsChanged(paths.clone()),
             // A check that mends itself, or that passes by chance, confirms no work.
             (Some(check), Some(_)) if ledger.has_work() && !self.baseline_is_stale => {

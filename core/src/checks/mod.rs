@@ -32,6 +32,8 @@ pub struct Checks {
     baseline_is_stale: bool,
     /// The changed files that the checks run. `None` until that has been looked into.
     pub changed_inputs: Option<Vec<String>>,
+    /// Files that the checks saw changed, and that `apply` does not carry.
+    pub changed_outside: Vec<String>,
 }
 
 pub enum CheckStatus<'a> {

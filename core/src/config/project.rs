@@ -18,6 +18,16 @@ pub struct ProjectFile {
 }
 
 impl ProjectFile {
+    /// A subfolder takes from its repository's `top` what does not depend on the folder.
+    pub fn load_within(folder: &Path, top: &Path) -> Result<Self> {
+        let own = Self::load(folder)?;
+        if folder == top || folder.join(".bid.toml").exists() {
+            return Ok(own);
+        }
+        let Self { isolate, executor, .. } = Self::load(top)?;
+        Ok(Self { isolate, executor, ..own })
+    }
+
     pub fn load(folder: &Path) -> Result<Self> {
         let path = folder.join(".bid.toml");
         // Opening a pipe would wait for a writer.

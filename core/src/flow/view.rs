@@ -68,6 +68,18 @@ impl StepRun {
         }
     }
 
+    /// Nothing runs or waits in a task that `is_over`, and a side effect that it cut short may have happened.
+    fn state_in(&self, is_over: bool) -> StepRunState {
+        let has_effect = self.work.call().is_some_and(|call| call.safety != Safety::ReadOnly);
+        match self.state() {
+            StepRunState::Running if is_over && has_effect => StepRunState::Unknown,
+            StepRunState::Running | StepRunState::Waiting | StepRunState::AwaitingApproval if is_over => {
+                StepRunState::Cancelled
+            }
+            state => state,
+        }
+    }
+
     pub fn view(&self, flow: &FlowSpec, output_bytes: usize) -> StepRunView {
         let gate = self.gate(flow).map(|gate| {
             let request = self.request(flow);
@@ -98,24 +110,27 @@ impl StepRun {
 }
 
 impl FlowState {
-    pub fn views(&self, flow: &FlowSpec) -> Vec<StepRunView> {
+    pub fn views(&self, flow: &FlowSpec, is_over: bool) -> Vec<StepRunView> {
         let first = self.step_runs.len().saturating_sub(RUNS_LISTED);
         let listed = self.open.range(..first).copied().chain(first..self.step_runs.len());
-        listed.map(|position| self.step_runs[position].view(flow, 1000)).collect()
+        let view = |step_run: &StepRun| StepRunView { state: step_run.state_in(is_over), ..step_run.view(flow, 1000) };
+        listed.map(|position| view(&self.step_runs[position])).collect()
     }
 
-    pub fn step_views(&self, flow: &FlowSpec) -> Vec<StepView> {
+    pub fn step_views(&self, flow: &FlowSpec, is_over: bool) -> Vec<StepView> {
         let view = |(position, step): (usize, &StepSpec)| {
             let state = self.statuses.get(&position).map_or(StepState::Pending, |status| match status {
                 StepStatus::Skipped => StepState::Skipped,
-                StepStatus::Acting(step_run) | StepStatus::Left(step_run) => match self.step_runs[*step_run].state() {
-                    StepRunState::AwaitingApproval | StepRunState::Unknown => StepState::Blocked,
-                    StepRunState::Waiting | StepRunState::Running => StepState::Running,
-                    StepRunState::Done => StepState::Done,
-                    StepRunState::Undone => StepState::Undone,
-                    StepRunState::Cancelled => StepState::Skipped,
-                    StepRunState::Failed | StepRunState::Denied => StepState::Failed,
-                },
+                StepStatus::Acting(step_run) | StepStatus::Left(step_run) => {
+                    match self.step_runs[*step_run].state_in(is_over) {
+                        StepRunState::AwaitingApproval | StepRunState::Unknown => StepState::Blocked,
+                        StepRunState::Waiting | StepRunState::Running => StepState::Running,
+                        StepRunState::Done => StepState::Done,
+                        StepRunState::Undone => StepState::Undone,
+                        StepRunState::Cancelled => StepState::Skipped,
+                        StepRunState::Failed | StepRunState::Denied => StepState::Failed,
+                    }
+                }
             });
             StepView { id: position as i64 + 1, description: step.name.clone(), state, executor: None }
         };

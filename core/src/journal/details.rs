@@ -54,6 +54,15 @@ pub struct Filter {
     pub search: Option<String>,
 }
 
+/// How many of a project's tasks are in one state.
+#[derive(serde::Serialize)]
+pub struct Count {
+    pub project: String,
+    pub state: String,
+    pub tasks: u32,
+    pub unapplied: u32,
+}
+
 /// What the tasks of one project spent through one executor. A deleted task's project is empty.
 pub struct Spending {
     pub project: String,
@@ -145,6 +154,21 @@ impl Journal {
             sql += " AND unapplied";
         }
         self.ids(&format!("{sql} ORDER BY {position} DESC LIMIT {limit}"), &values[..])
+    }
+
+    /// Counts all tasks, or those whose request holds these words.
+    pub fn count(&self, search: Option<&str>) -> Result<Vec<Count>> {
+        let terms = search.map(terms).transpose()?;
+        let matching =
+            if terms.is_some() { "AND position IN (SELECT rowid FROM requests WHERE requests MATCH ?)" } else { "" };
+        let sql = format!(
+            "SELECT project, state, count(*), sum(unapplied) FROM details JOIN tasks USING (position)
+             WHERE state != '{DELETED}' {matching} GROUP BY 1, 2"
+        );
+        let read = |row: &rusqlite::Row| {
+            Ok(Count { project: row.get(0)?, state: row.get(1)?, tasks: row.get(2)?, unapplied: row.get(3)? })
+        };
+        self.reader.with(|db| db.prepare(&sql)?.query_map(rusqlite::params_from_iter(&terms), read)?.collect())
     }
 
     /// Of the tasks submitted `since`, or of all.

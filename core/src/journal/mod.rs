@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use commits::Commits;
 use database::Database;
-pub use details::{Details, Filter, Spending};
+pub use details::{Count, Details, Filter, Spending};
 use entry::Row;
 pub use entry::{Entry, Fact};
 pub use objects::{Batch, Objects, Scan};

@@ -45,6 +45,20 @@ pub enum Answer {
 }
 
 impl Question {
+    /// What `approve` does and what `deny` does, of a question that takes those answers.
+    pub fn consequences(&self) -> Option<[&'static str; 2]> {
+        match self.kind {
+            QuestionKind::Message | QuestionKind::Choice => None,
+            QuestionKind::Permission if self.is_for_one_call => {
+                Some(["allow this one call, which no sandbox confines", "refuse it, and let the agent go on"])
+            }
+            QuestionKind::Permission => {
+                Some(["continue once with full permission, outside any sandbox", "end the task"])
+            }
+            QuestionKind::Budget => Some(["continue, and spend as much again", "end the task"]),
+        }
+    }
+
     pub fn read(&self, text: &str) -> Result<Answer> {
         let text = text.trim();
         let refuse =

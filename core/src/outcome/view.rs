@@ -45,6 +45,30 @@ pub enum Wait {
     },
 }
 
+impl std::fmt::Display for Wait {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let words: String = match self {
+            Self::Dispatch => "waiting to be dispatched".into(),
+            Self::Copy => "copying the project".into(),
+            Self::Queue { behind: Some(id) } => format!("queued behind {id}"),
+            Self::Queue { behind: None } => "queued".into(),
+            Self::Task { id } => format!("waiting for {id} to complete"),
+            Self::Timer { until } => format!("waiting until {until:.0}"),
+            Self::Limit { executor, until, met_by } => {
+                format!(
+                    "held until {until:.0}, as {met_by} met {executor}'s usage limit; recover or close that to go on sooner"
+                )
+            }
+            Self::Approval { step } => format!("waiting for approval of {step}"),
+            Self::Signal { name } => format!("waiting for the signal {name}"),
+            Self::State { name } => format!("waiting on the state {name}"),
+            Self::Question { id } => format!("waiting for your answer to {id}"),
+            Self::Storage { message } => format!("paused: {message}"),
+        };
+        f.write_str(&words)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepView {
     pub id: i64,

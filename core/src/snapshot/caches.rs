@@ -20,3 +20,8 @@ pub fn is_cache(folder: &Path) -> bool {
     UNTAGGED.iter().any(|name| folder.ends_with(name))
         || read_plain_file(&folder.join("CACHEDIR.TAG"), 4096).is_some_and(|tag| tag.starts_with(SIGNATURE))
 }
+
+/// Whether `inner`, a path from `top`, is a cache or lies in one.
+pub fn is_in_cache(top: &Path, inner: &Path) -> bool {
+    inner.ancestors().any(|folder| !folder.as_os_str().is_empty() && is_cache(&top.join(folder)))
+}

@@ -17,6 +17,7 @@ mod open;
 mod path;
 mod plan;
 mod render;
+pub mod review;
 mod spelling;
 mod stamp;
 #[cfg(test)]
@@ -29,6 +30,7 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+pub use caches::is_in_cache;
 pub use change::{Change, ChangeKind, FileChange, Node, net, reversed, summarize};
 pub use collect::{Holdings, collect};
 pub use copy::{ProjectCopy, same_content};

@@ -102,6 +102,9 @@ pub enum Event {
     /// The task's changes were searched for files that its checks run.
     CheckInputsInspected {
         changed: Vec<String>,
+        /// What was changed in its copy of the repository, and not in its own folder.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        outside: Vec<String>,
     },
     SessionsDeleted,
     /// The folder could not be compared when a flow stopped, so the ledger lacks what the flow changed.

@@ -74,7 +74,10 @@ impl Task {
             Event::PatchAbandoned { .. } => drop(self.ledger.take_pending()),
             Event::PatchFailed { cause } => self.ledger.failure = Some(cause),
             Event::RolledBack { to } => self.roll_back(to),
-            Event::CheckInputsInspected { changed } => self.checks.changed_inputs = Some(changed),
+            Event::CheckInputsInspected { changed, outside } => {
+                self.checks.changed_inputs = Some(changed);
+                self.checks.changed_outside = outside;
+            }
             Event::SessionsDeleted => self.sessions.clear(),
             Event::ChangesUnrecorded { cause } => self.unrecorded = Some(cause),
             Event::Effect(EffectEvent::Changed { changes }) => self.ledger.add(changes, false),

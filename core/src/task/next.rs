@@ -45,9 +45,13 @@ impl Task {
             State::Failed => each(&["task logs ID"]),
             State::Completed | State::Closed => Vec::new(),
         };
+        if self.state == State::InputRequired {
+            steps.push(format!("task close {id}"));
+        }
         if self.state.is_final() && self.has_unapplied_work() {
             steps.extend(each(&["task diff ID", "task apply ID"]));
             steps.extend(self.origin.base.iter().map(|_| format!("task apply {id} --branch NAME")));
+            steps.extend(self.require_can_hand_off().is_ok().then(|| format!("task rebase {id}")));
         }
         if self.work.takes_messages() && !self.closing && self.state != State::InputRequired && !self.spec.checklist {
             steps.extend(each(&["task send ID \"MESSAGE\""]));
@@ -83,6 +87,7 @@ impl Task {
             Work::Contest(_) => "a --best-of, and ",
             Work::Agent { .. } | Work::Loop(_) => "",
         };
-        Error::new(Code::WrongState, format!("cannot {verb} {}: it is {kind}{}", self.id, self.state), hint)
+        let sequel = self.continued_by.map(|next| format!(", and {next} continues it")).unwrap_or_default();
+        Error::new(Code::WrongState, format!("cannot {verb} {}: it is {kind}{}{sequel}", self.id, self.state), hint)
     }
 }

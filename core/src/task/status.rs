@@ -134,7 +134,7 @@ impl Task {
     }
 
     pub(super) fn effect_views(&self) -> Vec<StepRunView> {
-        self.spec.effects.iter().flat_map(|flow| self.effects().views(flow)).collect()
+        self.spec.effects.iter().flat_map(|flow| self.effects().views(flow, self.state.is_final())).collect()
     }
 
     fn reverted_paths(&self) -> Vec<String> {
@@ -161,7 +161,7 @@ impl Task {
 
     fn step_views(&self) -> Vec<StepView> {
         match (&self.work, self.spec.flow()) {
-            (Work::Flow(state), Some(flow)) => state.step_views(flow),
+            (Work::Flow(state), Some(flow)) => state.step_views(flow, self.state.is_final()),
             (Work::Loop(state), _) if !state.items.is_empty() => state.step_views(self.state),
             (Work::Agent { state, .. }, _) => self.given_step_views(&state.steps),
             _ => self.given_step_views(&[]),

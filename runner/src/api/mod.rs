@@ -27,7 +27,9 @@ use tokio::net::UnixListener;
 
 use crate::Runner;
 pub use reading::reading;
-use wire::Refusal;
+pub use routes::{JsonReply, Shared, acting};
+pub use search::index_old_tasks;
+pub use wire::{Body, Named, Parameters, Refusal};
 
 /// Opens the spool with a new token, and returns the server to run on it.
 pub fn listen(runner: &Arc<Runner>) -> Result<impl Future<Output = ()> + use<>> {

@@ -64,7 +64,7 @@ fn project_of(runner: &Runner, dir: PathBuf) -> Result<String> {
 }
 
 /// Replays the tasks that an earlier format stored, once.
-fn index_old_tasks(runner: &Runner) -> Result<()> {
+pub fn index_old_tasks(runner: &Runner) -> Result<()> {
     loop {
         let mut details = Vec::new();
         for id in runner.journal.unindexed(INDEXED_AT_ONCE)? {

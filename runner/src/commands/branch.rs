@@ -9,7 +9,7 @@ use bid_core::api::{Instruction, PatchView};
 use bid_core::config::environment;
 use bid_core::git::Repository;
 use bid_core::ledger::Purpose;
-use bid_core::snapshot::{Change, Node, merge_text, net};
+use bid_core::snapshot::{Change, Node, is_in_cache, merge_text, net};
 use bid_core::spec::Branch;
 use bid_core::task::{Event, Task};
 use bid_core::{Code, Error, IoContext, Result, text};
@@ -73,6 +73,7 @@ impl Landing<'_> {
         entries.sort_by_key(|(_, blob)| blob.is_some());
         let scratch = tempfile::tempdir().at("create", "a temporary folder")?;
         let tree = self.git.tree(&base, &entries, &scratch.path().join("index"))?;
+        view.warnings.extend(self.untested(&tree, &scratch.path().join("other-index"))?);
         let commit = match &tip {
             // This is a repeat, perhaps after a crash.
             Some(tip)
@@ -85,6 +86,20 @@ impl Landing<'_> {
         };
         view.branch = Some(Branch { name: self.name.into(), commit, base });
         Ok(view)
+    }
+
+    /// A warning if the checks saw files, such as the user's uncommitted ones, that the commit does not have.
+    fn untested(&self, tree: &str, index: &Path) -> Result<Option<String>> {
+        let spec = &self.task.spec;
+        if spec.checks.is_empty() {
+            return Ok(None);
+        }
+        let checked = if spec.work_top().is_dir() { spec.work_top() } else { spec.top() };
+        let mut paths = self.git.differences(tree, checked, index)?;
+        paths.retain(|path| !is_in_cache(checked, Path::new(path)));
+        let names = text::one_line(&paths.join(", "), 400);
+        Ok((!paths.is_empty())
+            .then(|| format!("Its checks ran on files that differ from this commit, so they may fail on it: {names}")))
     }
 
     /// The commit to build on, and all the changes to lay over it. Stacked work goes on the branch of the work beneath it.
@@ -115,7 +130,9 @@ impl Landing<'_> {
             return Err(self.refusal("that branch is checked out", "Give a new name, or apply it without --branch."));
         }
         let is_ours = |branch: &Branch| branch.name == self.name && branch.commit == tip && branch.base == base;
-        if self.task.branch.as_ref().is_some_and(is_ours) {
+        let started_here =
+            tip == base && self.task.origin.base.as_ref().is_some_and(|it| it.branch.as_deref() == Some(self.name));
+        if started_here || self.task.branch.as_ref().is_some_and(is_ours) {
             return Ok((Some(tip.clone()), tip));
         }
         match self.git.parts(&tip)?.1 == base {

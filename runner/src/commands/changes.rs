@@ -20,6 +20,12 @@ use crate::{Runner, blocking};
 
 pub fn diff(runner: &Runner, handle: &Handle) -> Result<DiffView> {
     let _pin = runner.collector.pin();
+    let changes = so_far(runner, handle)?;
+    Ok(DiffView::new(handle.id, summarize(&changes), blocking(|| snapshot::render(&runner.objects, &changes))?))
+}
+
+/// All that the task has changed. The caller holds a pin for as long as it reads their content.
+pub fn so_far(runner: &Runner, handle: &Handle) -> Result<Vec<Change>> {
     let task = handle.task();
     let (spec, mut changes) = (&task.spec, task.ledger.since(0));
     let before = match (&task.run, &task.work) {
@@ -37,7 +43,7 @@ pub fn diff(runner: &Runner, handle: &Handle) -> Result<DiffView> {
         task.require_known(&changes)?;
         changes = net(changes.iter().chain(&takeover::edits(runner, &task, false)?.unzip().0.unwrap_or_default()));
     }
-    Ok(DiffView::new(handle.id, summarize(&changes), blocking(|| snapshot::render(&runner.objects, &changes))?))
+    Ok(changes)
 }
 
 /// Undo, redo, restore, apply and rollback. Each waits for the project like a task, and writes all of its plan or none.

@@ -23,14 +23,14 @@ pub fn prepare(runner: &Runner, config: &Config, submission: &Submission, previo
     }
     let dir = project_folder(runner, earlier.map(|spec| spec.dir.as_path()).or(submission.dir.as_deref()))?;
     let has_checks = !submission.checks.is_empty() || earlier.is_some_and(|spec| !spec.checks.is_empty());
-    match ProjectFile::load(&dir) {
+    let top = enclosing_repository(runner, &dir, &submission.env)?.unwrap_or(dir.clone());
+    match ProjectFile::load_within(&dir, &top) {
         _ if submission.flow => {}
         // `--check` has always been a way past a broken file.
         Err(_) if has_checks => {}
         file => take_defaults(&mut submission, file?, config, has_checks, earlier.is_none())?,
     }
     submission.isolate |= submission.base.is_some() || earlier.is_some_and(|spec| spec.copy.is_some());
-    let top = enclosing_repository(runner, &dir, &submission.env)?.unwrap_or(dir);
     if submission.isolate || !submission.best_of.is_empty() {
         require_room(runner, &top)?;
     }

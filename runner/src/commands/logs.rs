@@ -19,6 +19,69 @@ const PAGE_ENTRIES: usize = 200;
 /// A page ends at the next claim, which is seldom far.
 const ENTRIES_READ_AT_ONCE: u32 = 16;
 
+/// How a run's output is meant to be read.
+#[derive(Clone, Copy)]
+pub enum Voice {
+    Agent,
+    /// A probe prints only for us.
+    Silent,
+    Plain,
+}
+
+impl Voice {
+    pub fn of(claim: &Event) -> Self {
+        match claim {
+            Event::RunClaimed(Run { program: Program::Agent(_), .. }) => Self::Agent,
+            Event::RunClaimed(Run { program: Program::Probe(_), .. }) => Self::Silent,
+            _ => Self::Plain,
+        }
+    }
+
+    /// `None` for output that people can read as it is.
+    pub fn translate(self, output: &str) -> Option<String> {
+        match self {
+            Self::Agent => Some(prose(output)),
+            Self::Silent => Some(String::new()),
+            Self::Plain => None,
+        }
+    }
+}
+
+/// Whether the output so far ends in the middle of a line of JSON, which cannot be read yet.
+pub fn is_half_an_event(output: &str) -> bool {
+    output.starts_with('{') && !output.ends_with('\n') && output.len() < 100_000
+}
+
+/// Wakes its owner when a run writes.
+pub struct OutputWatcher {
+    watcher: notify::RecommendedWatcher,
+    written: watch::Receiver<()>,
+}
+
+impl OutputWatcher {
+    pub fn new() -> Result<Self> {
+        let (wrote, written) = watch::channel(());
+        let notify = move |event: notify::Result<notify::Event>| {
+            // Our own reading is reported too.
+            if !event.is_ok_and(|event| event.kind.is_access()) {
+                wrote.send_replace(());
+            }
+        };
+        Ok(Self { watcher: notify::recommended_watcher(notify).map_err(Error::internal)?, written })
+    }
+
+    pub fn watch(&mut self, folders: &[PathBuf]) -> Result<()> {
+        let mut existing = folders.iter().filter(|folder| folder.exists());
+        existing
+            .try_for_each(|folder| self.watcher.watch(folder, notify::RecursiveMode::NonRecursive))
+            .map_err(Error::internal)
+    }
+
+    pub async fn written(&mut self) {
+        self.written.changed().await.ok();
+    }
+}
+
 /// What comes after entry `entry` and, if that claimed a run, after byte `offset` of its output.
 pub fn page(runner: &Runner, handle: &Handle, entry: u32, offset: u64) -> Result<LogPage> {
     let (active, live) = handle.read(|task| (task.state.is_active(), live_runs(runner, task)));
@@ -29,15 +92,8 @@ pub fn page(runner: &Runner, handle: &Handle, entry: u32, offset: u64) -> Result
         && let Some((run, folder)) = claimed(runner, handle, &last.event)
     {
         let (output, offset) = blocking(|| read_log(&folder, offset)).at("read", &folder)?;
-        // Half of an event cannot be read.
-        let is_partial =
-            live.contains(&folder) && output.starts_with('{') && !output.ends_with('\n') && output.len() < 100_000;
-        if offset > page.offset && !is_partial {
-            let prose = match &last.event {
-                Event::RunClaimed(Run { program: Program::Agent(_), .. }) => Some(prose(&output)),
-                Event::RunClaimed(Run { program: Program::Probe(_), .. }) => Some(String::new()),
-                _ => None,
-            };
+        if offset > page.offset && !(live.contains(&folder) && is_half_an_event(&output)) {
+            let prose = Voice::of(&last.event).translate(&output);
             return Ok(LogPage { records: vec![LogRecord::Output { run, output, prose }], offset, more: true, ..page });
         }
         if live.contains(&folder) {
@@ -64,31 +120,22 @@ pub fn page(runner: &Runner, handle: &Handle, entry: u32, offset: u64) -> Result
 /// Like [`page`], but waits until there is something new or the task has stopped.
 pub async fn next_page(runner: &Runner, handle: &Handle, entry: u32, offset: u64) -> Result<LogPage> {
     let mut changes = handle.changes();
-    let (wrote, mut written) = watch::channel(());
-    let notify = move |event: notify::Result<notify::Event>| {
-        // Our own reading is reported too.
-        if !event.is_ok_and(|event| event.kind.is_access()) {
-            wrote.send_replace(());
-        }
-    };
-    let mut watcher = notify::recommended_watcher(notify).map_err(Error::internal)?;
+    let mut watcher = OutputWatcher::new()?;
     loop {
-        for folder in handle.read(|task| live_runs(runner, task)).iter().filter(|folder| folder.exists()) {
-            watcher.watch(folder, notify::RecursiveMode::NonRecursive).map_err(Error::internal)?;
-        }
+        watcher.watch(&handle.read(|task| live_runs(runner, task)))?;
         let page = page(runner, handle, entry, offset)?;
         if !page.records.is_empty() || !page.active {
             return Ok(page);
         }
         tokio::select! {
             _ = changes.changed() => {}
-            _ = written.changed() => {}
+            () = watcher.written() => {}
         }
     }
 }
 
 /// The number and the folder of the run that `event` claims.
-fn claimed(runner: &Runner, handle: &Handle, event: &Event) -> Option<(u32, PathBuf)> {
+pub fn claimed(runner: &Runner, handle: &Handle, event: &Event) -> Option<(u32, PathBuf)> {
     match event {
         Event::RunClaimed(run) => Some((run.number, runner.home.run(handle.id, run.number))),
         Event::Effect(EffectEvent::Claimed { run, .. }) => Some((*run, runner.home.effect_run(handle.id, *run))),
@@ -96,7 +143,7 @@ fn claimed(runner: &Runner, handle: &Handle, event: &Event) -> Option<(u32, Path
     }
 }
 
-fn live_runs(runner: &Runner, task: &Task) -> Vec<PathBuf> {
+pub fn live_runs(runner: &Runner, task: &Task) -> Vec<PathBuf> {
     if !task.holds_folder() {
         return Vec::new();
     }

@@ -278,7 +278,7 @@ fn freeze(
         checks,
         key_files: config.key_files(&submission.env),
         protect,
-        confirm: submission.confirm || earlier.is_some_and(|spec| spec.confirm),
+        confirm: submission.confirm || previous.is_some_and(|task| still_needs_confirming(task, submission, sequel)),
         settings,
         env: submission.env.only(environment::COMMON),
         desktop: submission.env.only(environment::DESKTOP),
@@ -295,6 +295,13 @@ fn freeze(
         input_files: attachments(&submission.input_files)?,
         previous: recollected.map(Box::new),
     })
+}
+
+/// `--confirm` carries over, except to checks that confirmed work has left passing: those cannot fail first again.
+fn still_needs_confirming(previous: &Task, submission: &Submission, sequel: Option<Sequel>) -> bool {
+    let has_same_checks = submission.checks == previous.spec.checks || submission.checks.is_empty();
+    let is_settled = sequel == Some(Sequel::Handoff) && has_same_checks && previous.view().confirmed;
+    previous.spec.confirm && !is_settled
 }
 
 fn attachments(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {

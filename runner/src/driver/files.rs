@@ -3,6 +3,9 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
+use std::collections::HashMap;
+use std::path::Path;
+
 use bid_core::checks::alters_checks;
 use bid_core::ledger::{Patch, Purpose};
 use bid_core::snapshot::{Change, HardLinks, Node, OnLaterEdit, Workspace};
@@ -11,6 +14,8 @@ use bid_core::{Digest, IoContext, Result};
 
 use super::{ActionResult, Driver};
 use crate::{blocking, lock};
+
+const OUTSIDE_NAMED: usize = 10;
 
 impl Driver {
     pub(super) fn in_workdir<T>(&self, work: impl FnOnce(&Workspace) -> Result<T>) -> Result<T> {
@@ -65,6 +70,25 @@ impl Driver {
             changed.extend(alters?.then_some(path));
         }
         changed.dedup();
-        Ok(vec![Event::CheckInputsInspected { changed }])
+        Ok(vec![Event::CheckInputsInspected { changed, outside: self.changed_outside()? }])
+    }
+
+    /// The files that git would keep, and that were changed in the copy of a repository but not in the task's subfolder.
+    fn changed_outside(&self) -> Result<Vec<String>> {
+        let spec = &self.spec;
+        let Some(copy) = spec.project_copy(&[]).filter(|_| spec.dir != spec.top()) else { return Ok(Vec::new()) };
+        let (folder, mut outside) = (spec.dir.strip_prefix(spec.top()).unwrap_or(&spec.dir), Vec::new());
+        let is_history =
+            |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".git ("));
+        let beyond = blocking(|| copy.leftovers(&HashMap::new()));
+        for path in beyond.iter().filter(|path| !path.starts_with(folder) && !is_history(path)) {
+            let is_ignored =
+                self.runner.in_folder(spec, spec.work_top(), |top| top.is_ignored(&path.as_path().into()))?;
+            outside.extend((!is_ignored).then(|| path.display().to_string()));
+            if outside.len() == OUTSIDE_NAMED {
+                break;
+            }
+        }
+        Ok(outside)
     }
 }

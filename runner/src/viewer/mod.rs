@@ -1,43 +1,26 @@
-//! The viewer: a read-only page on loopback. Its address holds its token, and it comes back with the next Runner.
+//! The viewer: a page on loopback. Its address holds a token that only reads, and it comes back with the next Runner.
+
+mod acting;
+mod assets;
+mod guards;
+mod live;
+mod reading;
+mod sessions;
+mod timeline;
 
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::{Request, State};
-use axum::http::header::{self, HeaderName};
-use axum::http::{HeaderValue, StatusCode};
-use axum::middleware::{Next, from_fn_with_state};
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::{Extension, Router};
 use bid_core::api::{ViewerRequest, ViewerView};
 use bid_core::{Code, Error, IoContext, Result, write_atomically};
 use serde::{Deserialize, Serialize};
-use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use tokio::task::JoinHandle;
 
 use crate::{Runner, api};
-
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-const ASSETS: [(&str, &str, &str); 8] = [
-    ("", "text/html; charset=utf-8", include_str!("page/index.html")),
-    ("style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
-    ("app.js", SCRIPT, include_str!("page/app.js")),
-    ("dom.js", SCRIPT, include_str!("page/dom.js")),
-    ("task.js", SCRIPT, include_str!("page/task.js")),
-    ("timeline.js", SCRIPT, include_str!("page/timeline.js")),
-    ("effects.js", SCRIPT, include_str!("page/effects.js")),
-    ("diff.js", SCRIPT, include_str!("page/diff.js")),
-];
-
-const HEADERS: [(HeaderName, &str); 4] = [
-    (header::CONTENT_SECURITY_POLICY, "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"),
-    (header::REFERRER_POLICY, "no-referrer"),
-    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    (header::CACHE_CONTROL, "no-store"),
-];
+use sessions::Sessions;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct ViewerAddress {
@@ -45,12 +28,24 @@ struct ViewerAddress {
     token: String,
 }
 
-#[derive(Default)]
-pub struct Viewer(Mutex<Option<(ViewerAddress, JoinHandle<()>)>>);
+/// One opening of the viewer. A connection can outlast it, so each request looks at `is_closed`.
+struct Site {
+    address: ViewerAddress,
+    sessions: Sessions,
+    is_closed: watch::Sender<bool>,
+}
 
-pub async fn set(runner: &Arc<Runner>, ViewerRequest { port, stop }: ViewerRequest) -> Result<ViewerView> {
+#[derive(Default)]
+pub struct Viewer(Mutex<Option<(Arc<Site>, JoinHandle<()>)>>);
+
+fn secret() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
+
+pub async fn set(runner: &Arc<Runner>, ViewerRequest { port, stop, actor }: ViewerRequest) -> Result<ViewerView> {
     let (mut open, path) = (runner.viewer.0.lock().await, runner.home.viewer());
-    if let Some((_, server)) = open.take_if(|(address, _)| stop || port.is_some_and(|port| port != address.port)) {
+    if let Some((site, server)) = open.take_if(|(site, _)| stop || port.is_some_and(|port| port != site.address.port)) {
+        site.is_closed.send_replace(true);
         server.abort();
         server.await.ok();
     }
@@ -58,15 +53,21 @@ pub async fn set(runner: &Arc<Runner>, ViewerRequest { port, stop }: ViewerReque
         std::fs::remove_file(&path)
             .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
             .at("remove", &path)?;
-    } else if open.is_none() {
-        let opened =
-            serve(runner, ViewerAddress { port: port.unwrap_or(0), token: uuid::Uuid::new_v4().simple().to_string() });
-        let (address, _) = open.insert(opened.await?);
-        write_atomically(&path, serde_json::json!(address).to_string().as_bytes())?;
+        return Ok(ViewerView { url: None, link: None });
     }
-    Ok(ViewerView {
-        url: open.as_ref().map(|(ViewerAddress { port, token }, _)| format!("http://127.0.0.1:{port}/{token}/")),
-    })
+    let (site, _) = match &mut *open {
+        Some(opened) => opened,
+        closed => {
+            let opened =
+                closed.insert(serve(runner, ViewerAddress { port: port.unwrap_or(0), token: secret() }).await?);
+            write_atomically(&path, serde_json::json!(opened.0.address).to_string().as_bytes())?;
+            opened
+        }
+    };
+    let url = format!("http://127.0.0.1:{}/{}/", site.address.port, site.address.token);
+    // In the fragment, which a browser sends to no server.
+    let link = actor.map(|actor| format!("{url}#link={}", site.sessions.invite(actor)));
+    Ok(ViewerView { url: Some(url), link })
 }
 
 /// So that a page that was left open goes on working.
@@ -78,7 +79,7 @@ pub async fn reopen(runner: &Arc<Runner>) {
     }
 }
 
-async fn serve(runner: &Arc<Runner>, mut address: ViewerAddress) -> Result<(ViewerAddress, JoinHandle<()>)> {
+async fn serve(runner: &Arc<Runner>, mut address: ViewerAddress) -> Result<(Arc<Site>, JoinHandle<()>)> {
     let listener = TcpListener::bind(("127.0.0.1", address.port)).await.map_err(|error| {
         Error::new(
             Code::InvalidRequest,
@@ -88,31 +89,9 @@ async fn serve(runner: &Arc<Runner>, mut address: ViewerAddress) -> Result<(View
     })?;
     address.port = listener.local_addr().map_err(Error::internal)?.port();
     let prefix = format!("/{}", address.token);
-    let mut pages = Router::new().nest(&prefix, api::reading()).with_state(runner.clone());
-    for (name, kind, content) in ASSETS {
-        pages = pages.route(&format!("{prefix}/{name}"), get(async move || ([(header::CONTENT_TYPE, kind)], content)));
-    }
-    let pages = pages.layer(from_fn_with_state((runner.clone(), address.clone()), guard));
-    Ok((address, tokio::spawn(async move { drop(axum::serve(listener, pages).await) })))
-}
-
-async fn guard(
-    State((runner, address)): State<(Arc<Runner>, ViewerAddress)>,
-    request: Request,
-    next: Next,
-) -> Response {
-    // Any other name could be a site that has pointed itself at this machine.
-    let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
-    if !["127.0.0.1", "localhost"].iter().any(|name| host == Some(&format!("{name}:{}", address.port))) {
-        return StatusCode::FORBIDDEN.into_response();
-    }
-    let given = request.uri().path().split('/').nth(1).unwrap_or_default();
-    // A connection can outlast the viewer that accepted it.
-    let accepts = |(open, _): &(ViewerAddress, _)| bool::from(given.as_bytes().ct_eq(open.token.as_bytes()));
-    if !runner.viewer.0.lock().await.as_ref().is_some_and(accepts) {
-        return (StatusCode::UNAUTHORIZED, "Open the address that `bidctl view` prints.").into_response();
-    }
-    let mut response = next.run(request).await;
-    response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
-    response
+    let site = Arc::new(Site { address, sessions: Sessions::default(), is_closed: watch::Sender::new(false) });
+    let routes = api::reading().merge(reading::routes()).merge(acting::routes());
+    let pages = Router::new().nest(&prefix, routes).with_state(runner.clone()).merge(assets::routes(&prefix));
+    let pages = guards::around(pages).layer(Extension(site.clone()));
+    Ok((site, tokio::spawn(async move { drop(axum::serve(listener, pages).await) })))
 }

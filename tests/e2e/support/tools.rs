@@ -45,6 +45,7 @@ fn enter_namespace(flags: &str, setup: &str) -> bool {
     let mut unshare = Command::new("unshare");
     unshare.args([flags, "sh", "-c", &format!(r#"{setup} && exec "$0" --exact "$1""#)]);
     unshare.arg(std::env::current_exe().unwrap()).arg(test_name()).env_clear();
+    unshare.envs(std::env::var("BID_SCREENSHOTS").map(|folder| ("BID_SCREENSHOTS", folder)));
     unshare.env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin:/sbin").env(IN_NAMESPACE, "1");
     let output = unshare.env(TOOLS, std::env::var_os(TOOLS).unwrap()).output().unwrap();
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();

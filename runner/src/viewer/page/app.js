@@ -1,91 +1,14 @@
-// The task list, and which task is shown.
+// The page: the list on one side, and the task that the address names on the other.
 
-import { badge, duration, element, get, pause, taskLink } from "./dom.js";
-import { follow } from "./task.js";
+import { loadChoices, redeemLink, Session } from "./api.js";
+import { problem } from "./dialog.js";
+import { html, render, useEffect, useState } from "./libraries.js";
+import { TaskList } from "./list.js";
+import { useLive, useLoaded } from "./live.js";
+import { NewTask } from "./start.js";
+import { TaskPanel } from "./task.js";
 
-const NEEDS_YOU = ["input_required", "needs_recovery"];
-/** @type {Record<string, string[] | null>} */
-const GROUPS = {
-  All: null,
-  "Needs you": NEEDS_YOU,
-  Active: ["running", "pending"],
-  Completed: ["completed"],
-  Failed: ["failed"],
-};
-const PAGE = 200;
-
-const part = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
-const filter = /** @type {HTMLInputElement} */ (part("filter"));
-
-/** @type {Task[]} */
-let tasks = [];
-let group = "All";
-let limit = PAGE;
-let following = new AbortController();
-
-/** @param {string} label @param {string} classes @param {() => void} act */
-function button(label, classes, act) {
-  return Object.assign(element("button", classes, label), { onclick: act });
-}
-
-/** @param {string} name */
-function inGroup(name) {
-  const words = filter.value.toLowerCase().split(/\s+/);
-  return tasks.filter((task) => {
-    const text = `${task.id} ${task.title} ${task.executor} ${task.dir} ${task.state}`.toLowerCase();
-    return (GROUPS[name]?.includes(task.state) ?? true) && words.every((word) => text.includes(word));
-  });
-}
-
-/** @param {Task} task */
-function row(task) {
-  const age = duration(Math.max(0, Date.now() - Date.parse(task.updated_at)) / 1000 + 60);
-  const done = task.steps.filter((step) => ["done", "provisional"].includes(step.state)).length;
-  const progress = task.steps.length > 1 ? ` · ${done}/${task.steps.length}` : "";
-  return taskLink(
-    task.id,
-    location.hash === `#${task.id}` ? "row chosen" : "row",
-    element("span", "title", task.title),
-    badge(task.state),
-    element("span", "muted", `${task.id} · ${task.executor}${progress}`),
-    element("span", "muted end", age),
-  );
-}
-
-function drawList() {
-  const choose = (/** @type {string} */ name) => () => {
-    group = name;
-    drawList();
-  };
-  const chip = (/** @type {string} */ name) =>
-    button(`${name} ${inGroup(name).length}`, name === group ? "chosen" : "", choose(name));
-  part("groups").replaceChildren(...Object.keys(GROUPS).map(chip));
-  const rows = inGroup(group).map(row);
-  const none = tasks.length ? "No task matches." : "No tasks yet. Start one with bidctl run.";
-  const older = button("Show older tasks", "older", () => {
-    limit += PAGE;
-    void loadList();
-  });
-  part("tasks").replaceChildren(
-    ...(rows.length ? rows : [element("p", "muted empty", none)]),
-    ...(tasks.length >= limit ? [older] : []),
-  );
-  const waiting = tasks.filter((task) => NEEDS_YOU.includes(task.state)).length;
-  document.title = waiting ? `(${waiting}) BID` : "BID";
-}
-
-async function loadList() {
-  tasks = await get(`board?limit=${limit}`);
-  if (!location.hash && tasks[0]) location.replace(`#${tasks[0].id}`);
-  drawList();
-}
-
-function showChosen() {
-  following.abort();
-  following = new AbortController();
-  if (location.hash) follow(encodeURIComponent(location.hash.slice(1)), part("task"), following.signal);
-  drawList();
-}
+const CONNECTION = { connecting: "", live: "● live", offline: "● waiting for the Runner", closed: "● closed" };
 
 function switchTheme() {
   const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
@@ -94,16 +17,42 @@ function switchTheme() {
   localStorage.setItem("theme", style.colorScheme);
 }
 
-document.documentElement.style.colorScheme = localStorage.getItem("theme") ?? "";
-part("theme").addEventListener("click", switchTheme);
-filter.addEventListener("input", drawList);
-addEventListener("hashchange", showChosen);
-setInterval(drawList, 60_000);
-showChosen();
-
-for (let since = ""; ; await pause(250)) {
-  /** @type {{ version: string }} */
-  const change = await get(`changes?since=${since}`);
-  since = change.version;
-  await loadList();
+/** @param {{ linkProblem: unknown }} props */
+function App({ linkProblem }) {
+  const [id, setId] = useState(location.hash.slice(1));
+  useEffect(() => {
+    // A new link that is pasted into an open tab changes only the fragment.
+    const moved = () => (location.hash.startsWith("#link=") ? location.reload() : setId(location.hash.slice(1)));
+    addEventListener("hashchange", moved);
+    moved();
+  }, []);
+  const live = useLive(id);
+  // A Runner that has restarted has forgotten the session.
+  const { value: choices } = useLoaded("choices", live.connection, loadChoices);
+  if (live.connection === "closed") {
+    return html`<main><h1>BID</h1><p role="status">The viewer was closed. <code>bidctl view</code> opens it again.</p></main>`;
+  }
+  return html`
+    <${Session.Provider} value=${choices ?? null}>
+      <aside class=${id ? "behind" : ""}>
+        <button type="button" class="skip" onClick=${() => document.querySelector("main")?.focus()}>Skip to the task</button>
+        <header>
+          <h1>BID</h1>
+          <span class="connection ${live.connection}" role="status">${CONNECTION[live.connection]}</span>
+          ${choices && html`<${NewTask} choices=${choices} />`}
+          <button type="button" aria-label="Switch between light and dark" onClick=${switchTheme}>◐</button>
+        </header>
+        ${choices === null && linkProblem && problem(linkProblem)}
+        ${choices === null && html`<p class="muted">This page only reads. To act, open the link that <code>bidctl view</code> prints.</p>`}
+        <${TaskList} chosen=${id} version=${live.version} />
+      </aside>
+      <main tabindex="-1" class=${id ? "" : "behind"}>
+        <a class="button back" href="#">← All tasks</a>
+        ${id && html`<${TaskPanel} key=${id} id=${id} live=${live} />`}
+      </main>
+    <//>`;
 }
+
+document.documentElement.style.colorScheme = localStorage.getItem("theme") ?? "";
+const linkProblem = await redeemLink().catch((error) => error);
+render(html`<${App} linkProblem=${linkProblem} />`, document.body);

@@ -1,124 +1,100 @@
 // One task, kept up to date.
 
-import { drawDiff } from "./diff.js";
-import { badge, duration, element, get, pause, Refusal, taskLink } from "./dom.js";
-import { drawEffects } from "./effects.js";
+import { Actions } from "./actions.js";
+import { Contest } from "./contest.js";
+import { problem } from "./dialog.js";
+import { Effects } from "./effects.js";
+import { Changes, useFiles } from "./files.js";
+import { badges, callout, cost, duration, MARKS, verdict, visible } from "./format.js";
+import { Graph } from "./graph.js";
+import { html, useState } from "./libraries.js";
+import { useLoaded, useTicks } from "./live.js";
+import { Output } from "./output.js";
+import { Asking } from "./question.js";
 import { Timeline } from "./timeline.js";
 
-/** @type {Record<string, string>} */
-const MARKS = {
-  done: "✓",
-  provisional: "✓",
-  running: "●",
-  failed: "✕",
-  blocked: "?",
-  skipped: "–",
-  undone: "↩",
-  pending: "○",
-};
-
-/** @param {string} heading @param {...Node} content */
-function section(heading, ...content) {
-  return element("section", "", element("h3", "", heading), ...content);
+/** @param {TaskPage} task @param {number} files */
+function heading(task, files) {
+  const facts = {
+    Executor: task.executor,
+    Time: duration(task.seconds),
+    "Tokens in / out": `${task.usage.input_tokens.toLocaleString()} / ${task.usage.output_tokens.toLocaleString()}`,
+    Cost: cost(task.usage.cost_usd),
+    Files: files,
+    Permission: task.flow ? undefined : task.permission,
+    Branch: task.branch?.name,
+  };
+  const relatives = { after: task.previous, "continued by": task.continued_by, "part of": task.parent };
+  return html`
+    <header>
+      <p class="line"><code>${task.id}</code> ${badges(task)} <span class="muted now">${task.activity ?? task.waiting}</span></p>
+      <h2>${task.title}</h2>
+      <p class="line muted">
+        ${task.dir} ${Object.entries(relatives).map(([lead, id]) => id && html`<a href="#${id}">${lead} ${id}</a>`)}
+      </p>
+      <dl>
+        ${Object.entries(facts).map(([name, value]) => value !== undefined && html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}
+      </dl>
+    </header>`;
 }
 
-/** @param {number | null} usd */
-function cost(usd) {
-  return usd === null ? "–" : `$${usd.toFixed(usd < 0.1 ? 4 : 2)}`;
+/** How it ended. A summary of several lines holds a program's output, whose end matters most. @param {TaskPage} task */
+function outcome(task) {
+  const [lead, ...rest] = (task.summary ?? "").trim().split("\n");
+  const output =
+    rest.length > 0 &&
+    html`<${Output} pieces=${[{ key: 0, text: rest.join("\n") }]} label="The rest of the summary" />`;
+  // The loop's summary of one item only repeats the request, and the verdict below says the rest.
+  if (task.evidence !== null && task.summary?.endsWith(`: ${task.title}`)) return null;
+  const tone = task.evidence !== null && !task.confirmed ? "pending" : task.state;
+  return lead ? callout(`summary ${tone}`, html`${visible(lead)}${output}`) : null;
 }
 
-/** @param {Task} task */
-function heading(task) {
-  const { waiting_on: wait, usage } = task;
-  const facts = [
-    ["Executor", task.executor],
-    ["Time", duration(task.seconds)],
-    ["Tokens in / out", `${usage.input_tokens.toLocaleString()} / ${usage.output_tokens.toLocaleString()}`],
-    ["Cost", cost(usage.cost_usd)],
-    ["Files", String(task.files_changed)],
+/** @param {TaskPage} task */
+function notes(task) {
+  const tests = task.tests_changed.join(", ");
+  const warnings = [
+    tests && `It changed existing tests, or what its checks run: ${tests}`,
+    ...task.warnings,
+    ...task.denied.map((call) => `It was denied: ${call}`),
+    task.hint,
   ];
-  const doing =
-    task.activity ??
-    (wait && `waiting on ${wait.kind} ${wait.behind ?? wait.id ?? wait.step ?? wait.name ?? wait.until ?? ""}`) ??
-    task.evidence ??
-    task.reason;
-  const known = task.completion && (task.confirmed ? "confirmed" : "not_confirmed");
-  const notes = [known, task.undone && "undone", task.unapplied && "not_applied"];
-  return element(
-    "header",
-    "",
-    element(
-      "p",
-      "line",
-      element("code", "", task.id),
-      badge(task.state),
-      ...notes.map((note) => (note ? badge(note) : null)),
-      doing !== null && element("span", "muted", doing),
+  const facts = [
+    task.answer !== task.summary && task.answer,
+    ...task.examples.map(
+      (it) => `${it.code}. Before the work it ${it.before}. ${it.passed ? "It passes now" : "It does not pass"}.`,
     ),
-    element("h2", "", task.title),
-    element(
-      "p",
-      "line muted",
-      task.dir,
-      task.previous !== null && taskLink(task.previous, "", `after ${task.previous}`),
-    ),
-    element(
-      "dl",
-      "",
-      ...facts.map(([name = "", value = ""]) => element("div", "", element("dt", "", name), element("dd", "", value))),
-    ),
-  );
+    ...task.unread.map((message) => `Not read yet: ${message}`),
+  ];
+  return [
+    facts.map((fact) => fact && callout("pending", visible(fact))),
+    warnings.map((warning) => warning && callout("needs_recovery", visible(warning))),
+  ];
 }
 
-/** @param {Task} task */
-function messages(task) {
-  const { question } = task;
-  const tests = task.tests_changed.length
-    ? [`It changed existing tests, or what its checks run: ${task.tests_changed.join(", ")}`]
-    : [];
-  const asked =
-    question &&
-    element(
-      "div",
-      "callout input_required",
-      element("strong", "", question.text),
-      element(
-        "ol",
-        "",
-        ...question.options.map((option) => element("li", "", `${option.label}: ${option.description}`)),
-      ),
-      element("code", "", `bidctl task respond ${task.id} ANSWER --input ${question.id}`),
-    );
-  const summary = task.summary === null ? null : element("div", `callout ${task.state}`, task.summary);
-  const warnings = [...tests, ...task.warnings, ...(task.hint ? [task.hint] : [])];
-  const examples = task.examples.map(
-    ({ code, before, passed }) =>
-      `${code}. Before the work it ${before}. ${passed ? "It passes now" : "It does not pass"}.`,
-  );
-  const facts = [...(task.answer ? [task.answer] : []), ...examples].map((fact) => element("div", "callout", fact));
-  return [asked ?? summary, ...facts, ...warnings.map((warning) => element("div", "callout needs_recovery", warning))];
-}
-
-/** @param {Task} task */
+/** @param {TaskPage} task */
 function plan(task) {
-  const steps = task.steps.map((step) =>
-    element(
-      "li",
-      step.state,
-      element("span", "mark", MARKS[step.state] ?? "○"),
-      element("span", "", step.description),
-      element("span", "muted end", [step.state, step.executor].filter(Boolean).join(" · ")),
-    ),
+  const item = (/** @type {Task["steps"][number]} */ { state, description, executor }) => html`
+    <li class=${state}>
+      <span class="mark" aria-hidden="true">${MARKS[state] ?? "○"}</span> ${description}
+      <span class="muted end">${state}${executor && ` · ${executor}`}</span>
+    </li>`;
+  // A plan of one item only repeats the request.
+  return (
+    task.steps.length > 1 && html`<section><h3>Plan</h3><ul class="plan card">${task.steps.map(item)}</ul></section>`
   );
-  return section("Plan", element("ul", "plan card", ...steps));
 }
 
-/** @param {Task} task */
-function spending(task) {
-  const line = (/** @type {"th" | "td"} */ tag, /** @type {(string | number)[]} */ cells) =>
-    element("tr", "", ...cells.map((cell) => element(tag, "", cell.toLocaleString())));
-  const rows = task.spend.map((by) =>
-    line("td", [
+/** @param {{ task: TaskPage }} props */
+function Details({ task }) {
+  const isOver = !["pending", "running"].includes(task.state);
+  /** @type {{ value?: { problem: string | null } }} */
+  const { value: audit } = useLoaded(`v1/tasks/${task.id}/verdict`, isOver && task.revision);
+  const verified = "Its evidence verifies: every entry is in the signed journal, and follows the rules.";
+  const check = (/** @type {Task["checks"][number]} */ { command, passed }) =>
+    html`<li><code>${command}</code><span class="muted end">${passed === null ? "not run" : passed ? "passed" : "failed"}</span></li>`;
+  const row = (/** @type {Task["spend"][number]} */ by) => {
+    const cells = [
       by.role,
       by.executor,
       by.calls,
@@ -126,67 +102,58 @@ function spending(task) {
       by.cached_tokens,
       by.output_tokens,
       cost(by.cost_usd),
-    ]),
-  );
-  const names = line("th", ["Role", "Executor", "Calls", "In", "Cached", "Out", "Cost"]);
-  return rows.length ? section("Who did what", element("div", "card", element("table", "", names, ...rows))) : null;
+    ];
+    return html`<tr>${cells.map((cell) => html`<td>${cell.toLocaleString()}</td>`)}</tr>`;
+  };
+  const spending = html`
+    <h3>Who did what</h3>
+    <div class="card wide" tabindex="0" role="group" aria-label="Who did what">
+      <table>
+        <tr>${["Role", "Executor", "Calls", "In", "Cached", "Out", "Cost"].map((name) => html`<th>${name}</th>`)}</tr>
+        ${task.spend.map(row)}
+      </table>
+    </div>`;
+  return html`
+    <h3>Request</h3>
+    <${Output} pieces=${[{ key: 0, text: task.request }]} label="The request" fromStart />
+    ${task.checks.length > 0 && html`<h3>Checks</h3><ul class="plan card">${task.checks.map(check)}</ul>`}
+    ${task.spend.length > 0 && spending}
+    ${audit && isOver && html`<h3>Audit</h3>${callout(audit.problem ? "failed" : "completed", audit.problem ?? verified)}`}`;
 }
 
-/** @param {string} id @param {HTMLElement} page @param {AbortSignal} signal */
-export function follow(id, page, signal) {
-  const [overview, changes, spent] = [element("div", ""), element("div", ""), element("div", "")];
-  const [timeline, proof] = [new Timeline(), element("div", "")];
-  const left = element("div", "", section("Changes", changes), spent, proof);
-  page.replaceChildren(overview, element("div", "columns", left, section("Timeline", timeline.list)));
+/** @param {{ task: TaskPage, live: Live }} props */
+function Loaded({ task, live }) {
+  const files = useFiles(task);
+  const count = files.value?.length ?? task.files_changed;
+  const [tab, setTab] = useState(task.state === "completed" && task.files_changed > 0 ? "Changes" : "Activity");
+  const tabs = ["Activity", "Changes", "Details"].map(
+    (name) => html`
+      <button type="button" aria-pressed=${name === tab} onClick=${() => setTab(name)}>
+        ${name}${name === "Changes" && ` ${count}`}
+      </button>`,
+  );
+  return html`
+    ${heading(task, count)}
+    ${task.question ? html`<${Asking} key=${task.question.id} task=${task} question=${task.question} />` : outcome(task)}
+    ${task.candidates.length === 0 && verdict(task)}
+    ${notes(task)}
+    <${Actions} task=${task} />
+    ${task.flow ? html`<${Graph} task=${task} />` : plan(task)}
+    ${task.effects.length > 0 && html`<${Effects} task=${task} />`}
+    ${task.candidates.length > 0 && html`<${Contest} task=${task} version=${live.version} />`}
+    <div class="tabs">${tabs}</div>
+    <div hidden=${tab !== "Activity"}><${Timeline} live=${live} /></div>
+    <div hidden=${tab !== "Changes"}><${Changes} task=${task} files=${files} /></div>
+    ${tab === "Details" && html`<${Details} task=${task} />`}`;
+}
 
-  const explain = (/** @type {HTMLElement} */ place) => (/** @type {unknown} */ error) => {
-    if (error instanceof Refusal) place.replaceChildren(element("p", "muted empty", error.message));
-    else if (!signal.aborted) throw error;
-  };
-
-  let shownPatch = /** @type {string | null} */ (null);
-  async function loadDiff() {
-    /** @type {{ patch: string }} */
-    const { patch } = await get(`tasks/${id}/diff`, signal);
-    if (patch !== shownPatch) changes.replaceChildren(...drawDiff(patch));
-    shownPatch = patch;
-  }
-
-  async function loadVerdict() {
-    /** @type {{ problem: string | null }} */
-    const { problem } = await get(`tasks/${id}/verdict`, signal);
-    const words = problem ?? "Its evidence verifies: every entry is in the signed journal, and follows the rules.";
-    proof.replaceChildren(section("Audit", element("div", `callout ${problem ? "failed" : "completed"}`, words)));
-  }
-
-  async function followTask() {
-    for (let since = 0; ; await pause(400)) {
-      /** @type {Task} */
-      const task = await get(`tasks/${id}?since=${since}`, signal);
-      since = task.revision;
-      const effects = task.effects.length > 0 && section("Effects", drawEffects(task));
-      overview.replaceChildren(element("div", "", heading(task), ...messages(task), plan(task), effects));
-      spent.replaceChildren(spending(task) ?? "");
-      await loadDiff().catch(explain(changes));
-      if (["pending", "running"].includes(task.state)) proof.replaceChildren();
-      else await loadVerdict().catch(explain(proof));
-      if (!reading) void followLog().catch(explain(page));
-    }
-  }
-
-  let [reading, cursor] = [false, "entry=0"];
-  async function followLog() {
-    reading = true;
-    for (let more = true; more; ) {
-      /** @type {LogPage} */
-      const log = await get(`tasks/${id}/logs?wait=true&${cursor}`, signal);
-      timeline.add(log.records);
-      cursor = `entry=${log.entry}&offset=${log.offset}`;
-      more = log.more || log.active;
-      if (more && !log.more) await pause(200);
-    }
-    reading = false;
-  }
-
-  followTask().catch(explain(page));
+/** @param {{ id: string, live: Live }} props */
+export function TaskPanel({ id, live }) {
+  const [isRunning, setRunning] = useState(false);
+  // Its time and its tokens grow between entries.
+  const ticks = useTicks(isRunning ? 1000 : null);
+  /** @type {{ value?: TaskPage, refusal?: import("./api.js").Refusal }} */
+  const { value: task, refusal } = useLoaded(`page/tasks/${encodeURIComponent(id)}`, `${live.version} ${ticks}`);
+  if (isRunning !== (task?.state === "running")) setRunning(!isRunning);
+  return task ? html`<${Loaded} key=${task.id} task=${task} live=${live} />` : refusal && problem(refusal);
 }

@@ -7,113 +7,165 @@ interface Usage {
   cost_usd: number | null;
 }
 
-interface Question {
-  id: string;
-  kind: string;
-  text: string;
-  options: { label: string; description: string }[];
-}
-
 interface Gate {
   need: number;
   approvers: string[];
   approved: string[];
   denied: string[];
   deadline: string | null;
+  request: { dir: string; work: unknown };
 }
 
-interface Act {
+interface StepRun {
   step: string;
   state: string;
   action: string;
   safety: string | null;
-  by: string | null;
   task: string | null;
   gate: Gate | null;
 }
 
+interface Question {
+  id: string;
+  kind: string;
+  text: string;
+  options: { label: string; description: string }[];
+  expires_at: string | null;
+}
+
 interface Task {
-  effects: Act[];
   id: string;
   title: string;
   state: string;
   executor: string;
   dir: string;
+  project: string;
+  permission: string;
   summary: string | null;
-  reason: string | null;
   hint: string | null;
   activity: string | null;
-  completion: string | null;
   confirmed: boolean;
   evidence: string | null;
   answer: string | null;
-  examples: { path: string; code: string; before: string; passed: boolean }[];
+  examples: { code: string; before: string; passed: boolean }[];
+  checks: { command: string; passed: boolean | null }[];
   question: Question | null;
-  waiting_on: {
-    kind: string;
-    behind?: string | null;
-    id?: string;
-    step?: string;
-    name?: string;
-    until?: string;
-  } | null;
   steps: { id: number; description: string; state: string; executor: string | null }[];
+  effects: StepRun[];
+  flow: boolean;
   files_changed: number;
   tests_changed: string[];
   warnings: string[];
+  denied: string[];
+  unread: string[];
+  next: string[];
   undone: boolean;
   unapplied: boolean;
+  branch: { name: string } | null;
   previous: string | null;
+  continued_by: string | null;
+  parent: string | null;
+  candidates: { id: string }[];
+  winner: string | null;
   usage: Usage;
   spend: (Usage & { role: string; executor: string; calls: number })[];
-  updated_at: string;
+  created_at: string;
   seconds: number;
   revision: number;
 }
 
-interface Program {
-  agent?: { role: string; access: string };
-  check?: { command: string };
-  baseline?: { command: string };
-  probe?: { path: string };
-  command?: { argv: string[] };
+interface TaskPage extends Task {
+  request: string;
+  waiting: string | null;
+  consequences: [approve: string, deny: string] | null;
+  graph: number[][];
 }
 
-type LoopEvent =
-  | { step: "asked"; role: string; text: string }
-  | { step: "answered"; text: string; usage: Usage; millis: number }
-  | { step: "planned"; by: string; items: { id: number; description: string }[] }
-  | { step: "attempt_began"; item: number }
-  | { step: "reviewed"; by: string; verdict: { rework?: { reason: string } } }
-  | { step: "judged"; assessment: { fault: { reason: string } | null } }
-  | { step: "voted"; reviewer: string; objection: string | null }
-  | { step: "replanned"; item: number; with: string[] }
-  | { step: "reconciled"; by: string; decision: { ratify: number[]; send_back: [number, string] | null } }
-  | { step: "handed_up" | "sent_for_repair" | "reset" | "checklist_edited" };
-
-type EffectEvent =
-  | { effect: "began"; act: number; label: string }
-  | { effect: "claimed"; act: number; reconciles: boolean }
-  | { effect: "ended"; act: number; ending: { verdict: string; by: string; detail: string; output: string } }
-  | { effect: "decided"; act: number; decision: { approver: string; approved: boolean } }
-  | { effect: "observed"; act: number; sighting: { holds: boolean } }
-  | { effect: "signalled"; name: string; data: string };
-
-type JournalEvent =
-  | ({ type: "effect" } & EffectEvent)
-  | { type: "submitted"; prompt: string }
-  | { type: "stopped"; outcome: { state: string; summary: string; question: Question | null } }
-  | { type: "responded"; question: string; answer: string | { text: string } }
-  | { type: "resumed"; how: string }
-  | { type: "run_claimed"; program: Program }
-  | { type: "run_ended"; result: { exit: string | { code?: number }; millis: number; no_tests: boolean } }
-  | { type: "patch_claimed"; purpose: string; changes: unknown[] }
-  | ({ type: "loop" } & LoopEvent);
-
-interface LogPage {
-  records: ({ at: string; event: JournalEvent } | { output: string })[];
-  entry: number;
-  offset: number;
-  more: boolean;
-  active: boolean;
+interface Count {
+  project: string;
+  state: string;
+  tasks: number;
+  unapplied: number;
 }
+
+interface Choices {
+  dir: string | null;
+  executors: string[];
+  unconfined: string[];
+  default_executor: string;
+  permission: string;
+  keys: string[];
+}
+
+interface FileReview {
+  path: string;
+  kind: "new" | "edited" | "renamed" | "deleted";
+  renamed_from: string | null;
+  modes: [string, string] | null;
+  remark: string | null;
+  added: number;
+  removed: number;
+  version: string;
+  hunks: string | null;
+}
+
+interface Patch {
+  files: { path: string; change: string }[];
+  left_alone: string[];
+  marked: string[];
+  warnings: string[];
+}
+
+interface Row {
+  number: number;
+  at: string;
+  who: string;
+  title: string;
+  body: string;
+  note: string;
+  is_failure: boolean;
+  is_running: boolean;
+}
+
+interface Frame {
+  closed?: true;
+  version: string;
+  rows: Row[];
+  outputs: { number: number; text: string }[];
+  draft: string;
+}
+
+// What the page makes of it.
+
+interface Piece {
+  key: number;
+  text: string;
+}
+
+interface Live {
+  connection: "connecting" | "live" | "offline" | "closed";
+  /** Differs whenever any task has changed. */
+  version: string;
+  task: string;
+  rows: Map<number, Row>;
+  outputs: Map<number, Piece[]>;
+  draft: string;
+}
+
+interface Line {
+  kind: "same" | "added" | "removed" | "note";
+  old: number | null;
+  new: number | null;
+  text: string;
+  /** The line that this one replaces, or is replaced by. */
+  twin?: string;
+}
+
+interface LineComment {
+  path: string;
+  place: string;
+  code: string;
+  text: string;
+}
+
+type Markup = ReturnType<typeof import("./libraries.js").html>;
