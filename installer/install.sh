@@ -4,7 +4,7 @@
 #   install.sh ARCHIVE [SHA256]    takes it from a release archive, a file or an https address.
 #                                  Without SHA256, the checksum is read from ARCHIVE.sha256.
 set -eu
-bin=${BID_BIN:-$HOME/.local/bin}
+bin=${BID_BIN:-${AGENTBC_BIN_DIR:-$HOME/.local/bin}}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

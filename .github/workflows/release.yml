@@ -9,9 +9,8 @@ jobs:
     strategy:
       matrix:
         include:
-          # The oldest runners, so that the archives work with older C libraries.
-          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { os: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
+          - { os: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
           - { os: macos-latest, target: aarch64-apple-darwin }
           - { os: macos-latest, target: x86_64-apple-darwin }
     runs-on: ${{ matrix.os }}
@@ -20,8 +19,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup default 1.95.0 && rustup target add "$TARGET"
-      - run: cargo build --release --locked --target "$TARGET"
-      - run: installer/package.sh "target/$TARGET/release/bidctl" "bidctl-$TARGET.tar.gz"
+      - run: installer/release.sh "$TARGET"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
@@ -36,6 +34,7 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - run: gh release create "$GITHUB_REF_NAME" --generate-notes bidctl-* installer/install.sh
+      - run: installer/formula.sh "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_REF_NAME" >bidctl.rb
+      - run: gh release create "$GITHUB_REF_NAME" --generate-notes bidctl-* bidctl.rb installer/install.sh
         env:
           GH_TOKEN: ${{ github.token }}

@@ -9,6 +9,7 @@ pub mod http;
 pub mod llama;
 pub mod model;
 pub mod process;
+pub mod process_tree;
 pub mod request;
 pub mod sandbox;
 pub mod search;

@@ -62,7 +62,7 @@ async fn spawn(home: &Home) -> Result<()> {
     command.args(["runner", "serve", "--detach"]).current_dir("/").env_clear();
     command.envs(INHERITED.iter().chain(PROXIES).filter_map(|name| Some((name, std::env::var_os(name)?))));
     command.envs(std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_")));
-    let located = [("BID_HOME", &home.data), ("BID_RUNNER_SPOOL", &home.spool)];
+    let located = [("BID_HOME", &home.data), ("BID_RUNNER_SPOOL", &home.spool), ("AGENTBC_RUNNER_SPOOL", &home.spool)];
     command.envs(located.into_iter().filter(|(name, _)| std::env::var_os(name).is_some_and(|value| !value.is_empty())));
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn().at("start", &program)?;
     let mut line = String::new();

@@ -177,6 +177,14 @@ pub struct RunnerView {
     pub spool: PathBuf,
 }
 
+/// What the Runner's own process cannot get at.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct ReachView {
+    pub problems: Vec<String>,
+    /// The model executors whose servers do not answer it.
+    pub unreachable: Vec<String>,
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StopRunner {

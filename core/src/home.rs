@@ -23,7 +23,9 @@ impl Home {
                 (platform.config_dir().join("bid"), platform.data_dir().join("bid"))
             }
         };
-        let spool = path_variable("BID_RUNNER_SPOOL")?.unwrap_or_else(|| data.join("spool"));
+        let spool = path_variable("BID_RUNNER_SPOOL")?
+            .or(path_variable("AGENTBC_RUNNER_SPOOL")?)
+            .unwrap_or_else(|| data.join("spool"));
         Ok(Self { config: config.join("config.toml"), data, spool })
     }
 

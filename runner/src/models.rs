@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use bid_adapters::model::{Endpoint, ModelCall, Pace, mock};
+use bid_adapters::model::{Endpoint, ModelCall, Pace, Quirks, mock};
 use bid_core::api::{ProbeRequest, ProbeSample};
 use bid_core::config::{Config, Executor, Model, Source, Variables, environment};
 use bid_core::model::{Ending, ModelRequest, Reply};
@@ -28,6 +28,7 @@ pub struct Traffic(Mutex<HashMap<String, Arc<EndpointState>>>);
 #[derive(Default)]
 struct EndpointState {
     pace: Pace,
+    quirks: tokio::sync::Mutex<Quirks>,
     failed: Mutex<Option<Instant>>,
 }
 
@@ -137,7 +138,17 @@ impl<'a> ModelCaller<'a> {
         let (endpoint, endpoint_state) =
             (&Endpoint::new(&url, model.api, &model.name, key)?, self.runner.traffic.endpoint_state(model));
         let on_text = &|text: &str| self.drafter.iter().for_each(|drafter| drafter.write(number.unwrap_or(0), text));
-        let call = ModelCall { endpoint, model, request, total, idle, pace: &endpoint_state.pace, retries, on_text };
+        let call = ModelCall {
+            endpoint,
+            model,
+            request,
+            total,
+            idle,
+            pace: &endpoint_state.pace,
+            quirks: &endpoint_state.quirks,
+            retries,
+            on_text,
+        };
         let reply = call.reply().await.inspect_err(|_| on_text(""))?;
         Ok(Reply { usage: executor.priced(reply.usage), endpoint: number, ..reply })
     }

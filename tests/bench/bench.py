@@ -7,6 +7,7 @@ It builds bidctl and installs the peers into .tools, and then runs with only a l
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from lab import AgentBc, Bid, Lab, Pueue, disk_bytes, median_ms, megabytes, seco
 
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parents[1]
+TARGET = f"{os.uname().machine}-unknown-linux-gnu"
 PEERS = PROJECT / ".tools/peers"
 Rows = Iterator[tuple[str, str, str]]
 Tool = TypeVar("Tool", Bid, Pueue, AgentBc)
@@ -43,7 +45,7 @@ class Bench:
         return lab
 
     def bid(self) -> Bid:
-        return self.open(Bid, PROJECT / "target/release/bidctl")
+        return self.open(Bid, PROJECT / f"target/{TARGET}/dist/bidctl")
 
 
 def tasks(bench: Bench) -> Rows:
@@ -77,6 +79,8 @@ def stored(bench: Bench) -> Rows:
     costs: dict[str, Callable[[Bid], object]] = {
         "status": lambda bid: bid.cli("task", "status", task[bid]),
         "first page of the list": lambda bid: bid.cli("task", "list"),
+        "a search that finds one": lambda bid: bid.cli("list", "--search=nothing", "--limit=1"),
+        "a project's tasks": lambda bid: bid.cli("list", "--dir", bid.root / "work/1"),
         "a proof": lambda bid: bid.cli("audit", "prove", task[bid]),
         "submit": Bid.submit,
         "Runner start": Bid.start,
@@ -225,7 +229,22 @@ def busy(bench: Bench) -> Rows:
         yield f"`task status` during {name}", figure, f"idle, {idle_ms:.1f} ms ({median / idle_ms:.1f} times)"
 
 
-PARTS = {part.__name__: part for part in (tasks, stored, snapshot, sleepers, idle, flood, loop, long_flow, busy)}
+def viewer(bench: Bench) -> Rows:
+    bid = bench.bid()
+    flows.rate(bid, 10_000)
+    project = bid.folder()
+    (project / "table.py").write_text("".join(f"row_{n} = compute({n}, 'old')  # a line\n" for n in range(2500)))
+    bid.executor("editor", "sed -i s/old/new/ table.py\n")
+    task = json.loads(bid.cli("run", "Edit", "--executor=editor", "--json", "--dir", project))["id"]
+    node = Lab(Path(shutil.which("node") or "node"), bench.folder())
+    node.env["NODE_PATH"] = str(PROJECT / ".tools/web/node_modules")
+    times = json.loads(node.cli(HERE / "viewer.cjs", bid.cli("view", "--read-only"), task))
+    yield "The viewer opens on 10,000 tasks", f"{times['list']:.0f} ms", ""
+    yield "The viewer opens a 5,000-line diff", f"{times['diff']:.0f} ms", ""
+
+
+EVERY_PART = (tasks, stored, snapshot, sleepers, idle, flood, loop, long_flow, busy, viewer)
+PARTS = {part.__name__: part for part in EVERY_PART}
 
 
 def install_peers() -> None:
@@ -244,7 +263,8 @@ def main() -> None:
     parser.add_argument("--ready", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.ready:
-        subprocess.run(["cargo", "build", "--release", "--locked", "--target-dir", "target"], cwd=PROJECT, check=True)
+        (PROJECT / "target").mkdir(exist_ok=True)
+        subprocess.run([PROJECT / "installer/release.sh", TARGET], cwd=PROJECT / "target", check=True)
         if not args.no_peers:
             install_peers()
         isolate = ["unshare", "-n" if os.geteuid() == 0 else "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]

@@ -78,3 +78,30 @@ fn a_config_typo_or_an_altered_journal_makes_it_unavailable() {
     assert_has(&finding(&user, 2, "journal"), &[&id, "altered"]);
     assert_has(&finding(&user, 2, "config"), &["line 1"]);
 }
+
+#[test]
+fn the_self_test_tries_this_machine_and_leaves_nothing_behind() {
+    let user = User::new();
+    let report = user.ok(&["doctor", "--self-test"]);
+    let status = |name: &str| {
+        report["checks"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["status"].clone()
+    };
+    let names = ["processes", "undo", "sandbox", "desktop"];
+    assert_eq!(names.map(|name| status(&format!("self-test: {name}"))), ["ok", "ok", "ok", "absent"], "{report:#}");
+    assert!(crate::support::files_under(&user.home).is_empty());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn it_finds_what_the_runner_cannot_reach_though_the_shell_can() {
+    if crate::support::tools::installed("a network namespace").is_none() {
+        return;
+    }
+    let (user, _model) = crate::support::model::start();
+    user.runner_pid();
+    assert_has(&user.text(&["doctor"]), &["as this shell does"]);
+    user.ok(&["runner", "stop"]);
+    let flags = if nix::unistd::geteuid().is_root() { "-n" } else { "-cn" };
+    user.sh(&format!("unshare {flags} {} runner start", crate::support::BIDCTL));
+    assert_has(&user.text(&["doctor"]), &["it cannot reach the server of local", "from this terminal"]);
+}

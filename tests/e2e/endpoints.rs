@@ -99,8 +99,11 @@ fn manages(api: &str, replies: Vec<Vec<Value>>) -> (Value, Vec<Value>) {
     user.set("KEY", "dummy");
     let task = user.runs(&["Make a file", "--manager=big"], "completed");
     assert_eq!(user.read("a.txt"), "a\n");
-    let spend = json!({"role": "manager", "executor": "big", "calls": 3, "input_tokens": 300, "cached_tokens": 150, "output_tokens": 30, "cost_usd": spend_of(&task)});
-    assert!(task["spend"][0] == spend && (spend_of(&task) - 4.65).abs() < 1e-9, "{}", task["spend"]);
+    let counts = ["calls", "input_tokens", "cached_tokens", "output_tokens"].map(|name| task["spend"][0][name].clone());
+    assert_eq!((task["spend"][0]["executor"].text(), json!(counts)), ("big", json!([3, 300, 150, 30])));
+    // Anthropic charges a quarter more for the 60 tokens that it wrote to its cache.
+    let cost = if api == "anthropic" { 4.8 } else { 4.65 };
+    assert!((spend_of(&task) - cost).abs() < 1e-9, "{}", task["spend"]);
     (task, requests.lock().unwrap().clone())
 }
 
@@ -128,7 +131,7 @@ fn a_manager_on_anthropics_api_directs_a_local_worker() {
     let overloaded = vec![json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}})];
     let (task, requests) = manages(
         "anthropic",
-        vec![overloaded, reply("", "max_tokens"), reply(PLAN, "end_turn"), reply(DECISION, "end_turn")],
+        vec![overloaded, reply("\n", "max_tokens"), reply(PLAN, "end_turn"), reply(DECISION, "end_turn")],
     );
     let (headers, body) = (&requests[2]["headers"], &requests[2]["body"]);
     assert_eq!(
@@ -137,7 +140,7 @@ fn a_manager_on_anthropics_api_directs_a_local_worker() {
     );
     assert_eq!(
         Vec::from_iter(std::collections::BTreeSet::from_iter(body.as_object().unwrap().keys())),
-        ["max_tokens", "messages", "model", "stream", "system"]
+        ["cache_control", "max_tokens", "messages", "model", "stream", "system"]
     );
     assert_eq!(body["messages"].each("role"), ["user", "assistant", "user"]);
     assert!(!body["messages"].each("content").contains(&"") && task["steps"].each("description") == ["a.txt: make it"]);

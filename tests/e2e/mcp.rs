@@ -179,3 +179,57 @@ fn a_task_is_corrected_and_landed_under_the_same_approvals() {
     caller.call("apply", json!({"id": next, "branch": "work"}));
     assert_eq!(user.sh("git show work:made"), "2\n");
 }
+
+const STATELESS_CLIENT: &str = r#"
+import asyncio, os, sys
+from mcp import Client, StdioServerParameters, stdio_client
+from mcp.types import ElicitResult
+async def main():
+    answers = [False, True]
+    async def elicit(context, form):
+        print(form.message)
+        return ElicitResult(action="accept", content={"allow": answers.pop(0)})
+    server = stdio_client(StdioServerParameters(command=sys.argv[1], args=["mcp"], env=dict(os.environ)))
+    async with Client(server, elicitation_callback=elicit) as client:
+        print(client.protocol_version, "send" in [tool.name for tool in (await client.list_tools()).tools])
+        for _ in range(2):
+            print("refused", (await client.call_tool("submit", {"prompt": "Work", "executor": "mine"})).is_error)
+asyncio.run(main())
+"#;
+
+#[test]
+fn the_official_client_speaks_the_current_revision_and_its_user_is_asked() {
+    let Some(tools) = tools::installed("the MCP SDK") else { return };
+    let (user, _) = start("finish");
+    let output = user.other(tools.join("python/bin/python")).args(["-c", STATELESS_CLIENT, BIDCTL]).output().unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert_has(&said, &["2026-07-28 True", "no real safe mode", "refused True", "refused False"]);
+    assert_eq!(user.ok(&["list"]).each("executor"), ["mine"]);
+}
+
+#[test]
+fn an_approval_is_good_for_one_call_and_batches_and_unknown_revisions_are_answered() {
+    let (user, mut caller) = start("finish");
+    let mut submit = |prompt: &str, state: &Value, version: &str, elicitation: Value| {
+        let meta = json!({"io.modelcontextprotocol/protocolVersion": version, "io.modelcontextprotocol/clientCapabilities": {"elicitation": elicitation}});
+        let yes = json!({"approval": {"action": "accept", "content": {"allow": true}}});
+        let params = json!({"name": "submit", "arguments": {"prompt": prompt, "executor": "mine"}, "_meta": meta, "requestState": state, "inputResponses": yes});
+        caller.send(&json!({"id": 1, "method": "tools/call", "params": params}).to_string())
+    };
+    let asked = submit("One", &json!("made up"), "2026-07-28", json!({}))["result"].take();
+    assert_eq!(asked["resultType"], "input_required");
+    assert_eq!(
+        submit("Two", &asked["requestState"], "2026-07-28", json!({}))["result"]["resultType"],
+        "input_required"
+    );
+    assert_eq!(submit("One", &Value::Null, "2026-07-28", json!({"url": {}}))["result"]["isError"], true);
+    assert_eq!(submit("One", &Value::Null, "2099-01-01", json!({}))["error"]["code"], -32022);
+    assert_eq!(user.ok(&["list"]), json!([]));
+    let batch =
+        json!([{"id": 1, "method": "ping"}, {"method": "notifications/initialized"}, {"id": 2, "method": "none"}]);
+    let replies = caller.send(&batch.to_string());
+    assert_eq!(
+        [&replies[0]["result"], &replies[1]["error"]["code"], &replies[2]],
+        [&json!({}), &json!(-32601), &Value::Null]
+    );
+}

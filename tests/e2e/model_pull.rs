@@ -34,17 +34,34 @@ fn mirror(user: &mut User, honest: bool) -> Arc<AtomicUsize> {
     requests
 }
 
+/// As after a download that had the right checksum.
+fn have_model(user: &User) {
+    std::fs::create_dir_all(user.home.join("models")).unwrap();
+    user.file("bid/models/smollm3-3b.gguf", "GGUF");
+}
+
 #[test]
-fn it_says_what_it_downloads_sets_up_local_and_downloads_nothing_twice() {
+fn it_says_what_it_downloads_takes_only_the_pinned_model_sets_up_local_and_downloads_nothing_twice() {
     let mut user = User::new();
     let requests = mirror(&mut user, true);
-    assert_has(&user.text(&["model", "pull"]), &["Downloading", "/archive", "SmolLM3-Q4_K_M.gguf (4 B)"]);
+    let said = user.text(&["model", "pull"]);
+    assert_has(
+        &said,
+        &["Downloading", "/archive", "4965cb60b150737b68a0408c36aeefb65078f894/SmolLM3-Q4_K_M.gguf (4 B)"],
+    );
+    assert!(
+        said.matches("checksum is wrong").count() == 2 && !user.home.join("models/smollm3-3b.gguf").exists(),
+        "{said}"
+    );
+    have_model(&user);
+    user.ok(&["model", "pull"]);
     let local = user.ok(&["config", "get", "executor.local"]);
     assert_eq!(std::fs::read(local["gguf"].text()).unwrap(), b"GGUF");
     assert!(local["llama_server"].text().ends_with("llama/llama-server"));
     user.ok(&["model", "pull"]);
     user.ok(&["model", "pull", "--if-needed"]);
-    assert_eq!(requests.load(Ordering::Relaxed), 3);
+    assert_eq!(requests.load(Ordering::Relaxed), 4);
+    assert_has(&user.text(&["model", "pull", "--help"]), &["qwen2.5-coder-7b", "GB of memory. Not measured"]);
 }
 
 #[test]
@@ -88,6 +105,7 @@ fn speculation_is_turned_on_only_where_it_measures_faster_and_doctor_suggests_it
         let python = user.root.join("bin/python3");
         user.program("llama-server", &TIMED_SERVER.replace("PYTHON", python.to_str().unwrap()).replace("SPEED", speed));
         mirror(&mut user, true);
+        have_model(&user);
         user.ok(&["model", "pull"]);
         assert_eq!(user.ok(&["config", "get", "executor.local"])["server_args"][0] == "--spec-type", is_on);
         assert_eq!(user.text(&["doctor"]).contains("--spec-type ngram-simple"), !is_on);

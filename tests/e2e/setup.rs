@@ -125,3 +125,19 @@ fn a_release_archive_is_installed_only_with_the_right_checksum() {
     assert_eq!(user.sh("~/.local/bin/bidctl; rm *.sha256"), "packaged\n");
     assert!(!install(&["a release.tar.gz"]).status.success());
 }
+
+#[test]
+fn hermes_active_profile_and_agentbcs_variables_are_followed() {
+    let mut user = User::new();
+    user.sh("mkdir -p ~/.hermes/profiles/work; echo work >~/.hermes/active_profile");
+    user.ok(&["setup", "--yes"]);
+    assert!(
+        user.note("home/.hermes/profiles/work/config.yaml").contains("bid")
+            && !user.root.join("home/.hermes/skills").exists()
+    );
+    user.set("AGENTBC_RUNNER_SPOOL", user.root.join("spool").display().to_string());
+    user.set("AGENTBC_UNINSTALL_SKIP_RUNNER", 1);
+    user.runner_pid();
+    user.ok(&["uninstall", "--yes"]);
+    assert!(user.root.join("spool/socket").exists() && user.ok(&["runner", "status"])["running"] == true);
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::support::{Json, User, assert_has, eventually, files_under, process};
+use crate::support::{Json, User, assert_has, files_under, process};
 
 const RUN: [&str; 3] = ["Work", "--executor", "mine"];
 
@@ -149,7 +149,7 @@ fn a_jump_of_the_clock_is_not_counted_against_a_run() {
     let mut runner = std::process::Command::new("sh");
     runner.args(["-c", &format!("{fake} exec bidctl runner serve 2>/dev/null")]).env_clear().envs(&user.env);
     let mut runner = runner.spawn().unwrap();
-    eventually(|| user.home.join("spool/socket").exists());
+    crate::support::eventually(|| user.home.join("spool/socket").exists());
     user.sh("mv ../bin/wrapper ../bin/bidctl");
     let id = user.submit(&RUN);
     user.reached("go");
@@ -161,4 +161,14 @@ fn a_jump_of_the_clock_is_not_counted_against_a_run() {
     assert_eq!(updated.duration_since(created).as_hours(), 8);
     user.ok(&["runner", "stop"]);
     runner.wait().unwrap();
+}
+
+#[test]
+fn an_orphan_with_no_variables_is_ended_even_after_its_supervisor_is_lost() {
+    let user = User::new();
+    user.agent("mine", "(env -i /bin/sleep 600 >/dev/null 2>&1 & echo $! >\"$NOTES/orphan\"); echo $PPID >\"$NOTES/supervisor\"; await never");
+    let (id, orphan) = (user.submit(&["Work", "--executor", "mine"]), user.pid("orphan"));
+    crate::support::process::kill(user.pid("supervisor"));
+    assert_eq!(user.ends(&id, "needs_recovery")["reason"], "supervisor_lost");
+    assert!(!crate::support::process::is_alive(orphan));
 }

@@ -46,5 +46,18 @@ fn a_flow_and_its_task_are_one_trace_with_no_text_in_it() {
     ];
     assert_eq!(tree, expected);
     assert!(spans.iter().all(|span| span["traceId"] == spans[0]["traceId"] && !span.to_string().contains("private")));
+    for call in spans.iter().filter(|span| span["name"].text().starts_with("chat")) {
+        assert!(call["kind"] == 3 && call["attributes"].to_string().contains("gen_ai.provider.name"), "{call}");
+    }
     assert_eq!(spans.iter().filter(|span| span["status"]["code"] == 2).count(), 2);
+}
+
+#[test]
+fn spans_go_as_protobuf_unless_json_is_asked_for() {
+    let (mut user, kind) = (crate::support::User::new(), Arc::<Mutex<String>>::default());
+    let seen = kind.clone();
+    let collector = http::serve(move |exchange| *seen.lock().unwrap() = exchange.headers["content-type"].clone());
+    user.set("OTEL_EXPORTER_OTLP_ENDPOINT", collector);
+    user.ends(&user.flow("step = [{ name = 'a', run = ['true'] }]"), "completed");
+    eventually(|| *kind.lock().unwrap() == "application/x-protobuf");
 }

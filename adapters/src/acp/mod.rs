@@ -154,7 +154,7 @@ async fn take_turn(
         input_tokens: usage.input_tokens.max(usage.total_tokens.saturating_sub(usage.output_tokens)),
         cached_tokens: usage.cached_read_tokens.unwrap_or(0),
         output_tokens: usage.output_tokens,
-        cost_usd: None,
+        ..Usage::default()
     });
     let fault = match reply.stop_reason {
         StopReason::EndTurn => None,

@@ -128,7 +128,7 @@ fn tokens(usage: &Value) -> Usage {
     let cached_tokens = count("cache_read_input_tokens");
     let fresh_tokens = count("input_tokens").saturating_add(count("cache_creation_input_tokens"));
     let input_tokens = fresh_tokens.saturating_add(cached_tokens);
-    Usage { input_tokens, cached_tokens, output_tokens: count("output_tokens"), cost_usd: None }
+    Usage { input_tokens, cached_tokens, output_tokens: count("output_tokens"), ..Usage::default() }
 }
 
 /// Keeps a running total, for a run that is closed before its result. One message comes as several events.
@@ -160,7 +160,8 @@ fn read_result(transcript: &mut Transcript, event: &Value) {
         (Some("error_max_turns" | "error_max_budget_usd"), _) => Some(fault(FaultKind::Budget, &detail)),
         (Some("error_during_execution"), _) => Some(fault(FaultKind::Other, &detail)),
         _ if event["is_error"] == true => {
-            Some(Fault { resets_at, ..api_fault(event["api_error_status"].as_u64(), &detail) })
+            let fault = api_fault(event["api_error_status"].as_u64(), &detail);
+            Some(Fault { resets_at: resets_at.or(fault.resets_at), ..fault })
         }
         (_, Some(reason)) if reason.starts_with("aborted") => Some(fault(FaultKind::Other, "it was interrupted")),
         _ => None,

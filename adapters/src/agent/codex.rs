@@ -150,7 +150,7 @@ fn command_of(item: &Value) -> String {
 fn tokens(usage: &Value) -> Usage {
     let count = |name: &str| usage[name].as_u64().unwrap_or(0);
     let (input_tokens, output_tokens) = (count("input_tokens"), count("output_tokens"));
-    Usage { input_tokens, cached_tokens: count("cached_input_tokens"), output_tokens, cost_usd: None }
+    Usage { input_tokens, cached_tokens: count("cached_input_tokens"), output_tokens, ..Usage::default() }
 }
 
 fn recorded_usage(home: &Path, session: &str) -> Option<Usage> {

@@ -85,7 +85,7 @@ impl Adapter for Hermes {
         if !failed {
             return None;
         }
-        let line = regex!(r"(?m)^(HTTP \d{3}\b|API call failed).*").find(output)?;
+        let line = regex!(r"(?m)^(HTTP \d{3}\b|API call failed|Billing or credits exhausted:|Invalid API response after \d+ retries).*").find(output)?;
         Some(api_fault(None, line.as_str()))
     }
 }
@@ -95,6 +95,7 @@ fn usage(export: &str) -> Option<Usage> {
     let session = export.lines().find_map(|line| serde_json::from_str::<Value>(line).ok().filter(Value::is_object))?;
     let count = |name: &str| session[name].as_u64().unwrap_or(0);
     Some(Usage {
+        cache_write_tokens: 0,
         input_tokens: count("input_tokens") + count("cache_read_tokens") + count("cache_write_tokens"),
         cached_tokens: count("cache_read_tokens"),
         output_tokens: count("output_tokens"),

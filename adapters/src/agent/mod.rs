@@ -4,6 +4,7 @@ mod acp;
 mod adapter;
 mod claude;
 mod codex;
+mod faults;
 mod hermes;
 mod message;
 mod narration;
@@ -13,10 +14,12 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use bid_core::Result;
 use bid_core::config::{Agent, AgentKind, Variables};
-use bid_core::run::{Access, AgentLaunch, Fault, FaultKind};
+use bid_core::run::{Access, AgentLaunch};
 use bid_core::usage::Usage;
-use bid_core::{Result, regex, text};
+
+pub(crate) use faults::{api_fault, fault};
 
 use crate::process::Invocation;
 use crate::trust::Exposed;
@@ -158,22 +161,4 @@ impl Invocation {
     fn option(&mut self, flag: &str, value: Option<impl std::fmt::Display>) {
         self.argv.extend(value.map(|value| format!("{flag}={value}")));
     }
-}
-
-pub(crate) fn fault(kind: FaultKind, detail: &str) -> Fault {
-    Fault { kind, detail: text::clip(detail.trim(), 2000), resets_at: None }
-}
-
-/// Sorts an error that the agent itself reported as an API failure. It is never used on the model's prose.
-pub(crate) fn api_fault(status: Option<u64>, detail: &str) -> Fault {
-    let kind = match status {
-        Some(401 | 403) => FaultKind::Authentication,
-        Some(429) => FaultKind::UsageLimit,
-        None if regex!(r"(?i)\b429\b|(usage|rate)[ _]limit|quota").is_match(detail) => FaultKind::UsageLimit,
-        None if regex!(r"(?i)\b40[13]\b|not logged in|missing environment variable").is_match(detail) => {
-            FaultKind::Authentication
-        }
-        _ => FaultKind::Transport,
-    };
-    fault(kind, detail)
 }

@@ -1,7 +1,6 @@
 //! Notifications and two-button dialogs. Having no desktop is never an error.
 
-#[cfg(target_os = "linux")]
-mod dbus;
+pub mod helper;
 mod osascript;
 
 use std::time::Duration;
@@ -27,7 +26,7 @@ pub struct Dialog {
     pub timeout: Duration,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Response {
     Button(usize),
     /// Shown, and closed or timed out.
@@ -37,30 +36,21 @@ pub enum Response {
 }
 
 impl Desktop<'_> {
-    fn notifier(&self) -> Notifier {
+    /// Returns whether the desktop took it.
+    pub async fn notify(&self, notice: &Notice) -> bool {
         match self.via {
-            Notifier::Auto if cfg!(target_os = "macos") => Notifier::Osascript,
-            Notifier::Auto => Notifier::Dbus,
-            chosen => chosen,
-        }
-    }
-
-    pub async fn notify(&self, notice: &Notice) {
-        match self.notifier() {
+            Notifier::Off => false,
             Notifier::Osascript => osascript::notify(self.env, notice).await,
-            #[cfg(target_os = "linux")]
-            Notifier::Dbus => dbus::notify(self.env, notice).await,
-            _ => {}
+            Notifier::Auto | Notifier::Dbus => helper::notify(self.env, notice).await,
         }
     }
 
     /// The dialog is taken down when `moot` completes.
     pub async fn ask(&self, dialog: &Dialog, moot: impl Future<Output = ()>) -> Response {
-        let response = match self.notifier() {
-            Notifier::Osascript => osascript::ask(self.env, dialog, moot).await,
-            #[cfg(target_os = "linux")]
-            Notifier::Dbus => dbus::ask(self.env, dialog, moot).await,
-            _ => None,
+        let response = match self.via {
+            Notifier::Off => None,
+            Notifier::Auto | Notifier::Dbus if !cfg!(target_os = "macos") => helper::ask(self.env, dialog, moot).await,
+            _ => osascript::ask(self.env, dialog, moot).await,
         };
         response.unwrap_or(Response::NotShown)
     }

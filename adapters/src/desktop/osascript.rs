@@ -1,4 +1,4 @@
-//! macOS. The scripts are constants, and all text reaches them as arguments.
+//! Dialogs on macOS, and notifications there for those who choose it. The scripts are constants, and all text reaches them as arguments.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -43,8 +43,8 @@ async fn run(env: &Variables, script: &str, words: &[&str], timeout: Duration) -
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-pub async fn notify(env: &Variables, notice: &Notice) {
-    run(env, NOTIFY, &[&notice.title, &notice.body], Duration::ZERO).await;
+pub async fn notify(env: &Variables, notice: &Notice) -> bool {
+    run(env, NOTIFY, &[&notice.title, &notice.body], Duration::ZERO).await.is_some()
 }
 
 pub async fn ask(env: &Variables, dialog: &Dialog, moot: impl Future<Output = ()>) -> Option<Response> {

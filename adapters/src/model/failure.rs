@@ -13,7 +13,12 @@ pub enum FailureKind {
     RateLimited,
     Timeout,
     Unauthorized,
+    OutOfCredit,
     Overflow,
+    /// The model, or its provider's filter, would not answer.
+    Refused,
+    /// It thought until it reached the token limit.
+    OnlyThought,
     Rejected,
 }
 
@@ -21,7 +26,7 @@ pub enum FailureKind {
 pub struct Failure {
     pub(super) kind: FailureKind,
     pub(super) retry_after: Option<Duration>,
-    detail: String,
+    pub(super) detail: String,
 }
 
 impl Failure {
@@ -31,18 +36,25 @@ impl Failure {
 
     pub(super) fn from_status(status: u16, body: &str) -> Self {
         let kind = match status {
+            402 => FailureKind::OutOfCredit,
+            _ if regex!(r"(?i)insufficient_quota|credit balance").is_match(body) => FailureKind::OutOfCredit,
             401 | 403 => FailureKind::Unauthorized,
             400 if body.contains("API_KEY_INVALID") => FailureKind::Unauthorized,
             429 => FailureKind::RateLimited,
-            _ if regex!(r"(?i)context[ _](size|length|window)|prompt is too long|input token count.*exceeds")
-                .is_match(body) =>
+            _ if regex!(
+                r"(?i)context[ _](size|length|window)|prompt is too long|input token count.*exceeds|n_keep.*n_ctx"
+            )
+            .is_match(body) =>
             {
                 FailureKind::Overflow
             }
             408 | 500.. => FailureKind::Unavailable,
             _ => FailureKind::Rejected,
         };
-        Self::new(kind, format!("HTTP {status}: {}", text::one_line(body, 400)))
+        // Gemini gives its delay in the body.
+        let delay = regex!(r#""retryDelay":\s*"([\d.]+)s""#).captures(body);
+        let retry_after = delay.and_then(|delay| Duration::try_from_secs_f64(delay[1].parse().ok()?).ok());
+        Self { retry_after, ..Self::new(kind, format!("HTTP {status}: {}", text::one_line(body, 400))) }
     }
 
     pub(super) fn at(self, url: &str) -> Self {
@@ -71,6 +83,15 @@ impl From<Failure> for Outcome {
             }
             FailureKind::Overflow => {
                 (Reason::ContextExceeded, "Give the server a larger context, or submit a shorter request.")
+            }
+            FailureKind::OutOfCredit => {
+                (Reason::UsageLimit, "The account is out of credit. Add some, and recover the task.")
+            }
+            FailureKind::Refused => {
+                (Reason::ModelRefused, "Reword the request, or reassign the task to another executor.")
+            }
+            FailureKind::OnlyThought => {
+                (Reason::MaxTokensExhausted, "Raise the executor's `max_tokens`, then reassign the task to it.")
             }
             FailureKind::Rejected => {
                 (Reason::ModelRejected, "Check the executor's `endpoint` and `model`, then reassign the task to it.")

@@ -4,8 +4,12 @@ mod anthropic;
 mod failure;
 mod gemini;
 pub mod mock;
+mod ollama;
 mod openai;
 mod pace;
+mod pattern;
+mod question;
+mod quirks;
 mod server;
 mod stream;
 
@@ -13,19 +17,27 @@ use std::time::{Duration, Instant};
 
 use bid_core::config::{Api, Model};
 use bid_core::model::{Ending, ModelRequest, Reply};
+use bid_core::text;
 use bid_core::usage::Usage;
-use serde_json::Value;
+use tokio::sync::Mutex;
 
 pub use failure::Failure;
 use failure::FailureKind;
 pub use pace::Pace;
+use question::Question;
+pub use quirks::Quirks;
 pub use server::{Endpoint, Flavour, Server};
+use stream::PartialReply;
 
 const RETRY_DELAYS_MS: [u64; 3] = [250, 1000, 3000];
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// No tokenizer packs more than this many bytes into a token on average.
 const MOST_BYTES_PER_TOKEN: u64 = 8;
+/// What dense code comes to. It is assumed where a miss would go unnoticed.
+const FEWEST_BYTES_PER_TOKEN: u64 = 3;
+/// Below this, a count says too little about what was read.
+const SHORTEST_CHECKED_PROMPT: u64 = 4096;
 
 /// What a chat template adds to each message.
 const TEMPLATE_TOKENS: u64 = 8;
@@ -38,6 +50,7 @@ pub struct ModelCall<'a> {
     pub total: Duration,
     pub idle: Duration,
     pub pace: &'a Pace,
+    pub quirks: &'a Mutex<Quirks>,
     /// Off while there is another endpoint to try first.
     pub retries: bool,
     /// Is told all the text so far whenever that grows, and nothing when a try has failed.
@@ -61,33 +74,32 @@ impl ModelCall<'_> {
         Ok(Reply { text, ending, usage, millis: started.elapsed().as_millis() as u64, endpoint: None })
     }
 
-    async fn with_retries(&self) -> Result<stream::PartialReply, Failure> {
-        let is_open = self.model.api == Api::OpenAi;
-        let server = if is_open { self.endpoint.identify().await } else { Server::default() };
-        let bytes: u64 = self.request.messages.iter().map(|message| message.content.len() as u64).sum();
-        if let Some(context) = self.model.context_tokens.map(u64::from).into_iter().chain(server.context_tokens).min() {
-            self.require_room(server.flavour, bytes, context).await?;
+    async fn with_retries(&self) -> Result<PartialReply, Failure> {
+        let (is_open, wanted) = (self.model.api == Api::OpenAi, self.model.context_tokens.map(u64::from));
+        let server = if is_open { self.endpoint.identify(wanted).await } else { Server::default() };
+        if let Some(context) = wanted.into_iter().chain(server.context_tokens).min() {
+            self.require_room(&server, context).await?;
         }
-        let mut grammar = is_open && self.model.grammar.unwrap_or(server.flavour != Flavour::Other);
-        let mut delays = RETRY_DELAYS_MS.into_iter().map(Duration::from_millis);
+        let is_constrained = is_open && self.model.grammar.unwrap_or(server.flavour != Flavour::Other);
+        let mut question =
+            Question { model: self.model, request: self.request, quirks: *self.quirks.lock().await, is_constrained };
+        let (mut delays, mut spent) = (RETRY_DELAYS_MS.into_iter().map(Duration::from_millis), Usage::default());
         loop {
             self.pace.wait(self.model.requests_per_minute).await;
-            let body = self.body(server.flavour, grammar);
-            let failure = match stream::complete(self.endpoint, &body, self.idle, self.on_text).await {
-                // With thinking on, a grammar constrains the reasoning and no answer follows.
-                Ok(reply) if grammar && reply.text.trim().is_empty() && reply.reasoned => {
-                    Failure::new(FailureKind::Rejected, "")
-                }
-                // Some servers drop the start of a long prompt and say so only in the count.
-                Ok(reply) if (1024..bytes / MOST_BYTES_PER_TOKEN).contains(&reply.usage.input_tokens) => Failure::new(
-                    FailureKind::Overflow,
-                    format!("the server read only {} tokens of {bytes} bytes", reply.usage.input_tokens),
-                ),
-                Ok(reply) => return Ok(reply),
+            let tried = self.ask(&question, &server).await.inspect(|reply| spent = spent.plus(&reply.usage));
+            let failure = match tried.and_then(|reply| self.require_usable(reply, &question)) {
+                Ok(reply) => return Ok(PartialReply { usage: spent, ..reply }),
                 Err(failure) => failure,
             };
             (self.on_text)("");
-            if failure.kind == FailureKind::Rejected && std::mem::take(&mut grammar) {
+            if let Some(quirks) = question.quirks.after(&failure, self.model) {
+                question.quirks = quirks;
+                *self.quirks.lock().await = quirks;
+                continue;
+            }
+            // Ollama answers a format that it cannot use with a server error.
+            let may_be_the_grammar = failure.kind == FailureKind::Rejected || failure.detail.contains("format");
+            if may_be_the_grammar && std::mem::take(&mut question.is_constrained) {
                 continue;
             }
             if !self.retries || !failure.is_transient() {
@@ -100,11 +112,59 @@ impl ModelCall<'_> {
         }
     }
 
-    /// Counts with the server's own tokenizer where there is one, and otherwise refuses only what cannot fit.
-    async fn require_room(&self, flavour: Flavour, bytes: u64, context: u64) -> Result<(), Failure> {
-        let margin = TEMPLATE_TOKENS * self.request.messages.len() as u64 + SHORTEST_REPLY_TOKENS;
-        let mut tokens = bytes / MOST_BYTES_PER_TOKEN;
-        if flavour == Flavour::LlamaCpp && bytes + margin > context {
+    async fn ask(&self, question: &Question<'_>, server: &Server) -> Result<PartialReply, Failure> {
+        let (body, parse): (_, stream::Parser) = match (self.model.api, server.flavour) {
+            (_, Flavour::Ollama) => (ollama::body(question, server.context_tokens), ollama::parse_line),
+            (Api::OpenAi, flavour) => (openai::body(question, flavour), openai::parse_chunk),
+            (Api::Anthropic, _) => (anthropic::body(question), anthropic::parse_chunk),
+            (Api::Gemini, _) => (gemini::body(question), gemini::parse_chunk),
+        };
+        let reply =
+            stream::complete(self.endpoint.post(server.flavour).json(&body), parse, self.idle, self.on_text).await?;
+        Ok(if body.get("format").is_some() {
+            PartialReply { text: ollama::unquoted(&reply.text), ..reply }
+        } else {
+            reply
+        })
+    }
+
+    /// Turns a reply that only looks like one into its failure.
+    fn require_usable(&self, reply: PartialReply, question: &Question) -> Result<PartialReply, Failure> {
+        let (bytes, read, is_empty) = (self.prompt_bytes(), reply.usage.input_tokens, reply.text.trim().is_empty());
+        let (kind, problem) = match &reply.refusal {
+            Some(reason) => {
+                (FailureKind::Refused, format!("the model declined to answer ({})", text::one_line(reason, 300)))
+            }
+            // With thinking on, a grammar constrains the reasoning and no answer follows.
+            None if is_empty && reply.reasoned && question.is_constrained => (FailureKind::Rejected, String::new()),
+            // Some providers hide the thinking, and only count it.
+            None if is_empty && reply.ending == Ending::CutOff && (reply.reasoned || reply.text.is_empty()) => (
+                FailureKind::OnlyThought,
+                format!("the model spent all {} tokens of its reply on thinking", question.max_tokens()),
+            ),
+            // Some servers drop the start of a long prompt and say so only in the count.
+            None if bytes >= SHORTEST_CHECKED_PROMPT && (1..bytes / MOST_BYTES_PER_TOKEN).contains(&read) => {
+                (FailureKind::Overflow, format!("the server read only {read} tokens of {bytes} bytes"))
+            }
+            // LM Studio can answer a prompt that is too long with nothing at all.
+            None if reply.text.is_empty() && !reply.finished && !reply.reasoned && read == 0 => {
+                (FailureKind::Overflow, "its reply was empty, as when a prompt is too long".into())
+            }
+            None => return Ok(reply),
+        };
+        Err(Failure::new(kind, problem))
+    }
+
+    fn prompt_bytes(&self) -> u64 {
+        self.request.messages.iter().map(|message| message.content.len() as u64).sum()
+    }
+
+    /// Counts with the server's own tokenizer where there is one, and otherwise refuses what cannot be trusted to fit.
+    async fn require_room(&self, server: &Server, context: u64) -> Result<(), Failure> {
+        let (bytes, margin) =
+            (self.prompt_bytes(), TEMPLATE_TOKENS * self.request.messages.len() as u64 + SHORTEST_REPLY_TOKENS);
+        let mut tokens = bytes / if server.truncates { FEWEST_BYTES_PER_TOKEN } else { MOST_BYTES_PER_TOKEN };
+        if server.flavour == Flavour::LlamaCpp && bytes + margin > context {
             let text: String = self.request.messages.iter().map(|message| message.content.as_str()).collect();
             tokens = self.endpoint.count_tokens(&text).await.unwrap_or(tokens);
         }
@@ -113,13 +173,5 @@ impl ModelCall<'_> {
             return Err(Failure::new(FailureKind::Overflow, problem));
         }
         Ok(())
-    }
-
-    fn body(&self, flavour: Flavour, grammar: bool) -> Value {
-        match self.model.api {
-            Api::OpenAi => openai::body(self.model, self.request, flavour, grammar),
-            Api::Anthropic => anthropic::body(self.model, self.request),
-            Api::Gemini => gemini::body(self.model, self.request),
-        }
     }
 }

@@ -1,11 +1,10 @@
 //! OpenAI's chat completions, with the fields that llama.cpp and vLLM add.
 
-use bid_core::config::Model;
-use bid_core::model::ModelRequest;
 use serde_json::{Value, json};
 
+use super::quirks::Thinking;
 use super::stream::{PartialReply, require_no_error};
-use super::{Failure, Flavour};
+use super::{Failure, Flavour, Question};
 
 /// `url` may be the full address, or stop at the host or at `/v1`.
 pub fn address(url: &str) -> String {
@@ -16,26 +15,26 @@ pub fn address(url: &str) -> String {
     }
 }
 
-pub fn body(model: &Model, request: &ModelRequest, flavour: Flavour, grammar: bool) -> Value {
-    let mut body = json!({
-        "model": model.name,
-        "messages": request.messages,
-        "temperature": (f64::from(request.temperature) * 100.0).round() / 100.0,
-        "max_tokens": model.max_tokens,
-        "stream": true,
-        "stream_options": {"include_usage": true},
-    });
+pub fn body(question: &Question, flavour: Flavour) -> Value {
+    let quirks = question.quirks;
+    let mut body = Value::from(question.sampling(["temperature", "top_p", "seed"], true));
+    body["model"] = json!(question.model.name);
+    body["messages"] = json!(question.request.messages);
+    body[if quirks.renames_max_tokens { "max_completion_tokens" } else { "max_tokens" }] = json!(question.max_tokens());
+    body["stream"] = json!(true);
+    if !quirks.refuses_stream_options {
+        body["stream_options"] = json!({"include_usage": true});
+    }
+    if quirks.thinking == Thinking::TurnedOff {
+        body["reasoning_effort"] = json!("none");
+    }
     if flavour != Flavour::Other {
         body["chat_template_kwargs"] = json!({"enable_thinking": false});
     }
-    // Without a grammar the model may think first, and that needs all the room there is.
-    if grammar && let Some(limit) = request.max_tokens {
-        body["max_tokens"] = json!(limit.min(model.max_tokens));
-    }
-    match flavour {
-        _ if !grammar => {}
-        Flavour::Vllm => body["structured_outputs"] = json!({"grammar": request.grammar}),
-        Flavour::LlamaCpp | Flavour::Other => body["grammar"] = json!(request.grammar),
+    match question.grammar() {
+        Some(grammar) if flavour == Flavour::Vllm => body["structured_outputs"] = json!({"grammar": grammar}),
+        Some(grammar) => body["grammar"] = json!(grammar),
+        None => {}
     }
     body
 }
@@ -46,9 +45,19 @@ pub fn parse_chunk(reply: &mut PartialReply, chunk: &Value) -> Result<(), Failur
     // A server that does not stream sends one whole message.
     let part = choice.get("delta").unwrap_or(&choice["message"]);
     reply.text += part["content"].as_str().unwrap_or_default();
+    // Mistral's reasoning models send a list of parts.
+    for piece in part["content"].as_array().into_iter().flatten() {
+        reply.reasoned |= piece["type"] == "thinking";
+        reply.text.extend(piece["text"].as_str().filter(|_| piece["type"] == "text"));
+    }
     reply.reasoned |= part["reasoning_content"].is_string() || part["reasoning"].is_string();
-    if let Some(reason) = choice["finish_reason"].as_str() {
-        reply.finish(!matches!(reason, "length" | "content_filter"));
+    if let Some(words) = part["refusal"].as_str().filter(|words| !words.is_empty()) {
+        *reply.refusal.get_or_insert_default() += words;
+    }
+    match choice["finish_reason"].as_str() {
+        Some("content_filter") => reply.refuse("content_filter"),
+        Some(reason) => reply.finish(!matches!(reason, "length" | "model_length")),
+        None => {}
     }
     let usage = &chunk["usage"];
     if let Some(input) = usage["prompt_tokens"].as_u64() {

@@ -8,12 +8,13 @@ use reqwest::{Client, RequestBuilder};
 use serde_json::Value;
 
 use super::failure::{Failure, FailureKind};
-use super::{anthropic, gemini, openai};
+use super::{anthropic, gemini, ollama, openai};
 
 pub struct Endpoint {
     /// Where completions are asked for.
     pub chat: String,
     pub(super) api: Api,
+    model: String,
     key: Option<String>,
     client: Client,
 }
@@ -22,6 +23,7 @@ pub struct Endpoint {
 pub enum Flavour {
     LlamaCpp,
     Vllm,
+    Ollama,
     /// Gets only standard fields, since some servers refuse any other.
     #[default]
     Other,
@@ -34,6 +36,8 @@ pub struct Server {
     pub flavour: Flavour,
     pub context_tokens: Option<u64>,
     pub models: Vec<String>,
+    /// Whether it would drop the start of a prompt that is too long, and not say so.
+    pub truncates: bool,
 }
 
 impl Endpoint {
@@ -49,11 +53,15 @@ impl Endpoint {
             .redirect(if api == Api::OpenAi { Policy::default() } else { Policy::none() })
             .build()
             .map_err(|error| Failure::new(FailureKind::Unreachable, crate::http::cause(&error)).at(url))?;
-        Ok(Self { chat, api, key, client })
+        Ok(Self { chat, api, model: model.into(), key, client })
     }
 
-    pub(super) fn post(&self) -> RequestBuilder {
-        self.authorize(self.client.post(&self.chat))
+    pub(super) fn post(&self, flavour: Flavour) -> RequestBuilder {
+        self.authorize(self.client.post(if flavour == Flavour::Ollama {
+            self.native("api/chat")
+        } else {
+            self.chat.clone()
+        }))
     }
 
     fn authorize(&self, request: RequestBuilder) -> RequestBuilder {
@@ -71,26 +79,37 @@ impl Endpoint {
         self.ask(self.client.get(self.native("slots"))).await.ok()?[0]["speculative"].as_bool()
     }
 
-    /// A server that does not answer these questions is just treated as a plain one.
-    pub async fn identify(&self) -> Server {
+    /// A server that does not answer these questions is just treated as a plain one. `context` is what the user has set.
+    pub async fn identify(&self, context: Option<u64>) -> Server {
         let listing = self.ask(self.client.get(format!("{}/models", self.base()))).await;
         let status = listing.as_ref().map_or_else(|error| error.status().map(u16::from), |_| Some(200));
         // The others list their models in pages, and not under every name that they answer to.
         let listing = if self.api == Api::OpenAi { listing.unwrap_or_default() } else { Value::Null };
         let ids = listing["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str());
         let (models, first) = (ids.map(str::to_owned).collect(), &listing["data"][0]);
+        let plain = Server { status, models, ..Server::default() };
         match first["owned_by"].as_str() {
-            Some("vllm") => {
-                Server { status, flavour: Flavour::Vllm, context_tokens: first["max_model_len"].as_u64(), models }
-            }
+            Some("vllm") => Server { flavour: Flavour::Vllm, context_tokens: first["max_model_len"].as_u64(), ..plain },
             Some("llamacpp") => {
                 let properties = self.ask(self.client.get(self.native("props"))).await.unwrap_or_default();
                 let context_tokens =
                     properties["default_generation_settings"]["n_ctx"].as_u64().filter(|tokens| *tokens > 0);
-                Server { status, flavour: Flavour::LlamaCpp, context_tokens, models }
+                Server { flavour: Flavour::LlamaCpp, context_tokens, ..plain }
             }
-            _ => Server { status, models, ..Server::default() },
+            // A hosted provider is not asked for routes that it cannot have.
+            Some(owner) if owner == "library" || self.chat.starts_with("http://") => {
+                self.as_ollama(plain, context).await
+            }
+            _ => plain,
         }
+    }
+
+    async fn as_ollama(&self, plain: Server, context: Option<u64>) -> Server {
+        let about = self.ask(self.client.get(self.native("api/version"))).await.unwrap_or_default();
+        let Some(version) = about["version"].as_str() else { return plain };
+        let show = self.client.post(self.native("api/show")).json(&serde_json::json!({"model": self.model}));
+        let context_tokens = Some(ollama::context(context, &self.ask(show).await.unwrap_or_default()));
+        Server { flavour: Flavour::Ollama, context_tokens, truncates: !ollama::refuses_to_truncate(version), ..plain }
     }
 
     pub(super) async fn count_tokens(&self, text: &str) -> Option<u64> {
@@ -107,7 +126,7 @@ impl Endpoint {
         self.chat.rsplit_once(route).map_or("", |(base, _)| base)
     }
 
-    /// One of llama.cpp's own routes.
+    /// One of llama.cpp's or Ollama's own routes.
     fn native(&self, route: &str) -> String {
         format!("{}/{route}", self.base().trim_end_matches("/v1"))
     }

@@ -1,79 +1,98 @@
 //! One streamed completion.
 
+use std::io;
 use std::time::Duration;
 
-use bid_core::config::Api;
 use bid_core::model::Ending;
 use bid_core::usage::Usage;
 use eventsource_stream::Eventsource;
-use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{AsyncBufReadExt, StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 
 use super::failure::{Failure, FailureKind};
-use super::{Endpoint, anthropic, gemini, openai};
 use crate::http::{cause, read_at_most};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const LOOP_BYTES: usize = 6000;
 const MAX_STREAM_BYTES: usize = 64 << 20;
 
+/// Reads one event of an API's stream into the reply.
+pub type Parser = fn(&mut PartialReply, &Value) -> Result<(), Failure>;
+
 pub struct PartialReply {
     pub text: String,
     pub reasoned: bool,
+    /// Why the model or its provider would not answer.
+    pub refusal: Option<String>,
     pub ending: Ending,
     pub usage: Usage,
-    finished: bool,
+    pub finished: bool,
 }
 
+fn broken(error: impl std::error::Error) -> Failure {
+    Failure::new(FailureKind::Unavailable, cause(&error))
+}
+
+/// `on_text` is told all the text so far whenever that grows.
 pub async fn complete(
-    endpoint: &Endpoint,
-    body: &Value,
+    request: RequestBuilder,
+    parse: Parser,
     idle: Duration,
     on_text: &(dyn Fn(&str) + Sync),
 ) -> Result<PartialReply, Failure> {
-    let broken = |error: &dyn std::error::Error| Failure::new(FailureKind::Unavailable, cause(error));
-    let response = within(idle, endpoint.post().json(body).send()).await?;
+    let response = within(idle, request.send()).await?;
     let response = response.map_err(|error| Failure::new(FailureKind::Unreachable, cause(&error)))?;
-    let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
     if !response.status().is_success() {
-        let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-        let status = response.status().as_u16();
-        let body = within(idle, read_at_most(response, MAX_REPLY_BYTES)).await?.unwrap_or_default();
-        let mut failure = Failure::from_status(status, &String::from_utf8_lossy(&body));
-        failure.retry_after = retry_after;
-        return Err(failure);
+        return Err(refusal(response, idle).await?);
     }
-    let mut reply = PartialReply {
-        text: String::new(),
-        reasoned: false,
-        ending: Ending::Complete,
-        usage: Usage::default(),
-        finished: false,
-    };
-    if endpoint.api == Api::OpenAi && header(CONTENT_TYPE).is_some_and(|kind| kind.starts_with("application/json")) {
-        let body = within(idle, read_at_most(response, MAX_STREAM_BYTES)).await?.map_err(|error| broken(&error))?;
-        reply.add(endpoint.api, &serde_json::from_slice(&body).map_err(|error| broken(&error))?)?;
-        return Ok(reply);
-    }
-    let mut received = 0;
-    let bounded = response.bytes_stream().take_while(move |chunk| {
-        received += chunk.as_ref().map_or(0, |bytes| bytes.len());
-        std::future::ready(received <= MAX_STREAM_BYTES)
-    });
-    let mut events = bounded.eventsource();
-    while let Some(event) = within(idle, events.next()).await? {
-        let event = event.map_err(|error| broken(&error))?;
-        if event.data.trim() == "[DONE]" {
-            return Ok(reply);
+    let (text, usage) = Default::default();
+    let mut reply =
+        PartialReply { text, usage, reasoned: false, refusal: None, ending: Ending::Complete, finished: false };
+    let mut events = events(response);
+    while let Some(event) = within(idle, events.next()).await?.transpose()? {
+        match event.trim() {
+            // It only keeps the connection alive.
+            "" => continue,
+            "[DONE]" => return Ok(reply),
+            event => parse(&mut reply, &serde_json::from_str(event).map_err(broken)?)?,
         }
-        reply.add(endpoint.api, &serde_json::from_str(&event.data).map_err(|error| broken(&error))?)?;
         on_text(&reply.text);
         if reply.text.len() > MAX_REPLY_BYTES || is_looping(reply.text.as_bytes()) {
             return Ok(PartialReply { ending: Ending::CutOff, ..reply });
         }
     }
     if reply.finished { Ok(reply) } else { Err(Failure::new(FailureKind::Unavailable, "the reply broke off")) }
+}
+
+async fn refusal(response: Response, idle: Duration) -> Result<Failure, Failure> {
+    let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    let status = response.status().as_u16();
+    let body = within(idle, read_at_most(response, MAX_REPLY_BYTES)).await?.unwrap_or_default();
+    let failure = Failure::from_status(status, &String::from_utf8_lossy(&body));
+    Ok(Failure { retry_after: seconds.map(Duration::from_secs).or(failure.retry_after), ..failure })
+}
+
+/// The JSON texts of a body: server-sent events, one a line, or the one of a server that does not stream.
+fn events(response: Response) -> BoxStream<'static, Result<String, Failure>> {
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default().to_owned();
+    if kind.starts_with("application/json") {
+        let whole = async {
+            Ok(String::from_utf8_lossy(&read_at_most(response, MAX_STREAM_BYTES).await.map_err(broken)?).into())
+        };
+        return stream::once(whole).chain(stream::iter([Ok("[DONE]".into())])).boxed();
+    }
+    let mut received = 0;
+    let bounded = response.bytes_stream().take_while(move |chunk| {
+        received += chunk.as_ref().map_or(0, |bytes| bytes.len());
+        std::future::ready(received <= MAX_STREAM_BYTES)
+    });
+    if kind.starts_with("application/x-ndjson") {
+        return bounded.map_err(io::Error::other).into_async_read().lines().map_err(broken).boxed();
+    }
+    bounded.eventsource().map(|event| event.map(|event| event.data).map_err(broken)).boxed()
 }
 
 async fn within<T>(idle: Duration, work: impl Future<Output = T>) -> Result<T, Failure> {
@@ -83,12 +102,9 @@ async fn within<T>(idle: Duration, work: impl Future<Output = T>) -> Result<T, F
 }
 
 impl PartialReply {
-    fn add(&mut self, api: Api, chunk: &Value) -> Result<(), Failure> {
-        match api {
-            Api::OpenAi => openai::parse_chunk(self, chunk),
-            Api::Anthropic => anthropic::parse_chunk(self, chunk),
-            Api::Gemini => gemini::parse_chunk(self, chunk),
-        }
+    pub fn refuse(&mut self, reason: &str) {
+        self.finished = true;
+        self.refusal.get_or_insert(reason.into());
     }
 
     pub fn finish(&mut self, is_whole: bool) {

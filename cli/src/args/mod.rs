@@ -11,6 +11,7 @@ mod task;
 
 use std::path::PathBuf;
 
+use clap::builder::PossibleValue;
 use clap::{Args, Parser, Subcommand};
 
 pub use submit::{
@@ -142,7 +143,11 @@ pub enum Command {
     Uninstall(Uninstall),
     /// Check that everything works, and say how to fix what does not
     #[command(after_help = "Exit codes: 0 healthy, 1 warning, 2 unavailable")]
-    Doctor,
+    Doctor {
+        /// Also try the sandbox, ending a process tree, undo and a notification, in a throwaway home
+        #[arg(long)]
+        self_test: bool,
+    },
     /// Serve the task commands over MCP, on standard input and output
     Mcp {
         /// Offer only the effects of the task that started this
@@ -155,6 +160,8 @@ pub enum Command {
     Supervise { folder: PathBuf },
     #[command(name = bid_adapters::request::HELPER, hide = true)]
     Request,
+    #[command(name = bid_adapters::desktop::helper::HELPER, hide = true)]
+    Notify,
     #[command(name = bid_adapters::acp::HELPER, hide = true)]
     Acp {
         #[arg(required = true, last = true)]
@@ -248,9 +255,9 @@ pub enum ConfigCommand {
 
 #[derive(Subcommand)]
 pub enum ModelCommand {
-    /// Get llama.cpp and a model, and make them the `local` executor
+    /// Get llama.cpp and a model, and make them the `local` executor. --help lists the models by the memory they need
     Pull {
-        #[arg(default_value = bid_installer::MODELS[0].name, value_parser = bid_installer::MODELS.map(|model| model.name))]
+        #[arg(default_value = bid_installer::MODELS[0].name, value_parser = bid_installer::MODELS.map(|model| PossibleValue::new(model.name).help(model.about)))]
         model: String,
         /// Download nothing if `local` already works, or a model server is running on this machine
         #[arg(long)]

@@ -14,7 +14,7 @@ use crate::output::{self, Output};
 pub async fn run(client: impl FnOnce() -> Result<Client>, command: AuditCommand, output: Output) -> Result<()> {
     let note =
         |note: Note| if output.json { output.show(&note, |_| String::new()) } else { output::verbatim(&note.text) };
-    let package = |package: Box<RawValue>| output::verbatim(&format!("{package}\n"));
+    let package = |package: Box<RawValue>| output::verbatim(format!("{package}\n"));
     match command {
         AuditCommand::Key => {
             let key = journal_key(&client()?.home)?.public;

@@ -1,10 +1,8 @@
-//! `setup`, `uninstall`, `doctor` and `completions`.
+//! `setup`, `uninstall` and `completions`.
 
 use std::io::IsTerminal;
-use std::process::ExitCode;
 
 use bid_core::{Code, Error, IoContext, Result};
-use bid_installer::doctor::{self, Health};
 use bid_installer::setup::{self, Machine, Plan};
 use bid_installer::uninstall::{self, Data};
 use clap::CommandFactory;
@@ -73,7 +71,9 @@ pub async fn setup(client: &Client, consent: &Consent, service: bool, output: Ou
 pub async fn uninstall(client: &Client, flags: &Uninstall, output: Output) -> Result<()> {
     let (home, consent) = (&client.home, &flags.consent);
     let plan = Plan::for_uninstall(&Machine::find(home.clone())?)?;
-    let leaves_runner = std::env::var("BID_UNINSTALL_SKIP_RUNNER").is_ok_and(|value| value == "1");
+    let leaves_runner = std::env::var("BID_UNINSTALL_SKIP_RUNNER")
+        .or(std::env::var("AGENTBC_UNINSTALL_SKIP_RUNNER"))
+        .is_ok_and(|value| value == "1");
     let mut doomed = Vec::new();
     for (data, named) in [
         (Data::Records, flags.remove_records),
@@ -106,21 +106,4 @@ pub async fn uninstall(client: &Client, flags: &Uninstall, output: Output) -> Re
         uninstall::remove(home, &doomed)?;
     }
     conclude(&changes, &plan.notes, applied, "Done. The bidctl program itself is yours to remove.", output)
-}
-
-pub async fn doctor(client: &Client, output: Output) -> Result<ExitCode> {
-    let report = doctor::examine(&Machine::find(client.home.clone())?, runner::look(client).await).await;
-    output.show(&report, |report| {
-        let line = |finding: &doctor::Diagnosis| {
-            let fix = finding.fix.as_ref().map(|fix| format!("{:33}fix: {fix}\n", "")).unwrap_or_default();
-            format!("{:<12} {:<19} {}\n{fix}", finding.status, finding.name, finding.detail)
-        };
-        report.checks.iter().map(line).collect::<String>()
-            + &format!("\nBID is {}.", report.status.replace("warning", "working, with warnings"))
-    })?;
-    Ok(ExitCode::from(match report.worst {
-        Health::Ok | Health::Absent => 0,
-        Health::Warning => 1,
-        Health::Unavailable => 2,
-    }))
 }

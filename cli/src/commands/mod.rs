@@ -4,6 +4,7 @@ mod audit;
 pub mod changes;
 mod config;
 mod demo;
+mod doctor;
 pub mod flow;
 mod follow;
 mod grant;
@@ -93,14 +94,15 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
         }
         Command::Setup { consent, service } => done(block_on(install::setup(&client()?, &consent, service, output))),
         Command::Uninstall(flags) => done(block_on(install::uninstall(&client()?, &flags, output))),
-        Command::Doctor => block_on(install::doctor(&client()?, output)),
+        Command::Doctor { self_test } => block_on(doctor::run(&client()?, self_test, output)),
         Command::Mcp { effects } => done(block_on(crate::mcp::serve(client()?, effects))),
-        Command::Completions { shell } => done(output::verbatim(&install::completions(shell))),
+        Command::Completions { shell } => done(output::verbatim(install::completions(shell))),
         Command::Supervise { folder } => done(bid_runner::supervisor::supervise(folder)),
         Command::Request => {
             let request = serde_json::from_reader(std::io::stdin()).map_err(Error::internal)?;
             block_on(async { Ok(ExitCode::from(bid_adapters::request::send(&request).await as u8)) })
         }
+        Command::Notify => done(Output { json: true }.show(&bid_adapters::desktop::helper::serve(), |_| String::new())),
         Command::Acp { argv } => {
             let turn = serde_json::from_reader(std::io::stdin()).map_err(Error::internal)?;
             done(block_on(async { bid_adapters::acp::converse(turn, &argv).await.at("run", &argv[0]) }))

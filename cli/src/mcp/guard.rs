@@ -7,9 +7,8 @@ use bid_adapters::desktop::{Desktop, Dialog, Notice, Response};
 use bid_core::api::TaskView;
 use bid_core::config::{Config, Permission, Privilege, Variables};
 use bid_core::{Code, Error, Result, text};
-use serde_json::json;
 
-use super::McpSession;
+use super::caller::Caller;
 
 /// What a call would need, each with the words that the user is shown.
 pub struct Needs<'a> {
@@ -20,8 +19,8 @@ pub struct Needs<'a> {
 }
 
 impl<'a> Needs<'a> {
-    pub fn new(session: &McpSession, config: &'a Config, env: &'a Variables) -> Self {
-        Self { config, env, managed: session.client.home.artifacts(), found: Vec::new() }
+    pub fn new(caller: &Caller, config: &'a Config, env: &'a Variables) -> Self {
+        Self { config, env, managed: caller.server.client.home.artifacts(), found: Vec::new() }
     }
 
     pub fn add(&mut self, privilege: Privilege, words: String) {
@@ -70,19 +69,14 @@ impl<'a> Needs<'a> {
     }
 
     /// Asks through the client where it can ask its user, and otherwise on the desktop.
-    pub async fn approve(self, session: &McpSession, about: &str) -> Result<()> {
+    pub async fn approve(self, caller: &Caller<'_>, about: &str) -> Result<()> {
         if self.found.is_empty() {
             return Ok(());
         }
         let wants = Vec::from_iter(self.found.iter().map(|(_, words)| words.as_str())).join(", and to ");
         let message = text::harmless(&format!("An agent asks BID to {wants}.\n\n{}", text::clip(about, 2000)));
-        let elicits = session.caller.borrow()["capabilities"]["elicitation"].is_object();
-        let approved = if elicits {
-            let field = json!({"type": "boolean", "title": "Allow this once", "default": false});
-            let schema = json!({"type": "object", "properties": {"allow": field}, "required": ["allow"]});
-            let answer =
-                session.peer.ask("elicitation/create", json!({"message": message, "requestedSchema": schema})).await;
-            answer["action"] == "accept" && answer["content"]["allow"] == true
+        let approved = if let Some(approved) = caller.ask_user(&message).await {
+            approved
         } else {
             let settings = &self.config.notifications;
             let dialog = Dialog {

@@ -12,7 +12,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 
-use super::McpSession;
+use super::McpServer;
+use super::caller::Caller;
 use super::guard::Needs;
 use super::reading::read;
 use crate::args::{DEFAULT_PATH, current_project, parent_task};
@@ -149,11 +150,11 @@ fn schema(argument: &str) -> Value {
     schema
 }
 
-pub fn is_offered(session: &McpSession, tool: Tool) -> bool {
-    if tool == Tool::Effect { parent_task().is_some() } else { !session.effects_only }
+pub fn is_offered(server: &McpServer, tool: Tool) -> bool {
+    if tool == Tool::Effect { parent_task().is_some() } else { !server.effects_only }
 }
 
-pub fn list(session: &McpSession) -> Vec<Value> {
+pub fn list(server: &McpServer) -> Vec<Value> {
     let entry = |tool: Tool| {
         let (description, required, arguments) = tool.describe();
         let properties: Map<_, _> = arguments.into_iter().map(|name| (name.to_owned(), schema(name))).collect();
@@ -162,7 +163,7 @@ pub fn list(session: &McpSession) -> Vec<Value> {
             json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
         json!({"name": tool.to_string(), "description": description, "inputSchema": input, "annotations": {"readOnlyHint": tool.only_reads()}})
     };
-    Tool::iter().filter(|tool| is_offered(session, *tool)).map(entry).collect()
+    Tool::iter().filter(|tool| is_offered(server, *tool)).map(entry).collect()
 }
 
 #[derive(Default, Deserialize)]
@@ -215,8 +216,8 @@ fn arguments(tool: Tool, given: &Value) -> Result<(Arguments, Submission)> {
     Ok((arguments, submission))
 }
 
-pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Value> {
-    let (client, (arguments, mut submission)) = (&session.client, arguments(tool, &params["arguments"])?);
+pub async fn call(caller: &Caller<'_>, tool: Tool) -> Result<Value> {
+    let (client, (arguments, mut submission)) = (&caller.server.client, arguments(tool, &caller.params["arguments"])?);
     match tool {
         Tool::Effect => {
             return Ok(json!(
@@ -244,12 +245,12 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
     }
     let config = Config::load(&client.home.config)?;
     let env = Variables::of_submitter(&config);
-    let mut needs = Needs::new(session, &config, &env);
+    let mut needs = Needs::new(caller, &config, &env);
     submission.steps = (1..).zip(&arguments.steps).map(|(id, step)| Step { id, description: step.clone() }).collect();
     submission.env = env.clone();
     submission.parent = parent_task();
     submission.sandboxed_caller = true;
-    submission.dispatcher = dispatcher(session, &arguments, params);
+    submission.dispatcher = dispatcher(caller, &arguments);
     let roles =
         [&submission.executor, &submission.manager, &submission.worker, &submission.reviewer, &submission.escalate];
     roles
@@ -278,7 +279,7 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
             needs.folder(submission.dir.insert(real_folder(arguments.dir.map(|dir| env.expand(&dir)))?));
         }
         let inputs: String = submission.inputs.iter().map(|(name, value)| format!("\n{name} = {value}")).collect();
-        needs.approve(session, &format!("{}{inputs}", submission.prompt)).await?;
+        needs.approve(caller, &format!("{}{inputs}", submission.prompt)).await?;
         return client.post("/v1/tasks", &submission).await;
     }
 
@@ -326,7 +327,7 @@ pub async fn call(session: &McpSession, tool: Tool, params: &Value) -> Result<Va
     }
     let words =
         format!("{}{}{}", submission.prompt, arguments.answer, arguments.message.as_deref().unwrap_or_default());
-    needs.approve(session, &format!("{tool} {}: {}\n{words}", task.id, task.title)).await?;
+    needs.approve(caller, &format!("{tool} {}: {}\n{words}", task.id, task.title)).await?;
     let route = format!("/v1/tasks/{}/{tool}", task.id);
     if tool == Tool::Handoff {
         return client.post(&route, &submission).await;
@@ -366,11 +367,11 @@ fn real_folder(dir: Option<PathBuf>) -> Result<PathBuf> {
 }
 
 /// Only what the caller has stated. Codex passes on a stale id of Claude Code's, so that is believed from no other client.
-fn dispatcher(session: &McpSession, arguments: &Arguments, params: &Value) -> Dispatcher {
-    let client = session.caller.borrow()["clientInfo"]["name"].as_str().map(str::to_owned);
+fn dispatcher(caller: &Caller, arguments: &Arguments) -> Dispatcher {
+    let client = caller.name.clone();
     let of_claude =
         if client.as_deref() == Some("claude-code") { std::env::var("CLAUDE_CODE_SESSION_ID").ok() } else { None };
-    let stated = params["_meta"]["threadId"].as_str().map(str::to_owned).or(of_claude);
+    let stated = caller.params["_meta"]["threadId"].as_str().map(str::to_owned).or(of_claude);
     Dispatcher {
         platform: arguments.source_platform.clone().or(client),
         session_id: stated.or(arguments.session_id.clone()),

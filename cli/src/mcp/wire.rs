@@ -14,8 +14,23 @@ const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
 pub const NO_SUCH_METHOD: i32 = -32601;
 pub const INVALID_PARAMS: i32 = -32602;
+pub const UNSUPPORTED_VERSION: i32 = -32022;
 
-pub type Response = Result<Value, (i32, String)>;
+pub type Response = Result<Value, RpcError>;
+
+#[derive(serde::Serialize)]
+pub struct RpcError {
+    pub code: i32,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Value>,
+}
+
+impl RpcError {
+    pub fn new(code: i32, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None }
+    }
+}
 
 #[derive(Default)]
 pub struct Connection {
@@ -23,16 +38,19 @@ pub struct Connection {
     awaited: RefCell<HashMap<u64, oneshot::Sender<Value>>>,
 }
 
-fn send(mut message: Value) {
-    message["jsonrpc"] = "2.0".into();
+fn send(message: &Value) {
     writeln!(std::io::stdout(), "{message}").ok();
 }
 
-fn reply(id: &Value, answer: Response) {
-    send(match answer {
-        Ok(result) => json!({"id": id, "result": result}),
-        Err((code, message)) => json!({"id": id, "error": {"code": code, "message": message}}),
-    });
+fn reply_to(id: &Value, answer: Response) -> Value {
+    match answer {
+        Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+        Err(error) => json!({"jsonrpc": "2.0", "id": id, "error": error}),
+    }
+}
+
+fn complain(code: i32, message: impl Into<String>) {
+    send(&reply_to(&Value::Null, Err(RpcError::new(code, message))));
 }
 
 impl Connection {
@@ -40,7 +58,7 @@ impl Connection {
     pub async fn ask(&self, method: &str, params: Value) -> Value {
         let ((sender, receiver), id) = (oneshot::channel(), self.asked.replace(self.asked.get() + 1));
         self.awaited.borrow_mut().insert(id, sender);
-        send(json!({"id": id, "method": method, "params": params}));
+        send(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}));
         receiver.await.unwrap_or_default()
     }
 
@@ -61,10 +79,27 @@ impl Connection {
                 continue;
             }
             let Ok(message) = serde_json::from_slice::<Value>(&line) else {
-                reply(&Value::Null, Err((PARSE_ERROR, format!("not JSON, or over {} bytes", limits::REQUEST_BYTES))));
+                complain(PARSE_ERROR, format!("not JSON, or over {} bytes", limits::REQUEST_BYTES));
                 continue;
             };
             serving.retain(|(_, request)| !request.is_finished());
+            // One revision requires batches.
+            if let Some(batch) = message.as_array().filter(|batch| !batch.is_empty()) {
+                let answer = |request: &Value| {
+                    let (id, answer) =
+                        (request["id"].clone(), respond(request["method"].as_str()?.into(), request["params"].clone()));
+                    (!id.is_null()).then_some(async move { reply_to(&id, answer.await) })
+                };
+                let replies = futures_util::future::join_all(batch.iter().filter_map(answer));
+                let all = async {
+                    Some(replies.await)
+                        .filter(|replies| !replies.is_empty())
+                        .into_iter()
+                        .for_each(|it| send(&it.into()))
+                };
+                serving.push((Value::Null, tokio::task::spawn_local(all)));
+                continue;
+            }
             match (message["method"].as_str(), message["id"].clone()) {
                 (Some("notifications/cancelled"), _) => {
                     serving
@@ -75,9 +110,12 @@ impl Connection {
                 (Some(_), Value::Null) => {}
                 (Some(method), id) => {
                     let answer = respond(method.into(), message["params"].clone());
-                    serving.push((id.clone(), tokio::task::spawn_local(async move { reply(&id, answer.await) })));
+                    serving.push((
+                        id.clone(),
+                        tokio::task::spawn_local(async move { send(&reply_to(&id, answer.await)) }),
+                    ));
                 }
-                (None, Value::Null) => reply(&Value::Null, Err((INVALID_REQUEST, "not a request".into()))),
+                (None, Value::Null) => complain(INVALID_REQUEST, "not a request"),
                 (None, id) => {
                     let waiting = id.as_u64().and_then(|id| self.awaited.borrow_mut().remove(&id));
                     waiting.map(|sender| sender.send(message["result"].clone()));

@@ -30,7 +30,7 @@ impl Output {
 
     pub fn fail(self, error: &Error) -> ExitCode {
         if self.json {
-            write(&format!("{}\n", serde_json::json!({"error": error}))).ok();
+            write(format!("{}\n", serde_json::json!({"error": error}))).ok();
         } else {
             note(&format!("error: {}\nhint: {}", error.message, error.hint));
         }
@@ -39,7 +39,7 @@ impl Output {
 }
 
 pub fn print(text: &str) -> Result<()> {
-    write(&harmless(text))
+    write(harmless(text))
 }
 
 /// Text that has been made harmless, and then given our own colours.

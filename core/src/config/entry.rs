@@ -57,6 +57,9 @@ pub struct ExecutorEntry {
     pub context_tokens: Option<NonZeroU32>,
     pub max_tokens: Option<NonZeroU32>,
     pub grammar: Option<bool>,
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub seed: Option<u32>,
     pub argv: Option<Vec<String>>,
     pub budget_usd: Option<f64>,
     pub max_turns: Option<NonZeroU32>,
@@ -77,6 +80,9 @@ impl ExecutorEntry {
             context_tokens: own.context_tokens.or(self.context_tokens),
             max_tokens: own.max_tokens.or(self.max_tokens),
             grammar: own.grammar.or(self.grammar),
+            temperature: own.temperature.or(self.temperature),
+            top_p: own.top_p.or(self.top_p),
+            seed: own.seed.or(self.seed),
             ..own.clone()
         }
     }
@@ -110,6 +116,9 @@ impl ExecutorEntry {
             ("context_tokens", self.context_tokens.is_some(), model),
             ("max_tokens", self.max_tokens.is_some(), model),
             ("grammar", self.grammar.is_some(), model),
+            ("temperature", self.temperature.is_some(), model),
+            ("top_p", self.top_p.is_some(), model),
+            ("seed", self.seed.is_some(), model),
             ("argv", self.argv.is_some(), !model),
             ("model", self.model.is_some(), kind != ExecutorKind::Command),
             ("budget_usd", self.budget_usd.is_some(), kind == ExecutorKind::Claude),
@@ -124,7 +133,9 @@ impl ExecutorEntry {
             self.endpoint.is_some() || self.gguf.is_some() || self.api_key_env.is_some() || self.api_key_file.is_some();
         let is_more_than_an_endpoint =
             |own: &Self| !own.endpoints.is_empty() || own.kind.is_some() || own.max_parallel.is_some();
-        let prices = self.prices.iter().flat_map(|prices| [prices.input, prices.cached.unwrap_or(0.0), prices.output]);
+        let prices = self.prices.iter().flat_map(|prices| {
+            [prices.input, prices.cached.unwrap_or(0.0), prices.cache_write.unwrap_or(0.0), prices.output]
+        });
         let faults = [
             (is_listed && is_located, "with `endpoints`, each of those has its own address and key"),
             (
@@ -145,6 +156,8 @@ impl ExecutorEntry {
                 self.argv.as_ref().map_or(matches!(kind, ExecutorKind::Command | ExecutorKind::Acp), Vec::is_empty),
                 "needs `argv`, a program and its arguments",
             ),
+            (self.temperature.is_some_and(|it| !(0.0..=2.0).contains(&it)), "`temperature` is from 0 to 2"),
+            (self.top_p.is_some_and(|it| !(0.0..=1.0).contains(&it)), "`top_p` is from 0 to 1"),
             (self.endpoint.is_some() && self.gguf.is_some(), "takes `endpoint` or `gguf`, not both"),
             (
                 self.endpoint.as_deref().is_some_and(|url| !is_http(url)),

@@ -59,7 +59,7 @@ pub const GIT_IDENTITY: &[&str] =
 pub const TASK_ID: &str = "BID_TASK_ID";
 
 /// So that a bidctl which a task's program runs reaches the same Runner.
-pub const WHEREABOUTS: &[&str] = &["BID_HOME", "BID_RUNNER_SPOOL"];
+pub const WHEREABOUTS: &[&str] = &["BID_HOME", "BID_RUNNER_SPOOL", "AGENTBC_RUNNER_SPOOL"];
 
 /// How the submitter's umask reaches the Runner.
 pub const UMASK: &str = "BID_UMASK";
@@ -93,6 +93,21 @@ const SETTINGS: &[&str] = &[
     "BID_BACKEND",
 ];
 
+/// The switch that sends Claude Code to a cloud, and the keys that it then needs.
+const CLOUDS: [(&str, &[&str]); 2] = [
+    (
+        "CLAUDE_CODE_USE_BEDROCK",
+        &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"],
+    ),
+    ("CLAUDE_CODE_USE_FOUNDRY", &["ANTHROPIC_FOUNDRY_API_KEY"]),
+];
+
+/// Only the keys of the cloud that is switched on, since they open far more than a model.
+pub(super) fn cloud_keys(variables: &Variables) -> Vec<&'static str> {
+    let is_on = |switch: &str| variables.get(switch).is_some_and(|value| !matches!(value, "0" | "false"));
+    CLOUDS.iter().filter(|(switch, _)| is_on(switch)).flat_map(|(_, keys)| keys.iter().copied()).collect()
+}
+
 impl AgentKind {
     const BUILT_IN: [Self; 5] = [Self::Codex, Self::Claude, Self::Hermes, Self::Gemini, Self::Opencode];
 
@@ -107,6 +122,27 @@ impl AgentKind {
                 "ANTHROPIC_BASE_URL",
                 "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
                 "DISABLE_AUTOUPDATER",
+                "ANTHROPIC_MODEL",
+                "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+                "ANTHROPIC_DEFAULT_OPUS_MODEL",
+                "ANTHROPIC_DEFAULT_SONNET_MODEL",
+                "CLAUDE_CODE_USE_BEDROCK",
+                "CLAUDE_CODE_SKIP_BEDROCK_AUTH",
+                "ANTHROPIC_BEDROCK_BASE_URL",
+                "AWS_REGION",
+                "AWS_DEFAULT_REGION",
+                "AWS_PROFILE",
+                "AWS_CONFIG_FILE",
+                "AWS_SHARED_CREDENTIALS_FILE",
+                "CLAUDE_CODE_USE_VERTEX",
+                "CLAUDE_CODE_SKIP_VERTEX_AUTH",
+                "ANTHROPIC_VERTEX_BASE_URL",
+                "ANTHROPIC_VERTEX_PROJECT_ID",
+                "CLOUD_ML_REGION",
+                "GOOGLE_APPLICATION_CREDENTIALS",
+                "CLAUDE_CODE_USE_FOUNDRY",
+                "ANTHROPIC_FOUNDRY_BASE_URL",
+                "ANTHROPIC_FOUNDRY_RESOURCE",
             ],
             Self::Hermes => &["HERMES_HOME"],
             Self::Gemini => &[
@@ -144,7 +180,11 @@ impl Variables {
         let agents = AgentKind::BUILT_IN;
         let built_in = agents.into_iter().flat_map(|kind| [kind.setup_variables(), kind.key_variables()]);
         let configured = config.entries().flat_map(|entry| entry.pass_env.iter().chain(&entry.api_key_env));
-        let names = built_in.chain([COMMON, PROXIES, DESKTOP, SETTINGS, GIT_IDENTITY]).flatten().copied();
+        let names = built_in
+            .chain([COMMON, PROXIES, DESKTOP, SETTINGS, GIT_IDENTITY])
+            .chain(CLOUDS.map(|(_, keys)| keys))
+            .flatten()
+            .copied();
         names.chain(configured.chain(&config.pass_env).map(String::as_str)).collect::<BTreeSet<_>>().into_iter()
     }
 

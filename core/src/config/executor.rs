@@ -13,12 +13,16 @@ use crate::files::read_small_text;
 use crate::usage::Usage;
 use crate::{Code, Error, IoContext, Result, text};
 
+/// Anthropic's, which alone reports writes to its cache.
+const CACHE_WRITE_PREMIUM: f64 = 1.25;
+
 /// US dollars for a million tokens.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Prices {
     pub input: f64,
     pub cached: Option<f64>,
+    pub cache_write: Option<f64>,
     pub output: f64,
 }
 
@@ -114,10 +118,11 @@ impl Executor {
 
     /// A cost that the agent reported itself stands.
     pub fn priced(&self, usage: Usage) -> Usage {
-        let cost = |Prices { input, cached, output }| {
-            let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens);
+        let cost = |Prices { input, cached, cache_write, output }| {
+            let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens).saturating_sub(usage.cache_write_tokens);
             (fresh as f64 * input
                 + usage.cached_tokens as f64 * cached.unwrap_or(input)
+                + usage.cache_write_tokens as f64 * cache_write.unwrap_or(input * CACHE_WRITE_PREMIUM)
                 + usage.output_tokens as f64 * output)
                 / 1e6
         };
@@ -175,7 +180,8 @@ impl Config {
             ExecutorKind::Command => AgentKind::Command,
         };
         let configured = entry.pass_env.iter().chain(&self.pass_env).chain(&entry.api_key_env).map(String::as_str);
-        let known = agent_kind.key_variables().iter().chain(environment::PROXIES).copied();
+        let cloud = if kind == ExecutorKind::Claude { environment::cloud_keys(variables) } else { Vec::new() };
+        let known = agent_kind.key_variables().iter().chain(environment::PROXIES).copied().chain(cloud);
         let mut secrets: BTreeSet<_> = variables.only(configured.chain(known)).0.into_keys().collect();
         if entry.api_key_file.is_some() {
             secrets.retain(|secret| Some(secret) != entry.api_key_env.as_ref());

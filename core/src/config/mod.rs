@@ -22,7 +22,7 @@ pub use edit::{edit, unset};
 pub use entry::{ExecutorEntry, ExecutorKind};
 pub use environment::Variables;
 pub use executor::{Agent, AgentKind, Backend, Executor, Prices};
-pub use model::{Api, LocalServer, Model, Source};
+pub use model::{Api, LocalServer, Model, Sampling, Source};
 pub use project::ProjectFile;
 pub use settings::{
     CheckSettings, Continuity, LoopSettings, Permission, RepoContext, RepoContextSettings, RunSettings,

@@ -34,6 +34,11 @@ pub struct Model {
     pub name: String,
     pub source: Source,
     pub max_tokens: u32,
+    /// Whether `max_tokens` is only our default, which may be raised for a model that thinks first.
+    #[serde(default)]
+    pub can_raise_max_tokens: bool,
+    #[serde(default)]
+    pub sampling: Sampling,
     /// Unset means: wherever the server is known to take one.
     pub grammar: Option<bool>,
     pub context_tokens: Option<u32>,
@@ -43,6 +48,14 @@ pub struct Model {
     pub fallbacks: Vec<Executor>,
     /// Seconds without a whole reply after which the next endpoint is asked too.
     pub hedge_after: Option<f64>,
+}
+
+/// What the user has set. With no temperature, the loop chooses one for each request.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Sampling {
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub seed: Option<u32>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -130,6 +143,8 @@ fn endpoint(name: &str, entry: ExecutorEntry, variables: &Variables) -> Result<E
             name: entry.model.unwrap_or_else(|| "smollm3-3b".into()),
             source,
             max_tokens: max_tokens.get(),
+            can_raise_max_tokens: entry.max_tokens.is_none() && variables.get("BID_MAX_TOKENS").is_none(),
+            sampling: Sampling { temperature: entry.temperature, top_p: entry.top_p, seed: entry.seed },
             grammar: variables.switch("BID_PROTOCOL_GRAMMAR")?.or(entry.grammar),
             context_tokens,
             api,

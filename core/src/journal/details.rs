@@ -185,6 +185,7 @@ impl Journal {
                 cached_tokens: count(4)?,
                 output_tokens: count(5)?,
                 cost_usd: row.get(6)?,
+                ..Usage::default()
             };
             Ok(Spending { project: row.get(0)?, executor: row.get(1)?, tasks: row.get(2)?, usage })
         };

@@ -78,6 +78,8 @@ pub enum Reason {
     ModelRejected,
     ModelServerFailed,
     ContextExceeded,
+    ModelRefused,
+    MaxTokensExhausted,
     PlanInvalid,
     ReviewInvalid,
     DecisionInvalid,

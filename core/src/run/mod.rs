@@ -178,6 +178,7 @@ pub struct Fault {
 pub enum FaultKind {
     Transport,
     UsageLimit,
+    OutOfCredit,
     Authentication,
     Budget,
     SessionUnknown,
@@ -270,6 +271,9 @@ impl Fault {
     fn outcome(&self, who: &str) -> Outcome {
         let (reason, hint) = match self.kind {
             FaultKind::Transport => (Reason::TransportFault, "Check the network and the provider's status."),
+            FaultKind::OutOfCredit => {
+                (Reason::UsageLimit, "Its account is out of credit. Add some, and recover the task.")
+            }
             FaultKind::UsageLimit => (Reason::UsageLimit, "Wait for the limit to reset, or reassign the task."),
             FaultKind::Authentication => (Reason::AuthenticationFailed, "Log the agent in, or export its API key."),
             FaultKind::Budget => (Reason::BudgetExhausted, "Recovering gives it the same budget again."),

@@ -143,4 +143,9 @@ impl Task {
             Work::Flow(_) | Work::Contest(_) => None,
         }
     }
+
+    /// What is left of `loop.worker_timeout`, in the middle of an attempt.
+    pub fn attempt_time_left(&self) -> Option<std::time::Duration> {
+        Some(self.work.plan()?.attempt.as_ref()?.effort.time_left(&self.spec.settings.r#loop))
+    }
 }

@@ -87,6 +87,9 @@ fn agent(agent: &Agent, variables: &Variables) -> Option<Result<String, Problem>
         if agent.kind == AgentKind::Claude && cfg!(target_os = "linux") { &["bwrap", "socat"] } else { &[] };
     Some(match sandbox_tools.iter().find(|tool| on_path(tool, variables).is_none()) {
         Some(missing) => Err((format!("its safe mode needs {missing}"), "Install bubblewrap and socat.".into())),
+        None if agent.kind == AgentKind::Claude && variables.get("ANTHROPIC_API_KEY").is_some() => {
+            Ok(format!("{}; it will bill ANTHROPIC_API_KEY, and not a subscription", program.display()))
+        }
         None => Ok(program.display().to_string()),
     })
 }
@@ -118,7 +121,7 @@ async fn model(model: &Model, key: Option<String>, variables: &Variables) -> Opt
         }
         Source::Endpoint(url) => {
             let endpoint = Endpoint::new(url, model.api, &model.name, key).ok()?;
-            let server = endpoint.identify().await;
+            let server = endpoint.identify(model.context_tokens.map(u64::from)).await;
             could_speculate = server.flavour == Flavour::LlamaCpp && endpoint.speculates().await == Some(false);
             let is_listed = server
                 .models

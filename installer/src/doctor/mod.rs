@@ -1,17 +1,20 @@
-//! Health checks. They change nothing, and start no Runner, agent or model server.
+//! Health checks. Apart from the self-test they change nothing, and start no Runner, agent or model server.
 
 pub(crate) mod executors;
+mod self_test;
 
 use std::os::unix::fs::MetadataExt;
 
 use bid_adapters::sandbox::{self, Strength};
-use bid_core::api::RunnerView;
+use bid_core::api::{ReachView, RunnerView};
 use bid_core::config::{Config, Variables};
 use bid_core::journal::Journal;
 use bid_core::shared::StateEvent;
 use bid_core::task::Event;
 use bid_core::{Error, Home, Result};
 use serde::Serialize;
+
+pub use self_test::self_test;
 
 use crate::setup::{Machine, addition, integration};
 
@@ -60,7 +63,7 @@ pub struct Report {
 }
 
 /// `runner` is its answer to a client that did not start it.
-pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Report {
+pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Vec<Diagnosis> {
     let (home, loaded) = (&machine.home, Config::load(&machine.home.config));
     let config = loaded.clone().unwrap_or_default();
     let variables = Variables::of_submitter(&config);
@@ -100,13 +103,34 @@ pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Report {
     checks.extend(
         skills(machine, &config).unwrap_or_else(|error| vec![Diagnosis::failure("skills", Health::Warning, error)]),
     );
-    let worst = checks.iter().map(|finding| finding.status).max().unwrap_or(Health::Ok);
-    let status = match worst {
-        Health::Ok | Health::Absent => "healthy",
-        Health::Warning => "warning",
-        Health::Unavailable => "unavailable",
-    };
-    Report { status, checks, worst }
+    checks
+}
+
+impl Report {
+    pub fn of(checks: Vec<Diagnosis>) -> Self {
+        let worst = checks.iter().map(|finding| finding.status).max().unwrap_or(Health::Ok);
+        let status = match worst {
+            Health::Ok | Health::Absent => "healthy",
+            Health::Warning => "warning",
+            Health::Unavailable => "unavailable",
+        };
+        Self { status, checks, worst }
+    }
+}
+
+/// A Runner that launchd or an SSH session started lacks the terminal's leave to reach folders, the network and the keychain.
+pub fn compare_reach(from_here: &[Diagnosis], reach: &ReachView) -> Diagnosis {
+    let works_here =
+        |name: &&String| from_here.iter().any(|it| it.name == format!("executor {name}") && it.status == Health::Ok);
+    let servers =
+        reach.unreachable.iter().filter(works_here).map(|name| format!("it cannot reach the server of {name}"));
+    let problems = Vec::from_iter(reach.problems.iter().cloned().chain(servers));
+    if problems.is_empty() {
+        return Diagnosis::ok("runner's reach", "it reaches this folder and the model servers, as this shell does");
+    }
+    let fix = "Run `bidctl runner stop`, and then `bidctl runner start` from this terminal. \
+        On macOS, a login service needs leave for bidctl under Privacy & Security.";
+    Diagnosis::problem("runner's reach", Health::Warning, problems.join("; "), fix)
 }
 
 fn spool(home: &Home) -> Diagnosis {

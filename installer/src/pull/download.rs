@@ -35,8 +35,8 @@ pub async fn json<T: DeserializeOwned>(url: &str) -> Result<T> {
     get(url).await?.json().await.map_err(|error| failed(url, http::cause(&error)))
 }
 
-/// `target` appears only once it is whole and, where `sha256` is given, right.
-pub async fn file(url: &str, target: &Path, sha256: Option<&str>) -> Result<()> {
+/// `target` appears only once it is whole and has that checksum.
+pub async fn file(url: &str, target: &Path, sha256: &str) -> Result<()> {
     let response = get(url).await?;
     let size = response.content_length();
     say(format!("Downloading {url}{}", size.map(|size| format!(" ({})", HumanBytes(size))).unwrap_or_default()));
@@ -58,7 +58,7 @@ pub async fn file(url: &str, target: &Path, sha256: Option<&str>) -> Result<()> 
         }
     }
     progress.finish_and_clear();
-    if sha256.is_some_and(|expected| expected != hex::encode(hash.finalize())) {
+    if sha256 != hex::encode(hash.finalize()) {
         fs::remove_file(&partial).ok();
         return Err(failed(url, "its checksum is wrong"));
     }

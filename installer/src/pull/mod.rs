@@ -1,5 +1,6 @@
 //! `model pull`: llama.cpp, a model, and the config that names them.
 
+mod catalog;
 mod download;
 mod llama;
 mod model;
@@ -12,7 +13,7 @@ use bid_core::config::{self, Backend, Config, Source, Variables};
 use bid_core::{Code, Error, Home, Result, create_private_dir};
 use serde::Serialize;
 
-pub use model::MODELS;
+pub use catalog::MODELS;
 
 /// What the `local` executor now uses.
 #[derive(Serialize)]

@@ -53,14 +53,15 @@ impl Machine {
 
     /// What must be set for another process to find the same Runner.
     pub fn whereabouts(&self) -> Vec<(&'static str, String)> {
-        let names = ["BID_HOME", "BID_RUNNER_SPOOL", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
+        let names = ["BID_HOME", "BID_RUNNER_SPOOL", "AGENTBC_RUNNER_SPOOL", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
         names.into_iter().filter_map(|name| Some((name, variable(name)?.to_string_lossy().into_owned()))).collect()
     }
 
     /// Those that have a program or a config folder.
     pub fn hosts(&self, config: &Config) -> Vec<Host> {
         let variables = Variables::of_submitter(config);
-        let (codex, hermes) = (self.folder("CODEX_HOME", ".codex"), self.folder("HERMES_HOME", ".hermes"));
+        let (codex, hermes) =
+            (self.folder("CODEX_HOME", ".codex"), active_profile(self.folder("HERMES_HOME", ".hermes")));
         let hosts = [
             ("codex", AgentKind::Codex, codex.join("config.toml"), codex),
             (
@@ -80,6 +81,13 @@ impl Machine {
     }
 }
 
+/// The folder that Hermes really uses, which is another once `hermes profile use` has chosen one.
+fn active_profile(root: PathBuf) -> PathBuf {
+    let name = std::fs::read_to_string(root.join("active_profile")).unwrap_or_default();
+    let profile = root.join("profiles").join(name.trim().to_lowercase());
+    if ["", "default"].contains(&name.trim()) || !profile.is_dir() { root } else { profile }
+}
+
 /// As a task submitted from here would find it.
 pub fn on_path(program: &str, variables: &Variables) -> Option<PathBuf> {
     Invocation { argv: vec![program.into()], cwd: "/".into(), env: variables.clone(), stdin: String::new() }
@@ -96,7 +104,7 @@ pub async fn model_server() -> Option<(String, String)> {
     let ports = std::env::var("BID_SERVER_PORTS").unwrap_or(USUAL_PORTS.into());
     for port in ports.split(',').filter_map(|port| port.trim().parse::<u16>().ok()) {
         let endpoint = Endpoint::new(&format!("http://127.0.0.1:{port}"), Default::default(), "", None).ok()?;
-        if let Some(model) = endpoint.identify().await.models.into_iter().find(|model| !model.contains("embed")) {
+        if let Some(model) = endpoint.identify(None).await.models.into_iter().find(|model| !model.contains("embed")) {
             return Some((endpoint.chat, model));
         }
     }

@@ -7,7 +7,11 @@ pub fn additions(machine: &Machine) -> Vec<Addition> {
     let (what, program, env) = ("the user service".to_owned(), machine.bidctl.to_string_lossy(), machine.whereabouts());
     if cfg!(target_os = "macos") {
         let path = machine.user.join("Library/LaunchAgents/bid.runner.plist");
-        return vec![Addition::File { path, what, content: launchd(&program, &env) }];
+        return vec![Addition::File {
+            path,
+            what,
+            content: launchd(&program, &env, &machine.home.log().to_string_lossy()),
+        }];
     }
     let units = machine.folder("XDG_CONFIG_HOME", ".config").join("systemd/user");
     let path = units.join("bid.service");
@@ -29,7 +33,8 @@ fn systemd(program: &str, env: &[(&str, String)]) -> String {
     )
 }
 
-fn launchd(program: &str, env: &[(&str, String)]) -> String {
+/// Without `ProcessType`, launchd throttles the Runner, and so every model and build that it starts.
+fn launchd(program: &str, env: &[(&str, String)], log: &str) -> String {
     let string = |text: &str| {
         format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
     };
@@ -43,9 +48,12 @@ fn launchd(program: &str, env: &[(&str, String)]) -> String {
 <key>RunAtLoad</key><true/>
 <key>KeepAlive</key><dict><key>Crashed</key><true/></dict>
 <key>AbandonProcessGroup</key><true/>
+<key>ProcessType</key><string>Interactive</string>
+<key>StandardErrorPath</key>{}
 </dict></plist>
 "#,
-        string(program)
+        string(program),
+        string(log)
     )
 }
 
@@ -62,6 +70,8 @@ mod tests {
                 "ExecStart=\"/my bin/bidctl\" runner serve\nEnvironment=\"BID_HOME=/a \\\"b\\\" 5%%\\n<&\"\n"
             )
         );
-        assert!(launchd("/b", &env).contains("<key>BID_HOME</key><string>/a \"b\" 5%\n&lt;&amp;</string>"));
+        let job = launchd("/b", &env, "/data/a&b.log");
+        assert!(job.contains("<string>Interactive</string>\n<key>StandardErrorPath</key><string>/data/a&amp;b.log<"));
+        assert!(job.contains("<key>BID_HOME</key><string>/a \"b\" 5%\n&lt;&amp;</string>"));
     }
 }

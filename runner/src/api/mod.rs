@@ -3,6 +3,7 @@
 mod audit;
 mod events;
 mod grants;
+mod reach;
 mod reading;
 mod routes;
 mod search;

@@ -37,6 +37,7 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .merge(super::grants::routes())
         .merge(super::states::routes())
         .route("/v1/runner", get(async |State(runner): Shared| Json(describe(&runner))))
+        .route("/v1/runner/reach", post(super::reach::reach))
         .route("/v1/runner/stop", post(stop))
         .route("/v1/records/clean", post(clean))
         .route("/v1/tasks/{id}/report", get(report))

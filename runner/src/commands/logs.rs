@@ -1,15 +1,14 @@
 //! A task's log: its entries, with each run's output after its claim.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bid_adapters::agent::prose;
 use bid_core::api::{LogPage, LogRecord};
 use bid_core::flow::{EffectEvent, StepPhase};
 use bid_core::run::{Program, Run};
 use bid_core::task::{Event, Task};
-use bid_core::{Error, IoContext, Result};
-use notify::Watcher;
-use tokio::sync::watch;
+use bid_core::{IoContext, Result};
 
 use crate::supervisor::read_log;
 use crate::tasks::Handle;
@@ -52,34 +51,10 @@ pub fn is_half_an_event(output: &str) -> bool {
     output.starts_with('{') && !output.ends_with('\n') && output.len() < 100_000
 }
 
-/// Wakes its owner when a run writes.
-pub struct OutputWatcher {
-    watcher: notify::RecommendedWatcher,
-    written: watch::Receiver<()>,
-}
-
-impl OutputWatcher {
-    pub fn new() -> Result<Self> {
-        let (wrote, written) = watch::channel(());
-        let notify = move |event: notify::Result<notify::Event>| {
-            // Our own reading is reported too.
-            if !event.is_ok_and(|event| event.kind.is_access()) {
-                wrote.send_replace(());
-            }
-        };
-        Ok(Self { watcher: notify::recommended_watcher(notify).map_err(Error::internal)?, written })
-    }
-
-    pub fn watch(&mut self, folders: &[PathBuf]) -> Result<()> {
-        let mut existing = folders.iter().filter(|folder| folder.exists());
-        existing
-            .try_for_each(|folder| self.watcher.watch(folder, notify::RecursiveMode::NonRecursive))
-            .map_err(Error::internal)
-    }
-
-    pub async fn written(&mut self) {
-        self.written.changed().await.ok();
-    }
+/// Returns when it is time to read a run's output again, and never while nothing runs.
+/// It is a timer, since macOS reports no write to a file that stays open.
+pub async fn output_due(is_running: bool) {
+    if is_running { tokio::time::sleep(Duration::from_millis(100)).await } else { std::future::pending().await }
 }
 
 /// What comes after entry `entry` and, if that claimed a run, after byte `offset` of its output.
@@ -120,16 +95,14 @@ pub fn page(runner: &Runner, handle: &Handle, entry: u32, offset: u64) -> Result
 /// Like [`page`], but waits until there is something new or the task has stopped.
 pub async fn next_page(runner: &Runner, handle: &Handle, entry: u32, offset: u64) -> Result<LogPage> {
     let mut changes = handle.changes();
-    let mut watcher = OutputWatcher::new()?;
     loop {
-        watcher.watch(&handle.read(|task| live_runs(runner, task)))?;
         let page = page(runner, handle, entry, offset)?;
         if !page.records.is_empty() || !page.active {
             return Ok(page);
         }
         tokio::select! {
             _ = changes.changed() => {}
-            () = watcher.written() => {}
+            () = output_due(handle.read(|task| !live_runs(runner, task).is_empty())) => {}
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bid_core::api::Submission;
 use bid_core::config::{Config, environment};
 use bid_core::outcome::{State, StepState};
+use bid_core::run::Role;
 use bid_core::spec::{Protected, Spec, validate_steps};
 use bid_core::task::Task;
 use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, contest, limits, text};
@@ -236,6 +237,10 @@ fn freeze(
     let same_worker = earlier.filter(|spec| spec.team.members()[0].name == team.members()[0].name);
     let model = submission.model.clone().or_else(|| same_worker?.model.clone());
     model.iter().try_for_each(|name| team.worker_mut().use_model(name))?;
+    if !submission.images.is_empty() && submission.best_of.is_empty() && team.executor(Role::Worker).agent().is_none() {
+        let message = format!("{} is a model, and BID sends models no images", team.executor(Role::Worker).name);
+        return Err(Error::new(Code::InvalidRequest, message, "Give the task to an agent, or leave out --image."));
+    }
     let moves = submission.base.is_some();
     let recollected =
         previous.zip(sequel).map(|(task, sequel)| recollect(runner, task, &team, sequel, moves)).transpose()?;

@@ -1,6 +1,7 @@
 //! Running a check, a Worker's command or an example in the sandbox.
 
 use std::fs;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use bid_adapters::process::Invocation;
@@ -42,7 +43,10 @@ impl Driver {
                 let argv = vec!["/bin/sh".into(), "-c".into(), command.clone()];
                 (argv, settings.checks.timeout, settings.sandbox.check_network)
             }
-            Program::Command { argv } => (argv.clone(), settings.r#loop.run_timeout, false),
+            Program::Command { argv } => {
+                let left = self.handle.read(|task| task.attempt_time_left()).map_or(u64::MAX, |left| left.as_secs());
+                (argv.clone(), settings.r#loop.run_timeout.min(NonZeroU64::MIN.saturating_add(left)), false)
+            }
             Program::Probe(probe) => {
                 let (argv, input) = probe.command();
                 stdin = input;

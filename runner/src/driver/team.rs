@@ -2,7 +2,10 @@
 
 use bid_core::Error;
 use bid_core::ledger::{Patch, Purpose};
-use bid_core::model::{ModelRequest, Reply};
+use std::time::Duration;
+
+use bid_core::model::{Ending, ModelRequest, Reply};
+use bid_core::run::Role;
 use bid_core::snapshot::{Change, OnLaterEdit};
 use bid_core::task::Event;
 use bid_core::team::{self, Draft, LoopAction, LoopEvent, Observation};
@@ -43,8 +46,15 @@ impl Driver {
 
     /// A model call changes nothing, so it needs no claim: one that a crash interrupts is simply made again.
     async fn ask(&self, request: &ModelRequest) -> ActionResult {
+        let is_worker = matches!(request.role, Role::Worker | Role::Escalation);
+        let left = self.handle.read(|task| task.attempt_time_left()).filter(|_| is_worker).unwrap_or(Duration::MAX);
         tokio::select! {
             () = self.handle.until(|task| task.closing || task.is_interrupted()) => Ok(Vec::new()),
+            () = tokio::time::sleep(left) => {
+                let (text, usage) = Default::default();
+                let late = Reply { text, usage, ending: Ending::CutOff, millis: left.as_millis() as u64, endpoint: None };
+                Ok(vec![Event::Loop(LoopEvent::Answered(late))])
+            }
             reply = self.call_model(request) => Ok(vec![Event::Loop(LoopEvent::Answered(reply?))]),
         }
     }

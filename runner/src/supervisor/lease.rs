@@ -6,6 +6,7 @@
 //! | `lease` | Locked while a supervisor is alive |
 //! | `started` | Synced before the program starts, so it starts at most once. Holds the run's tag. |
 //! | `stop`, `control` | A request to stop, and the pipe that wakes the supervisor for it |
+//! | `owner` | The supervisor's session, by which a lost run's processes are found |
 //! | `session` | The agent's session, as soon as it is known |
 //! | `progress.json`, `bell` | What the agent is doing, and the pipe that wakes a Runner for it |
 //! | `answers` | The pipe on which an ACP agent's requests are answered |
@@ -18,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use bid_adapters::process::{continue_supervisor, end_tree};
+use bid_adapters::process_tree::{continue_supervisor, end_tree};
 use bid_core::run::{Exit, RunResult};
 use bid_core::{Code, Digest, Error, IoContext, Result, create_private_dir, write_atomically};
 use tokio::io::AsyncWriteExt;
@@ -97,7 +98,8 @@ impl Lease {
             None => self.tag(),
         };
         // Nobody is watching the program any more, and it must not still be working when the task is recovered.
-        end_tree(&tag, None).await;
+        let owner = read("owner")?.and_then(|owner| serde_json::from_str(&owner).ok());
+        end_tree(&tag, owner.as_ref()).await;
         Ok(Some(RunResult { session: read("session")?, ..RunResult::new(Exit::Lost) }))
     }
 

@@ -16,7 +16,8 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use bid_adapters::process::{Invocation, TAG_VARIABLE, end_tree, reset_signals};
+use bid_adapters::process::{Invocation, reset_signals};
+use bid_adapters::process_tree::{Owner, TAG_VARIABLE, end_tree};
 use bid_core::config::{AgentKind, Umask};
 use bid_core::run::{Exit, Session};
 use bid_core::{Error, IoContext, Result, remove_tree};
@@ -97,6 +98,8 @@ async fn run(run_spec: &RunSpec, lease: &Lease, tag: &str, output: &RefCell<Outp
             lease.stop();
         });
     }
+    let owner = Owner { pid: std::process::id(), folder: run_spec.invocation.cwd.clone() };
+    std::fs::write(lease.folder.join("owner"), serde_json::to_vec(&owner)?)?;
     let mut child = spawn(run_spec, tag)?;
     let pid = Pid::from_raw(child.id().cast_signed());
     let (stdout, stderr) = (child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from));
@@ -111,7 +114,7 @@ async fn run(run_spec: &RunSpec, lease: &Lease, tag: &str, output: &RefCell<Outp
             _ = terminate.recv() => (Exit::Stopped, false),
         };
         if !alone {
-            end_tree(tag, Some(std::process::id())).await;
+            end_tree(tag, Some(&owner)).await;
             reap(pid);
         }
         exit

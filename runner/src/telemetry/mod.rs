@@ -5,6 +5,7 @@ mod spans;
 use std::sync::Arc;
 
 use bid_core::{Error, Result, TaskId};
+use opentelemetry_otlp::{Protocol, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanExporter;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -25,7 +26,10 @@ pub async fn run(runner: Arc<Runner>, mut stops: UnboundedReceiver<(TaskId, u32)
     if !is_wanted() {
         return;
     }
-    let mut exporter = match opentelemetry_otlp::SpanExporter::builder().with_http().build() {
+    // The standard's default is protobuf, and the library's is JSON.
+    let chosen = std::env::var("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(std::env::var("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    let protocol = if chosen.is_ok_and(|name| name == "http/json") { Protocol::HttpJson } else { Protocol::HttpBinary };
+    let mut exporter = match opentelemetry_otlp::SpanExporter::builder().with_http().with_protocol(protocol).build() {
         Ok(exporter) => exporter,
         Err(error) => return tracing::warn!(%error, "cannot export spans"),
     };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use bid_core::config::Api;
 use bid_core::flow::{EffectEvent, StepPhase};
 use bid_core::journal::Entry;
 use bid_core::outcome::State;
@@ -18,6 +19,8 @@ use opentelemetry_sdk::trace::SpanData;
 
 /// A task that is retried has a further span. The tasks that it dispatches hang from the first.
 const FIRST_LIFE: u32 = 1;
+/// Only calls to a model or an agent have this attribute.
+const OPERATION: &str = "gen_ai.operation.name";
 
 /// A span that has begun. Its id comes from the entry that began it.
 #[derive(Clone)]
@@ -88,9 +91,16 @@ impl SpanBuilder {
             Event::Loop(LoopEvent::Answered(reply)) => {
                 let executor = self.task.executor(self.role.as_ref().map_or(Role::Worker, |(role, _)| *role));
                 let endpoint = executor.endpoints().nth(reply.endpoint.map_or(0, |number| number - 1));
-                let model = endpoint.and_then(|endpoint| endpoint.model()).map_or("", |model| &model.name).to_owned();
+                let model = endpoint.and_then(|endpoint| endpoint.model());
+                let provider = match model.map(|model| model.api).unwrap_or_default() {
+                    Api::OpenAi => "openai",
+                    Api::Anthropic => "anthropic",
+                    Api::Gemini => "gcp.gemini",
+                };
+                let model = model.map_or("", |model| &model.name).to_owned();
                 let facts = [
-                    KeyValue::new("gen_ai.operation.name", "chat"),
+                    KeyValue::new(OPERATION, "chat"),
+                    KeyValue::new("gen_ai.provider.name", provider),
                     KeyValue::new("gen_ai.request.model", model.clone()),
                     KeyValue::new("bid.executor", executor.name.clone()),
                 ];
@@ -103,13 +113,21 @@ impl SpanBuilder {
                 );
             }
             Event::RunEnded { result, .. } => {
+                let mut facts = used(&result.usage);
                 let (name, parent) = match self.task.run.as_ref().map(|run| &run.program) {
-                    Some(Program::Agent(launch)) => (format!("agent {}", self.task.executor(launch.role).name), parent),
+                    Some(Program::Agent(launch)) => {
+                        let agent = &self.task.executor(launch.role).name;
+                        facts.push(KeyValue::new(OPERATION, "invoke_agent"));
+                        facts.extend(
+                            ["gen_ai.agent.name", "gen_ai.provider.name"].map(|key| KeyValue::new(key, agent.clone())),
+                        );
+                        (format!("invoke_agent {agent}"), parent)
+                    }
                     Some(Program::Check { .. } | Program::Baseline { .. }) => ("check".into(), self.life.id),
                     _ => ("command".into(), parent),
                 };
                 let fault = (!result.exited_cleanly()).then(|| result.exit.to_string());
-                self.end(open("run", name, self.since), parent, at, used(&result.usage), fault);
+                self.end(open("run", name, self.since), parent, at, facts, fault);
             }
             Event::Effect(EffectEvent::Began { step_run, label, .. }) => {
                 drop(self.step_runs.insert(*step_run, open("effect", format!("effect {label}"), at)))
@@ -173,7 +191,11 @@ impl SpanBuilder {
             span_context: SpanContext::new(trace, open.id, TraceFlags::SAMPLED, false, TraceState::NONE),
             parent_span_id: parent,
             parent_span_is_remote: false,
-            span_kind: SpanKind::Internal,
+            span_kind: if attributes.iter().any(|it| it.key.as_str() == OPERATION) {
+                SpanKind::Client
+            } else {
+                SpanKind::Internal
+            },
             name: open.name.into(),
             start_time: system_time(open.at),
             end_time: system_time(at),
@@ -188,8 +210,11 @@ impl SpanBuilder {
 }
 
 fn used(usage: &Usage) -> Vec<KeyValue> {
-    let counts =
-        [("gen_ai.usage.input_tokens", usage.input_tokens), ("gen_ai.usage.output_tokens", usage.output_tokens)];
+    let counts = [
+        ("gen_ai.usage.input_tokens", usage.input_tokens),
+        ("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens),
+        ("gen_ai.usage.output_tokens", usage.output_tokens),
+    ];
     let counts = counts
         .into_iter()
         .filter(|(_, count)| *count > 0)

@@ -51,14 +51,18 @@ pub async fn connect(
 
 async fn feed(runner: &Runner, task: Option<TaskRef>, socket: &mut WebSocket) -> Result<()> {
     let mut versions = runner.version.subscribe();
-    let mut timeline = task.and_then(|task| runner.find(task).ok()).map(Timeline::new).transpose()?;
+    let mut timeline = task.and_then(|task| runner.find(task).ok()).map(Timeline::new);
+    let mut last_frame = String::new();
     loop {
         let version = versions.borrow_and_update().to_string();
         // The task may have been deleted, which the page finds out for itself.
         let news = timeline.as_mut().and_then(|timeline| timeline.news(runner).ok()).unwrap_or_default();
-        let has_more = news.has_more;
+        let (has_more, has_output) = (news.has_more, !news.outputs.is_empty());
         let frame = serde_json::to_string(&Frame { version, news }).map_err(Error::internal)?;
-        socket.send(Message::text(frame)).await.map_err(Error::internal)?;
+        if frame != last_frame || has_output {
+            socket.send(Message::text(&frame)).await.map_err(Error::internal)?;
+        }
+        last_frame = frame;
         if has_more {
             continue;
         }

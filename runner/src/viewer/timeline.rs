@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tokio::sync::watch;
 
-use crate::commands::logs::{OutputWatcher, Voice, claimed, is_half_an_event, live_runs};
+use crate::commands::logs::{Voice, claimed, is_half_an_event, live_runs, output_due};
 use crate::live::Draft;
 use crate::supervisor::read_log;
 use crate::tasks::Handle;
@@ -26,7 +26,7 @@ const TEXT_BYTES: usize = 100_000;
 #[derive(Default, Serialize)]
 pub struct News {
     rows: Vec<Row>,
-    outputs: Vec<Output>,
+    pub outputs: Vec<Output>,
     /// What a model has written of its present reply.
     draft: String,
     #[serde(skip)]
@@ -47,7 +47,7 @@ struct Row {
 }
 
 #[derive(Serialize)]
-struct Output {
+pub struct Output {
     number: u32,
     text: String,
 }
@@ -64,7 +64,6 @@ pub struct Timeline {
     handle: Arc<Handle>,
     changes: watch::Receiver<()>,
     drafts: watch::Receiver<Draft>,
-    watcher: OutputWatcher,
     entry: u32,
     sources: Vec<Source>,
     /// The row of the task's own latest run, and the names of a flow's step runs.
@@ -74,26 +73,25 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(handle: Arc<Handle>) -> Result<Self> {
-        let (changes, drafts, watcher) = (handle.changes(), handle.draft.subscribe(), OutputWatcher::new()?);
-        Ok(Self {
+    pub fn new(handle: Arc<Handle>) -> Self {
+        let (changes, drafts) = (handle.changes(), handle.draft.subscribe());
+        Self {
             handle,
             changes,
             drafts,
-            watcher,
             entry: 0,
             sources: Vec::new(),
             last_run: None,
             labels: Vec::new(),
             is_asking: false,
-        })
+        }
     }
 
     pub async fn grown(&mut self) {
         tokio::select! {
             _ = self.changes.changed() => {}
             _ = self.drafts.changed() => {}
-            () = self.watcher.written() => {}
+            () = output_due(!self.sources.is_empty()) => {}
         }
     }
 
@@ -110,7 +108,6 @@ impl Timeline {
             }
             news.rows.push(row);
         }
-        self.watcher.watch(&live)?;
         for source in &mut self.sources {
             let is_live = live.contains(&source.folder);
             let text = blocking(|| source.read(is_live))?;

@@ -34,7 +34,8 @@ pub struct User {
 
 impl User {
     pub fn new() -> Self {
-        Self::under(&std::env::temp_dir())
+        // On macOS, checks may write anywhere in the usual temporary folder.
+        Self::under(&if cfg!(target_os = "macos") { "/tmp".into() } else { std::env::temp_dir() })
     }
 
     pub fn under(parent: &Path) -> Self {
@@ -56,6 +57,7 @@ impl User {
             Self { root, project, home, env: env.map(|(name, value)| (name.into(), value)).into(), _folder: folder };
         if cfg!(target_os = "macos") {
             user.program("osascript", "#!/bin/sh\nexit 1");
+            user.configure("notifications.via", "osascript");
         }
         user
     }

@@ -16,8 +16,11 @@ pub fn is_alive(pid: i32) -> bool {
     describe(pid, "state").starts_with(|state| state != 'Z')
 }
 
+/// Without the program's own code where the system tells that apart, since a test build has a great deal of it.
 pub fn resident_megabytes(pid: i32) -> u64 {
-    describe(pid, "rss").parse::<u64>().unwrap() >> 10
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let own = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB"));
+    own.map_or_else(|| describe(pid, "rss"), str::to_owned).parse::<u64>().unwrap() >> 10
 }
 
 pub fn send(pid: i32, signal: Signal) {

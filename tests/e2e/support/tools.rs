@@ -7,6 +7,7 @@ use std::process::Command;
 use super::User;
 
 const TOOLS: &str = "BID_TEST_TOOLS";
+#[cfg(target_os = "linux")]
 const IN_NAMESPACE: &str = "BID_TEST_IN_NAMESPACE";
 
 fn test_name() -> String {
@@ -29,15 +30,18 @@ pub fn installed(what: &str) -> Option<PathBuf> {
 }
 
 /// Whether this is the copy of the test that runs with only a loopback network. If not, it has run that copy.
+#[cfg(target_os = "linux")]
 pub fn enter_loopback_namespace() -> bool {
     enter_namespace(if nix::unistd::geteuid().is_root() { "-n" } else { "-rn" }, "ip link set lo up")
 }
 
 /// The same, for a test that mounts file systems.
+#[cfg(target_os = "linux")]
 pub fn enter_mount_namespace() -> bool {
     enter_namespace(if nix::unistd::geteuid().is_root() { "-m" } else { "-rm" }, "true")
 }
 
+#[cfg(target_os = "linux")]
 fn enter_namespace(flags: &str, setup: &str) -> bool {
     if std::env::var_os(IN_NAMESPACE).is_some() {
         return true;

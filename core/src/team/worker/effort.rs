@@ -1,6 +1,7 @@
 //! How much an attempt has spent, and whether it is getting anywhere.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use crate::Digest;
 use crate::config::LoopSettings;
@@ -50,6 +51,10 @@ impl Effort {
 
     pub fn has_stalled(&self, limits: &LoopSettings) -> bool {
         self.idle_turns >= limits.repeat_action_limit.get()
+    }
+
+    pub fn time_left(&self, limits: &LoopSettings) -> Duration {
+        Duration::from_secs(limits.worker_timeout.get()).saturating_sub(Duration::from_millis(self.millis))
     }
 
     /// Names the limit that it has passed, if it has.
