@@ -7,6 +7,7 @@ pub mod forge;
 pub mod git;
 pub mod http;
 pub mod llama;
+pub mod mcp;
 pub mod model;
 pub mod process;
 pub mod process_tree;

@@ -9,15 +9,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Permission, Variables};
-use crate::flow::StepRunView;
+use crate::flow::{Delegation, StepRunView};
 use crate::grant::{Chain, Grant, Limits, Spent};
 use crate::journal::Entry;
 use crate::outcome::State;
 use crate::shared::{StateEvent, Values};
 use crate::snapshot::{Change, FileChange, summarize};
-use crate::spec::{Branch, Dispatcher, Step};
+use crate::spec::{Branch, Dispatcher, Firing, Step};
 use crate::usage::Usage;
-use crate::{Error, TaskId, TaskRef};
+use crate::{Code, Error, Result, TaskId, TaskRef, schema};
 
 pub use crate::outcome::{StepView, Wait};
 pub use crate::task::{CheckView, Completion, Instruction, Signal, TaskView};
@@ -80,7 +80,58 @@ pub struct Submission {
     pub inputs: BTreeMap<String, String>,
     /// The text of an effects file.
     pub effects: Option<String>,
+    /// The text of a tools file. With it or with a schema, a model converses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_turns: Option<u32>,
+    /// The retrievers that are asked first, and how many documents each gives.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub retrieve: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub top: Option<u32>,
+    /// The text of each file that a flow's agent steps name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
+    /// Files that hold secrets, by the names of their variables.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub secret_files: BTreeMap<String, PathBuf>,
+    /// Only the Runner sets it.
+    #[serde(skip)]
+    pub firing: Option<Firing>,
     pub env: Variables,
+}
+
+impl Submission {
+    /// What a flow's agent step asks for. `files` are those that came with the flow.
+    pub fn of_step(step: &Delegation, files: &BTreeMap<String, String>) -> Result<Self> {
+        let file = |name: &str| {
+            let hint = "Send its text in the submission's `files`.";
+            files.get(name).ok_or_else(|| Error::new(Code::InvalidFlow, format!("the file {name} is missing"), hint))
+        };
+        let output_schema = match &step.output_schema {
+            Some(serde_json::Value::String(name)) => Some(schema::parse_file(file(name)?, name)?),
+            inline => inline.clone(),
+        };
+        Ok(Self {
+            prompt: step.prompt.clone(),
+            executor: step.executor.clone(),
+            checks: step.checks.clone(),
+            isolate: step.isolate,
+            tools: step.tools.as_deref().map(file).transpose()?.cloned(),
+            output_schema,
+            max_turns: step.max_turns,
+            retrieve: step.retrieve.clone(),
+            top: step.top,
+            ..Self::default()
+        })
+    }
+
+    pub fn converses(&self) -> bool {
+        self.tools.is_some() || self.output_schema.is_some()
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

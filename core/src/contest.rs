@@ -119,12 +119,9 @@ pub fn question(request: &str, works: &[String]) -> String {
 
 pub fn model_request(question: String, works: usize) -> ModelRequest {
     ModelRequest {
-        role: Role::Reviewer,
-        messages: vec![Message { role: Speaker::User, content: question }],
         grammar: format!("root ::= \"BEST: \" [{}]\n", &LETTERS[..works]),
-        temperature: 0.0,
         max_tokens: Some(16),
-        can_shrink: false,
+        ..ModelRequest::new(Role::Reviewer, vec![Message { role: Speaker::User, content: question }])
     }
 }
 

@@ -46,6 +46,11 @@ impl std::fmt::Display for Expression {
 }
 
 impl Expression {
+    /// All the arguments of a call.
+    pub(crate) fn input() -> Self {
+        Self("input".into())
+    }
+
     fn explain(&self, error: &minijinja::Error) -> String {
         format!("`{self}`: {}", error.detail().map_or(error.kind().to_string(), str::to_owned))
     }

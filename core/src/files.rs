@@ -21,6 +21,14 @@ pub(crate) fn read_small_text(path: &Path) -> io::Result<String> {
     io::read_to_string(&bytes[..])
 }
 
+/// Reads a file that holds one secret.
+pub fn read_secret(path: &Path) -> Result<String> {
+    match crate::text::without_bom(&read_small_text(path).at("read", path)?).trim() {
+        "" => Err(crate::Error::new(crate::Code::InvalidKey, format!("{} is empty", path.display()), "Put the secret in it.")),
+        secret => Ok(secret.into()),
+    }
+}
+
 /// Reads a file that a project controls. `None` unless it is a plain file that we may read, of at most `limit` bytes.
 pub(crate) fn read_plain_file(path: &Path, limit: u64) -> Option<Vec<u8>> {
     // Opening a pipe would wait for a writer.

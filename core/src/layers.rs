@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::regex;
 
 /// Each may use only those before it. A module that is not listed is a helper, and may use none of them.
-const LAYERS: [&str; 24] = [
+const LAYERS: [&str; 26] = [
     "usage",
     "source",
     "journal",
@@ -24,12 +24,14 @@ const LAYERS: [&str; 24] = [
     "checks",
     "agent",
     "contest",
+    "conversation",
     "team",
     "task",
     "audit",
     "narration",
     "api",
     "batch",
+    "trigger",
     "lib",
 ];
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use crate::TaskId;
 use crate::snapshot::{Change, Node, RelPath, net, summarize};
 use crate::spec::Spec;
 
@@ -56,6 +57,8 @@ pub struct Ledger {
     /// What `apply` wrote to the project.
     pub applied: Vec<Change>,
     applied_up_to: usize,
+    /// The task whose apply carried this one's work along, and how much had been applied before that.
+    delivery: Option<(TaskId, usize)>,
     /// The paths that the task's executors changed, as against its checks.
     worked_on: BTreeSet<RelPath>,
 }
@@ -91,6 +94,19 @@ impl Ledger {
     /// What the project lacks of the work: what was never applied, or all of it after an undo.
     pub fn not_in_project(&self) -> Vec<Change> {
         if self.undone.is_some() { self.since(0) } else { self.unapplied() }
+    }
+
+    pub fn delivered_by(&self) -> Option<TaskId> {
+        self.delivery.map(|(task, _)| task)
+    }
+
+    pub(crate) fn note_delivery(&mut self, by: TaskId, stands: bool) {
+        if stands {
+            self.delivery = Some((by, self.applied_up_to));
+            self.applied_up_to = self.mark();
+        } else if let Some((_, before)) = self.delivery {
+            self.applied_up_to = before;
+        }
     }
 
     /// Takes over a copy that holds the carried work already.
@@ -161,6 +177,7 @@ impl Ledger {
             Purpose::Restore => {}
             Purpose::Apply => {
                 self.applied.extend(changes);
+                self.delivery = None;
                 self.applied_up_to = self.mark();
             }
         }

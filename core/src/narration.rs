@@ -1,6 +1,8 @@
 //! Events in words, for the log and the viewer.
 
 use crate::contest::ContestEvent;
+use crate::conversation::ConversationEvent;
+use crate::model::{ChatTurn, Reply};
 use crate::flow::{EffectEvent, OutcomeSource};
 use crate::outcome::Answer;
 use crate::run::Program;
@@ -71,6 +73,8 @@ pub fn describe(event: &Event) -> Option<(String, String)> {
         Event::Attached { .. } => plain("you attached".into()),
         Event::UserEdited { changes, .. } => Some(("you edited".into(), files(changes))),
         Event::Branched(branch) => plain(format!("committed {:.10} to {}", branch.commit, branch.name)),
+        Event::Delivered { by, stands: true } => plain(format!("applied with {by}")),
+        Event::Delivered { by, stands: false } => plain(format!("undone with {by}")),
         Event::Continued { by } => plain(format!("continued by {by}")),
         Event::Contest(ContestEvent::Entered { task }) => plain(format!("{task} tries it")),
         Event::Contest(ContestEvent::Finished { .. }) => plain("all tries have stopped".into()),
@@ -87,8 +91,37 @@ pub fn describe(event: &Event) -> Option<(String, String)> {
         }
         Event::SessionsDeleted => plain("agent sessions deleted".into()),
         Event::ChangesUnrecorded { cause } => Some(("its changes could not be recorded".into(), cause.clone())),
+        Event::Retrieved { documents } => Some(("retrieved".into(), documents.clone())),
+        Event::Spent { usage, .. } => {
+            plain(format!("a call that failed used {} tokens in, {} out", usage.input_tokens, usage.output_tokens))
+        }
+        Event::Conversation(event) => describe_conversation(event),
         Event::Loop(event) => describe_loop(event),
         Event::Effect(event) => Some(describe_effect(event)),
+    }
+}
+
+fn describe_reply(reply: &Reply) -> (String, String) {
+    let (usage, millis) = (reply.usage, reply.millis);
+    let from = reply.endpoint.map(|number| format!(" from endpoint {number}")).unwrap_or_default();
+    let title = format!(
+        "reply{from}, {millis} ms, {} tokens in ({} cached), {} out:",
+        usage.input_tokens, usage.cached_tokens, usage.output_tokens
+    );
+    (title, reply.transcript())
+}
+
+fn describe_conversation(event: &ConversationEvent) -> Option<(String, String)> {
+    match event {
+        ConversationEvent::Replied(reply) => Some(describe_reply(reply)),
+        ConversationEvent::Settled { turns, answer: None, .. } => {
+            Some(("to the model:".into(), Vec::from_iter(turns.iter().flat_map(ChatTurn::input)).join("\n")))
+        }
+        // These are in the entries around them.
+        ConversationEvent::Settled { .. }
+        | ConversationEvent::Added { .. }
+        | ConversationEvent::Screened { .. }
+        | ConversationEvent::Linked { .. } => None,
     }
 }
 
@@ -143,15 +176,9 @@ fn describe_loop(event: &LoopEvent) -> Option<(String, String)> {
     let plain = |title: String| Some((title, String::new()));
     match event {
         LoopEvent::Asked(prompt) => Some((format!("to the {}:", prompt.role), prompt.text.clone())),
-        LoopEvent::Answered(reply) => {
-            let (usage, millis) = (reply.usage, reply.millis);
-            let from = reply.endpoint.map(|number| format!(" from endpoint {number}")).unwrap_or_default();
-            let title = format!(
-                "reply{from}, {millis} ms, {} tokens in ({} cached), {} out:",
-                usage.input_tokens, usage.cached_tokens, usage.output_tokens
-            );
-            Some((title, reply.text.clone()))
-        }
+        LoopEvent::Answered(reply) => Some(describe_reply(reply)),
+        LoopEvent::Briefed { text } => Some(("to the worker:".into(), text.clone())),
+        LoopEvent::Refused { problem } => Some(("the call is refused".into(), problem.clone())),
         LoopEvent::Planned { items, by } => Some((
             format!("planned by {by}"),
             items.iter().map(|item| format!("T{}: {}\n", item.id, item.description)).collect(),

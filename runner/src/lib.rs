@@ -27,6 +27,7 @@ mod suspects;
 mod tasks;
 #[cfg(feature = "otlp")]
 mod telemetry;
+mod triggers;
 mod viewer;
 
 use std::path::{Path, PathBuf};
@@ -60,6 +61,7 @@ struct Runner {
     servers: servers::Servers,
     traffic: models::Traffic,
     states: states::States,
+    triggers: triggers::Triggers,
     admission: admission::Admission,
     sandbox: OnceLock<Strength>,
     collector: collector::Collector,
@@ -125,6 +127,7 @@ impl Runner {
         let in_use = spec.team.members().into_iter().flat_map(Executor::endpoints);
         let in_use = in_use.filter_map(|executor| executor.api_key_file.clone());
         let keys = configured.into_iter().flatten().chain(in_use).chain(spec.key_files.iter().cloned());
+        let keys = keys.chain(spec.secret_files.values().cloned()).chain(self.triggers.secret_files());
         self.own_paths().into_iter().chain(keys.filter_map(|path| path.canonicalize().ok())).collect()
     }
 

@@ -10,6 +10,7 @@ use bid_core::config::{Config, Executor, Model, Source, Variables, environment};
 use bid_core::model::{Ending, ModelRequest, Reply};
 use bid_core::outcome::{Outcome, Reason};
 use bid_core::team::probes::PROBES;
+use bid_core::usage::Usage;
 use bid_core::{Code, Error, Result};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -46,6 +47,8 @@ pub struct ModelCaller<'a> {
     /// The servers that it keeps loaded between calls.
     pub servers: &'a Mutex<Vec<InUse>>,
     pub drafter: Option<&'a Drafter<'a>>,
+    /// What each endpoint that was asked has reported.
+    pub used: Mutex<Vec<Usage>>,
 }
 
 #[derive(Clone, Copy)]
@@ -57,6 +60,11 @@ struct Route<'a> {
 }
 
 impl<'a> ModelCaller<'a> {
+    /// All that its calls have used, with those that failed or lost a race.
+    pub fn usage(&self) -> Usage {
+        lock(&self.used).iter().fold(Usage::default(), |total, usage| total.plus(usage))
+    }
+
     /// Each of several endpoints gets one try, and only then are those whose trouble may pass tried with patience.
     pub async fn call(&self, request: &ModelRequest) -> Result<Reply, Outcome> {
         let is_several = self.executor.endpoints().count() > 1;
@@ -138,6 +146,12 @@ impl<'a> ModelCaller<'a> {
         let (endpoint, endpoint_state) =
             (&Endpoint::new(&url, model.api, &model.name, key)?, self.runner.traffic.endpoint_state(model));
         let on_text = &|text: &str| self.drafter.iter().for_each(|drafter| drafter.write(number.unwrap_or(0), text));
+        let slot = {
+            let mut used = lock(&self.used);
+            used.push(Usage::default());
+            used.len() - 1
+        };
+        let on_usage = &|usage| lock(&self.used)[slot] = executor.priced(usage);
         let call = ModelCall {
             endpoint,
             model,
@@ -148,9 +162,10 @@ impl<'a> ModelCaller<'a> {
             quirks: &endpoint_state.quirks,
             retries,
             on_text,
+            on_usage,
         };
         let reply = call.reply().await.inspect_err(|_| on_text(""))?;
-        Ok(Reply { usage: executor.priced(reply.usage), endpoint: number, ..reply })
+        Ok(Reply { endpoint: number, ..reply })
     }
 }
 
@@ -173,9 +188,11 @@ pub async fn probe(runner: &Runner, id: &str, ProbeRequest { executor, env }: Pr
         env: &env.only(environment::COMMON),
         servers: &Mutex::default(),
         drafter: None,
+        used: Default::default(),
     };
     let reply = caller.call(&probe.request()).await;
     let reply =
         reply.map_err(|outcome| Error::new(Code::ModelFailed, outcome.summary, outcome.hint.unwrap_or_default()))?;
-    Ok(ProbeSample { obeyed: reply.ending == Ending::Complete && (probe.grade)(&reply.text), reply: reply.text })
+    let said = reply.transcript();
+    Ok(ProbeSample { obeyed: reply.ending == Ending::Complete && (probe.grade)(&said), reply: said })
 }

@@ -18,6 +18,7 @@ use crate::states::States;
 use crate::summaries::Summaries;
 use crate::suspects::Suspects;
 use crate::tasks::Tasks;
+use crate::triggers::{self, Triggers};
 use crate::{Runner, api, driver, notifier, outbox, publisher, sessions, viewer};
 
 /// Enough to walk or remove the deepest tree that the limits on paths and open files allow.
@@ -52,6 +53,7 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         grants: Grants::new(home.clone(), journal.clone(), tasks.clone()),
         summaries: Summaries::new(journal.clone(), tasks.clone(), &bidctl),
         states: States::new(journal.clone()),
+        triggers: Triggers::load(journal.clone())?,
         records: Records::at(home.records()),
         suspects: Suspects::open(&home),
         tasks,
@@ -128,6 +130,8 @@ async fn run(runner: Arc<Runner>, ready: impl FnOnce()) -> Result<()> {
     let server = api::listen(&runner)?;
     driver::resume_all(&runner, unsettled);
     viewer::reopen(&runner).await;
+    triggers::listener::follow_config(&runner).await;
+    tokio::spawn(triggers::schedules::run(runner.clone()));
     let server = tokio::spawn(server);
     tracing::info!(pid = std::process::id(), version = env!("CARGO_PKG_VERSION"), "started");
     ready();

@@ -21,6 +21,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
+import conversations
 import flows
 from lab import AgentBc, Bid, Lab, Pueue, disk_bytes, median_ms, megabytes, seconds, until
 
@@ -141,6 +142,19 @@ def sleepers(bench: Bench) -> Rows:
     yield "5,000 flows asleep at once", f"{megabytes(bid.pid, 'VmHWM'):.0f} MB at most", ""
 
 
+def tools(bench: Bench) -> Rows:
+    model = subprocess.Popen([sys.executable, "-B", HERE / "conversations.py"], stdout=subprocess.PIPE, text=True)
+    bench.cleanup.callback(model.kill)
+    assert model.stdout
+    endpoint, beside = f"http://127.0.0.1:{model.stdout.readline().strip()}/v1/chat/completions", ""
+    rate = conversations.rate(bench.bid(), 1000, endpoint)
+    if bench.peers:
+        dbos = Lab(PEERS / "dbos/bin/python", bench.folder())
+        theirs = float(dbos.cli(HERE / "dbos_conversations.py", 1000, conversations.AT_ONCE, endpoint))
+        beside = f"DBOS {theirs:.0f} ({rate / theirs:.1f} times)"
+    yield "1,000 one-tool conversations on an instant model", f"{rate:.0f} a second", beside
+
+
 def idle(bench: Bench) -> Rows:
     def switches() -> int:
         lines = (line for file in threads.glob("*/status") for line in file.read_text().splitlines())
@@ -243,7 +257,7 @@ def viewer(bench: Bench) -> Rows:
     yield "The viewer opens a 5,000-line diff", f"{times['diff']:.0f} ms", ""
 
 
-EVERY_PART = (tasks, stored, snapshot, sleepers, idle, flood, loop, long_flow, busy, viewer)
+EVERY_PART = (tasks, stored, snapshot, sleepers, tools, idle, flood, loop, long_flow, busy, viewer)
 PARTS = {part.__name__: part for part in EVERY_PART}
 
 

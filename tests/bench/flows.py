@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from collections.abc import Sequence
 
 from lab import Bid, Spool, until
 
@@ -10,15 +11,18 @@ CONNECTIONS = 64
 
 
 def submit(bid: Bid, count: int, step: str) -> None:
+    post_all(bid, [{"flow": True, "prompt": f"step = [{{ name = 'nap', {step} }}]", "dir": str(bid.folder())}] * count)
+
+
+def post_all(bid: Bid, submissions: Sequence[object]) -> None:
     spool = bid.home / "spool"
-    body = json.dumps({"flow": True, "prompt": f"step = [{{ name = 'nap', {step} }}]", "dir": str(bid.folder())})
     head = f"POST /v1/tasks HTTP/1.1\r\nHost: bid\r\nAuthorization: Bearer {(spool / 'token').read_text()}\r\n"
-    request, left = f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode(), iter(range(count))
+    left = map(json.dumps, submissions)
 
     async def client() -> None:
         reader, writer = await asyncio.open_unix_connection(spool / "socket")
-        for _ in left:
-            writer.write(request)
+        for body in left:
+            writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
             reply = await reader.readuntil(b"\r\n\r\n")
             content = await reader.readexactly(int(reply.split(b"content-length: ")[1].split(b"\r")[0]))
             assert reply.startswith(b"HTTP/1.1 200"), content

@@ -160,3 +160,49 @@ fn confirmed_work_can_be_followed_up_and_a_base_branch_can_be_added_to() {
     assert_eq!(user.ok(&["task", "apply", &next, "--branch", "topic"])["warnings"], json!([]));
     assert_eq!(user.sh("git diff --name-only main topic"), "fix\nnote\n");
 }
+
+#[test]
+fn a_later_commit_keeps_the_work_that_was_applied_in_between() {
+    let user = repository("true");
+    let id = isolated(&user, "echo x >first", &[]);
+    user.ok(&["task", "apply", &id, "--branch", "both"]);
+    user.ok(&["task", "apply", &id]);
+    for file in ["second", "third"] {
+        let next = user.ok(&["task", "send", &id[..4], &format!("More\n$ echo x >{file}")]).id();
+        user.ends(&next, "completed");
+        let landed = user.ok(&["task", "apply", &next, "--branch", "both"]);
+        assert_eq!(user.ok(&["task", "apply", &next, "--branch", "both"])["branch"], landed["branch"]);
+        assert_eq!(user.sh("git diff --name-only both^ both"), format!("{file}\n"));
+    }
+}
+
+#[test]
+fn work_beneath_a_task_is_unapplied_again_after_an_undo_and_is_missed_after_a_delete() {
+    let user = repository("true");
+    let below = isolated(&user, "echo x >below", &[]);
+    let above = isolated(&user, "cp below above", &["--after", &below]);
+    for (verb, is_unapplied) in [("apply", false), ("undo", true), ("redo", false), ("undo", true)] {
+        user.ok(&["task", verb, &above]);
+        assert_eq!((&user.status(&below)["unapplied"], user.has("below")), (&json!(is_unapplied), !is_unapplied), "{verb}");
+    }
+    let other = isolated(&user, "cp below other", &["--after", &below]);
+    user.ok(&["task", "delete", &below, "--discard-unapplied"]);
+    assert_has(&user.ok(&["task", "apply", &other])["warnings"].to_string(), &[&below, "deleted"]);
+}
+
+#[test]
+fn a_clean_rebase_does_not_finish_unfinished_work() {
+    let user = repository("true");
+    user.agent("mine", r#"echo x >half; marker failed stuck '[{"id":1,"status":"failed"}]'"#);
+    let id = user.runs(&["Work", "--isolate"], "failed").id();
+    user.ends(&user.ok(&["task", "rebase", &id]).id(), "failed");
+}
+
+#[test]
+fn a_task_after_a_best_of_builds_on_the_winner() {
+    let user = repository("true");
+    user.agent("idle", "finish");
+    let contest = user.submit(&["Make it\n$ echo x >won", "--best-of", "mine,idle", "--check", "test -e won"]);
+    let id = isolated(&user, "cp won above", &["--after", &contest]);
+    assert_eq!(user.status(&id)["stacked_on"], user.status(&contest)["winner"]);
+}

@@ -78,6 +78,7 @@ fn nothing_beyond_the_callers_sandbox_starts_without_approval() {
         ("unconfined_executors", "executor", "hermes"),
         ("unconfined_executors", "reviewer", "mine"),
         ("unconfined_executors", "escalate", "mine"),
+        ("branches", "base", "main"),
         ("any_folder", "dir", "link"),
         ("any_folder", "dir", "~"),
     ];
@@ -232,4 +233,14 @@ fn an_approval_is_good_for_one_call_and_batches_and_unknown_revisions_are_answer
         [&replies[0]["result"], &replies[1]["error"]["code"], &replies[2]],
         [&json!({}), &json!(-32601), &Value::Null]
     );
+}
+
+#[test]
+fn no_message_rides_along_on_a_run_with_full_permission() {
+    let asking = r#"{"type":"permission","requested_permission":"full","reason":"To install"}"#;
+    let (user, mut caller) = start(&format!("ask '{asking}'"));
+    let id = caller.call("submit", json!({"prompt": "Work"})).id();
+    assert_eq!(user.ends(&id, "input_required")["question"]["kind"], "permission");
+    assert_eq!(caller.call("send", json!({"id": id, "message": "Also this"}))["error"]["code"], "approval_required");
+    assert_eq!(user.status(&id)["unread"], json!([]));
 }

@@ -4,12 +4,15 @@
 
 use std::collections::BTreeMap;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::support::chat::{Chat, Says, calls, says};
+use crate::triggers::Hook;
 use crate::support::model::{Model, Role, write};
 use crate::support::process::Background;
 use crate::support::{Json, User, eventually, files_under};
@@ -32,7 +35,7 @@ struct Job {
     log: &'static [&'static str],
 }
 
-const JOBS: [Job; 4] = [
+const JOBS: [Job; 5] = [
     Job { arguments: &["flow", "submit", "../flow.toml"], ends: "completed", log: &["a", "b", "d", "run"] },
     Job {
         arguments: &["task", "submit", "Work", "--executor=payer", "--effects=../effects.toml", "--check=true"],
@@ -40,6 +43,7 @@ const JOBS: [Job; 4] = [
         log: &["pay", "run"],
     },
     Job { arguments: &["task", "submit", "Create a.txt"], ends: "completed", log: &["run"] },
+    Job { arguments: &["task", "submit", "Pay", "--executor=chat", "--tools=../tools.toml"], ends: "completed", log: &["pay", "tip"] },
     Job { arguments: &["flow", "submit", "../saga.toml"], ends: "failed", log: &["a", "a.undo"] },
 ];
 
@@ -52,6 +56,15 @@ fn stage() -> User {
     user.program("once", "#!/bin/sh\nsleep 0.01; echo $BID_STEP >>log; sleep 0.01");
     user.agent("plain", "echo run >>log; finish");
     user.agent("payer", r#"echo run >>log; "$BIDCTL" effect pay || "$BIDCTL" effect pay; finish"#);
+    // Each reply is numbered, and the number of the newest for each turn is noted.
+    let (root, replies) = (user.root.clone(), AtomicU32::new(0));
+    let chat = Chat::serve("openai", move |asked| {
+        let text = format!("reply {}.", replies.fetch_add(1, Ordering::Relaxed));
+        std::fs::write(root.join(format!("turn-{}", asked.turn)), &text).unwrap();
+        Says { text, ..if asked.turn == 0 { calls(&[("pay", json!({})), ("tip", json!({}))]) } else { says("") } }
+    });
+    chat.configure(&user, "chat", "openai");
+    user.file("tools.toml", "effect = [{ name = 'pay', run = ['once'] }, { name = 'tip', run = ['once'] }]");
     user.ok(&[
         "state",
         "create",
@@ -82,25 +95,39 @@ fn log(user: &User, folder: &str) -> Vec<String> {
     lines
 }
 
+fn crashing_runner(user: &User, point: u32) -> Background {
+    let mut serve = user.command(&["runner", "serve"]);
+    let runner = Background(serve.env("BID_CRASH_AT", point.to_string()).stderr(Stdio::null()).spawn().unwrap());
+    eventually(|| user.home.join("spool/socket").exists());
+    runner
+}
+
+fn has_report(user: &User, id: &str) -> bool {
+    user.home.join("records").join(id.replace('-', "/")).join("report.md").exists()
+}
+
 /// Gives the number of crash points, or the first log that is wrong. `meddle` runs while no Runner does.
 fn sweep(job: &Job, meddle: impl Fn(&User)) -> Result<u32, Vec<String>> {
     let user = stage();
     for point in 1.. {
-        let mut serve = user.command(&["runner", "serve"]);
-        let mut runner =
-            Background(serve.env("BID_CRASH_AT", point.to_string()).stderr(Stdio::null()).spawn().unwrap());
-        eventually(|| user.home.join("spool/socket").exists());
+        let mut runner = crashing_runner(&user, point);
         let folder = format!("at-{point}");
         let id = submit(&user, job, &folder);
-        let (report, mut crashed) = (user.home.join("records").join(id.replace('-', "/")).join("report.md"), false);
+        let mut crashed = false;
         eventually(|| {
             crashed = runner.0.try_wait().unwrap().is_some();
-            crashed || report.exists()
+            crashed || has_report(&user, &id)
         });
         meddle(&user);
         user.proves(&id, job.ends);
         if log(&user, &folder) != job.log {
             return Err(log(&user, &folder));
+        }
+        if job.log.contains(&"tip") {
+            // Had a recorded turn been asked again, the newest reply would not be the recorded one.
+            let logs = user.text(&["task", "logs", &id]);
+            assert_eq!(logs.matches(" reply, ").count(), 2, "{logs}");
+            crate::support::assert_has(&logs, &[&user.note("turn-0"), &user.note("turn-1")]);
         }
         let flows = if job.log.contains(&"d") { point } else { 0 };
         assert_eq!(user.ok(&["state", "show", "tally"])["values"]["n"], flows);
@@ -135,7 +162,70 @@ fn a_loop_task_survives_a_crash_at_every_write() {
 
 #[test]
 fn a_saga_survives_a_crash_at_every_write() {
+    survives_every_crash(&JOBS[4]);
+}
+
+#[test]
+fn a_conversation_survives_a_crash_at_every_write() {
     survives_every_crash(&JOBS[3]);
+}
+
+/// Has `act` meet a Runner that dies at each of its writes in turn. Gives the number of those.
+fn crash_at_each_write(user: &User, act: impl Fn(u32, &mut dyn FnMut() -> bool)) -> u32 {
+    for point in 1.. {
+        user.ok(&["runner", "stop"]);
+        let mut runner = crashing_runner(user, point);
+        let mut crashed = false;
+        act(point, &mut || {
+            crashed |= runner.0.try_wait().unwrap().is_some();
+            crashed
+        });
+        if !crashed {
+            return point - 1;
+        }
+    }
+    unreachable!()
+}
+
+#[test]
+fn a_delivery_survives_a_crash_at_every_write() {
+    let user = User::with_acts();
+    let hook = Hook::for_flow(&user);
+    let points = crash_at_each_write(&user, |point, has_crashed| {
+        let deliver = || hook.deliver(&point.to_string(), &format!(r#"{{"what": {point}}}"#));
+        let mut first = (0, Value::Null);
+        eventually(|| {
+            first = deliver();
+            first.0 != 0 || has_crashed()
+        });
+        eventually(|| has_crashed() || has_report(&user, &first.1.id()));
+        user.runner_pid();
+        let (status, again) = deliver();
+        assert!(first.0 == 0 || (first.0, status, first.1.id()) == (202, 200, again.id()), "{first:?} {again}");
+        user.proves(&again.id(), "completed");
+        assert_eq!(user.acts(), Vec::from_iter((1..=point).map(|it| it.to_string())));
+    });
+    assert!(points >= 10, "{points}");
+}
+
+#[test]
+fn a_schedule_survives_a_crash_at_each_of_a_firings_writes() {
+    let user = User::with_acts();
+    let flow = user.file("flow.toml", crate::triggers::FLOW);
+    user.ok(&["trigger", "add", "t", "--cron=* * * * * *", "--missed=all", "--overlap=queue", "--flow", &flow, "--input=what=time"]);
+    user.ok(&["runner", "stop"]);
+    for point in (1..=6).chain((1..=6).rev()) {
+        let mut runner = user.command(&["runner", "serve"]);
+        assert!(!runner.env("BID_CRASH_AT", point.to_string()).stderr(Stdio::null()).status().unwrap().success());
+    }
+    let restarted = jiff::Timestamp::now().to_string();
+    user.runner_pid();
+    eventually(|| user.acts().last().is_some_and(|last| *last > restarted));
+    user.ok(&["trigger", "pause", "t"]);
+    user.ok(&["task", "list"]).each("id").iter().for_each(|id| drop(user.ends(id, "completed")));
+    let mut seconds = Vec::from_iter(user.acts().iter().map(|time| time.parse::<jiff::Timestamp>().unwrap().as_second()));
+    seconds.sort();
+    assert!(seconds.len() > 1 && seconds.windows(2).all(|pair| pair[1] == pair[0] + 1), "{seconds:?}");
 }
 
 #[test]
@@ -151,7 +241,7 @@ fn the_sweep_fails_when_the_claim_is_removed() {
             std::fs::remove_file(claim).unwrap();
         }
     };
-    assert_eq!(sweep(&JOBS[3], forget).unwrap_err(), ["a", "a", "a.undo"]);
+    assert_eq!(sweep(&JOBS[4], forget).unwrap_err(), ["a", "a", "a.undo"]);
 }
 
 /// Does what a user would for a task that needs them: looks in the log, and says truly what happened.
@@ -184,7 +274,7 @@ fn random_kills_of_the_runner_and_supervisors_repeat_nothing_and_lose_nothing() 
     };
     while kills[0] + kills[1] < setting("BID_SWEEP_KILLS", 30) {
         if live() < 4 {
-            let (job, folder) = (&JOBS[random.usize(..3)], format!("job-{}", accepted.len()));
+            let (job, folder) = (&JOBS[random.usize(..4)], format!("job-{}", accepted.len()));
             accepted.insert(submit(&user, job, &folder), (job, folder));
         }
         std::thread::sleep(Duration::from_millis(random.u64(..40)));
@@ -214,7 +304,7 @@ fn random_kills_of_the_runner_and_supervisors_repeat_nothing_and_lose_nothing() 
             .sum();
         let (launches, effects): (Vec<_>, Vec<_>) = log(&user, folder).into_iter().partition(|line| line == "run");
         assert!(launches.len() <= claims, "{id}");
-        assert_eq!(effects, job.log[..job.log.len() - 1], "{}", user.text(&["task", "logs", id]));
+        assert_eq!(effects, job.log.strip_suffix(&["run"]).unwrap_or(job.log), "{}", user.text(&["task", "logs", id]));
         user.proven(id);
     }
     assert_eq!(user.verify(user.text(&["audit", "consistency", &first])).0, 0);

@@ -131,3 +131,14 @@ fn a_message_reaches_the_loops_worker() {
     eventually(|| model.asked(Role::Worker).len() == 2);
     assert_has(&model.asked(Role::Worker)[1].conversation(), &["Write it in French"]);
 }
+
+#[test]
+fn a_follow_up_that_may_not_have_reached_the_session_is_said_again() {
+    let user = with_codex("[ $RUN = 2 ] && kill -9 $$; finish");
+    let id = user.runs(&["Paint it"], "completed").id();
+    let next = user.ok(&["task", "send", &id, "Make it teal"]).id();
+    user.ends(&next, "needs_recovery");
+    user.ok(&["task", "recover", &next]);
+    user.ends(&next, "completed");
+    assert_has(&user.note("codex.3.input"), &["Make it teal"]);
+}

@@ -1,11 +1,11 @@
 //! Anthropic's Messages API.
 
-use bid_core::model::Speaker;
+use bid_core::model::{ChatTurn, Speaker, Tool, ToolCall};
 use serde_json::{Value, json};
 
 use super::failure::FailureKind;
 use super::stream::PartialReply;
-use super::{Failure, Question};
+use super::{Failure, Question, calls};
 
 pub const VERSION: &str = "2023-06-01";
 
@@ -21,11 +21,63 @@ pub fn body(question: &Question) -> Value {
     body["max_tokens"] = json!(question.max_tokens());
     body["stream"] = json!(true);
     body["system"] = json!(question.request.system());
-    body["messages"] = question.request.turns().map(turn).collect();
+    let exchange = question.exchange().map(|(place, said)| message(question, place, said));
+    body["messages"] = question.request.turns().map(turn).chain(exchange).collect();
+    if question.sends_tools() {
+        let tool = |tool: &Tool| json!({"name": tool.name, "description": tool.description, "input_schema": calls::parameters(tool)});
+        body["tools"] = question.request.tools.iter().map(tool).collect();
+    }
     if !question.quirks.refuses_cache_control {
         body["cache_control"] = json!({"type": "ephemeral"});
     }
     body
+}
+
+fn message(question: &Question, turn: usize, said: &ChatTurn) -> Value {
+    match said {
+        ChatTurn::User(text) => json!({"role": "user", "content": calls::filled(text)}),
+        ChatTurn::Model { text, calls, .. } if calls.is_empty() => json!({"role": "assistant", "content": calls::filled(text)}),
+        ChatTurn::Model { text, calls, verbatim } => {
+            let block = |(position, call): (usize, &ToolCall)| {
+                json!({"type": "tool_use", "id": calls::id(turn, position), "name": call.name, "input": calls::arguments(call)})
+            };
+            let mut uses = calls.iter().enumerate().map(block);
+            let mut blocks = question.own_parts(verbatim.as_ref()).unwrap_or(vec![json!({"type": "text", "text": text})]);
+            for (own, ours) in blocks.iter_mut().filter(|block| block["type"] == "tool_use").zip(&mut uses) {
+                *own = ours;
+            }
+            blocks.retain(|block| block["text"].as_str().is_none_or(|text| !text.trim().is_empty()));
+            json!({"role": "assistant", "content": Vec::from_iter(blocks.into_iter().chain(uses))})
+        }
+        ChatTurn::Results(results) => {
+            let blocks = results.iter().enumerate().map(|(position, result)| {
+                let id = calls::id(turn.saturating_sub(1), position);
+                json!({"type": "tool_result", "tool_use_id": id, "content": calls::filled(&result.text), "is_error": result.is_error})
+            });
+            json!({"role": "user", "content": Vec::from_iter(blocks)})
+        }
+    }
+}
+
+/// Blocks come one after another, each as its start and then its pieces.
+fn add_to_blocks(reply: &mut PartialReply, event: &Value) {
+    if let Some(block) = event.get("content_block").filter(|block| block.is_object()) {
+        if block["type"] == "tool_use" {
+            let whole = block.get("input").filter(|input| input.as_object().is_some_and(|fields| !fields.is_empty()));
+            reply.add_call(&block["name"], whole.unwrap_or(&Value::Null));
+        }
+        reply.parts.push(block.clone());
+    }
+    if let Some((piece, call)) = event["delta"]["partial_json"].as_str().zip(reply.calls.last_mut()) {
+        call.arguments += piece;
+    }
+    for field in ["text", "thinking", "signature"] {
+        match event["delta"][field].as_str().zip(reply.parts.last_mut().map(|block| &mut block[field])) {
+            Some((piece, Value::String(text))) => *text += piece,
+            Some((piece, unset)) => *unset = piece.into(),
+            None => {}
+        }
+    }
 }
 
 pub fn parse_chunk(reply: &mut PartialReply, event: &Value) -> Result<(), Failure> {
@@ -37,13 +89,14 @@ pub fn parse_chunk(reply: &mut PartialReply, event: &Value) -> Result<(), Failur
         };
         return Err(Failure::from_status(status, &event["error"].to_string()));
     }
+    add_to_blocks(reply, event);
     let parts = [&event["content_block"], &event["delta"]];
     reply.text.extend(parts.iter().filter_map(|part| part["text"].as_str()));
     reply.reasoned |= event["content_block"]["type"].as_str().is_some_and(|kind| kind.ends_with("thinking"));
     match event["delta"]["stop_reason"].as_str() {
         Some("refusal") => reply.refuse(event["delta"]["stop_details"]["explanation"].as_str().unwrap_or("refusal")),
         Some(reason @ "model_context_window_exceeded") => return Err(Failure::new(FailureKind::Overflow, reason)),
-        Some(reason) => reply.finish(matches!(reason, "end_turn" | "stop_sequence")),
+        Some(reason) => reply.finish(matches!(reason, "end_turn" | "stop_sequence" | "tool_use")),
         None => {}
     }
     // Counts are running totals, and the one for input leaves out what the cache held or took.

@@ -61,6 +61,12 @@ impl Failure {
         Self { detail: format!("The model server at {url} failed: {}", self.detail), ..self }
     }
 
+    /// As against finding fault with one tool.
+    pub(super) fn says_tools_are_unsupported(&self) -> bool {
+        let words = regex!(r"(?i)\b(tools|tool.choice|tool.(call|use)\w*)\b.{0,60}(requires|not supported|unsupported)|(not support|unsupported|unknown|unrecognized).{0,60}\b(tools|tool.choice|tool.(call|use)\w*)\b");
+        matches!(self.kind, FailureKind::Rejected | FailureKind::Unavailable) && words.is_match(&self.detail)
+    }
+
     pub(super) fn is_transient(&self) -> bool {
         matches!(self.kind, FailureKind::Unreachable | FailureKind::Unavailable | FailureKind::RateLimited)
     }

@@ -3,7 +3,6 @@
 use bid_core::Digest;
 use bid_core::model::{Ending, ModelRequest, Reply};
 use bid_core::run::Role;
-use bid_core::usage::Usage;
 
 pub fn reply(request: &ModelRequest) -> Reply {
     let asked = request.messages.last().map_or("", |message| &message.content);
@@ -14,5 +13,5 @@ pub fn reply(request: &ModelRequest) -> Reply {
         _ if request.messages.len() > 2 => "Done".into(),
         _ => format!("WRITE mock-{}.txt\nWritten by BID_BACKEND=mock.\nEND WRITE\nDone", Digest::of(asked).short()),
     };
-    Reply { text, ending: Ending::Complete, usage: Usage::default(), millis: 0, endpoint: None }
+    Reply::new(text, Ending::Complete)
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::stream::{PartialReply, require_no_error};
-use super::{Failure, Question, pattern};
+use super::{Failure, Question, openai, pattern};
 
 /// Ollama's default is 4,096 on most machines, and memory grows with the context.
 const USUAL_CONTEXT: u64 = 16_384;
@@ -29,13 +29,19 @@ pub fn body(question: &Question, context: Option<u64>) -> Value {
     options.extend([("num_ctx".into(), json!(context)), ("num_predict".into(), json!(question.max_tokens()))]);
     let mut body = json!({
         "model": question.model.name,
-        "messages": question.request.messages,
+        "messages": openai::messages(question, |arguments| arguments),
         "stream": true,
         "think": false,
         "truncate": false,
         "shift": false,
         "options": options,
     });
+    if question.sends_tools() {
+        body["tools"] = openai::tools(question);
+    }
+    if let Some(schema) = question.reply_schema() {
+        body["format"] = schema;
+    }
     if let Some(pattern) = question.grammar().and_then(pattern::of) {
         body["format"] = json!({"type": "string", "pattern": pattern});
     }
@@ -54,6 +60,9 @@ pub fn unquoted(text: &str) -> String {
 pub fn parse_line(reply: &mut PartialReply, line: &Value) -> Result<(), Failure> {
     require_no_error(line)?;
     reply.text += line["message"]["content"].as_str().unwrap_or_default();
+    for call in line["message"]["tool_calls"].as_array().into_iter().flatten() {
+        reply.add_call(&call["function"]["name"], &call["function"]["arguments"]);
+    }
     reply.reasoned |= line["message"]["thinking"].is_string();
     if line["done"] == true {
         reply.finish(line["done_reason"] != "length");

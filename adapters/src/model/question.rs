@@ -1,6 +1,6 @@
 //! One try at a request: what is asked, of which model, and in the way that its endpoint takes.
 
-use bid_core::config::{Model, Sampling};
+use bid_core::config::{Api, Model, Sampling};
 use bid_core::model::ModelRequest;
 use serde_json::{Map, Value, json};
 
@@ -11,11 +11,28 @@ pub struct Question<'a> {
     pub request: &'a ModelRequest,
     pub quirks: Quirks,
     pub is_constrained: bool,
+    /// Whether the server says that the model has no tool calls.
+    pub lacks_tools: bool,
 }
 
 impl Question<'_> {
     pub fn grammar(&self) -> Option<&str> {
-        self.is_constrained.then_some(&self.request.grammar)
+        (self.is_constrained && self.request.tools.is_empty()).then_some(&self.request.grammar)
+    }
+
+    /// Whether its tools go in the prompt, for a server that has no tool calls.
+    pub fn prompts_tools(&self) -> bool {
+        let has_calls = self.model.tool_calls.unwrap_or(!self.lacks_tools && !self.quirks.refuses_tools);
+        !self.request.tools.is_empty() && self.model.api == Api::OpenAi && !has_calls
+    }
+
+    pub fn sends_tools(&self) -> bool {
+        !self.request.tools.is_empty() && !self.prompts_tools()
+    }
+
+    /// What the reply is held to, when the tools are in the prompt.
+    pub fn reply_schema(&self) -> Option<Value> {
+        (self.is_constrained && self.prompts_tools()).then(|| super::prompted::schema(self.request))
     }
 
     /// Without a grammar the model may think first, and that needs all the room there is.

@@ -15,6 +15,7 @@ pub struct Quirks {
     pub refuses_sampling: bool,
     pub refuses_stream_options: bool,
     pub refuses_cache_control: bool,
+    pub refuses_tools: bool,
     pub thinking: Thinking,
 }
 
@@ -28,7 +29,7 @@ pub enum Thinking {
 
 impl Quirks {
     /// What to try next, if anything could get past `failure`.
-    pub(super) fn after(self, failure: &Failure, model: &Model) -> Option<Self> {
+    pub(super) fn after(self, failure: &Failure, model: &Model, has_tools: bool) -> Option<Self> {
         let names = |field| failure.kind == FailureKind::Rejected && has_word(&failure.detail, field);
         let is_only_thought = failure.kind == FailureKind::OnlyThought;
         let next = Self {
@@ -36,6 +37,7 @@ impl Quirks {
             refuses_sampling: self.refuses_sampling || ["temperature", "top_p", "seed"].into_iter().any(names),
             refuses_stream_options: self.refuses_stream_options || names("stream_options"),
             refuses_cache_control: self.refuses_cache_control || names("cache_control"),
+            refuses_tools: self.refuses_tools || has_tools && failure.says_tools_are_unsupported(),
             thinking: match self.thinking {
                 Thinking::Unnoticed if is_only_thought && model.api == Api::OpenAi => Thinking::TurnedOff,
                 Thinking::TurnedOff if names("reasoning_effort") => Thinking::Unavoidable,

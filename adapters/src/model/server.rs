@@ -38,6 +38,8 @@ pub struct Server {
     pub models: Vec<String>,
     /// Whether it would drop the start of a prompt that is too long, and not say so.
     pub truncates: bool,
+    /// Whether it says that the model has none.
+    pub lacks_tool_calls: bool,
 }
 
 impl Endpoint {
@@ -94,7 +96,8 @@ impl Endpoint {
                 let properties = self.ask(self.client.get(self.native("props"))).await.unwrap_or_default();
                 let context_tokens =
                     properties["default_generation_settings"]["n_ctx"].as_u64().filter(|tokens| *tokens > 0);
-                Server { flavour: Flavour::LlamaCpp, context_tokens, ..plain }
+                let lacks_tool_calls = properties["chat_template_caps"]["supports_tool_calls"] == false;
+                Server { flavour: Flavour::LlamaCpp, context_tokens, lacks_tool_calls, ..plain }
             }
             // A hosted provider is not asked for routes that it cannot have.
             Some(owner) if owner == "library" || self.chat.starts_with("http://") => {
@@ -108,8 +111,10 @@ impl Endpoint {
         let about = self.ask(self.client.get(self.native("api/version"))).await.unwrap_or_default();
         let Some(version) = about["version"].as_str() else { return plain };
         let show = self.client.post(self.native("api/show")).json(&serde_json::json!({"model": self.model}));
-        let context_tokens = Some(ollama::context(context, &self.ask(show).await.unwrap_or_default()));
-        Server { flavour: Flavour::Ollama, context_tokens, truncates: !ollama::refuses_to_truncate(version), ..plain }
+        let shown = self.ask(show).await.unwrap_or_default();
+        let context_tokens = Some(ollama::context(context, &shown));
+        let lacks_tool_calls = shown["capabilities"].as_array().is_some_and(|all| !all.contains(&"tools".into()));
+        Server { flavour: Flavour::Ollama, context_tokens, lacks_tool_calls, truncates: !ollama::refuses_to_truncate(version), ..plain }
     }
 
     pub(super) async fn count_tokens(&self, text: &str) -> Option<u64> {

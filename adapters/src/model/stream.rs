@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use bid_core::model::Ending;
+use bid_core::model::{Ending, ToolCall};
 use bid_core::usage::Usage;
 use eventsource_stream::Eventsource;
 use futures_util::stream::{self, BoxStream};
@@ -16,14 +16,23 @@ use super::failure::{Failure, FailureKind};
 use crate::http::{cause, read_at_most};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
+const MAX_PARTS: usize = 10_000;
 const LOOP_BYTES: usize = 6000;
 const MAX_STREAM_BYTES: usize = 64 << 20;
 
 /// Reads one event of an API's stream into the reply.
 pub type Parser = fn(&mut PartialReply, &Value) -> Result<(), Failure>;
 
+/// Is shown the reply so far, after each event.
+pub type Observer<'a> = &'a (dyn Fn(&PartialReply) + Sync);
+
 pub struct PartialReply {
     pub text: String,
+    pub calls: Vec<ToolCall>,
+    /// What the stream numbers each of the calls as.
+    pub call_numbers: Vec<Value>,
+    /// The reply in the provider's own form, where that has to be sent back.
+    pub parts: Vec<Value>,
     pub reasoned: bool,
     /// Why the model or its provider would not answer.
     pub refusal: Option<String>,
@@ -36,21 +45,20 @@ fn broken(error: impl std::error::Error) -> Failure {
     Failure::new(FailureKind::Unavailable, cause(&error))
 }
 
-/// `on_text` is told all the text so far whenever that grows.
 pub async fn complete(
     request: RequestBuilder,
     parse: Parser,
     idle: Duration,
-    on_text: &(dyn Fn(&str) + Sync),
+    on_progress: Observer<'_>,
 ) -> Result<PartialReply, Failure> {
     let response = within(idle, request.send()).await?;
     let response = response.map_err(|error| Failure::new(FailureKind::Unreachable, cause(&error)))?;
     if !response.status().is_success() {
         return Err(refusal(response, idle).await?);
     }
-    let (text, usage) = Default::default();
+    let (text, usage, calls, call_numbers, parts) = Default::default();
     let mut reply =
-        PartialReply { text, usage, reasoned: false, refusal: None, ending: Ending::Complete, finished: false };
+        PartialReply { text, calls, call_numbers, parts, usage, reasoned: false, refusal: None, ending: Ending::Complete, finished: false };
     let mut events = events(response);
     while let Some(event) = within(idle, events.next()).await?.transpose()? {
         match event.trim() {
@@ -59,8 +67,9 @@ pub async fn complete(
             "[DONE]" => return Ok(reply),
             event => parse(&mut reply, &serde_json::from_str(event).map_err(broken)?)?,
         }
-        on_text(&reply.text);
-        if reply.text.len() > MAX_REPLY_BYTES || is_looping(reply.text.as_bytes()) {
+        on_progress(&reply);
+        let is_huge = reply.text.len().max(reply.calls.last().map_or(0, |call| call.arguments.len())) > MAX_REPLY_BYTES;
+        if is_huge || reply.calls.len().max(reply.parts.len()) > MAX_PARTS || is_looping(reply.text.as_bytes()) {
             return Ok(PartialReply { ending: Ending::CutOff, ..reply });
         }
     }
@@ -102,6 +111,16 @@ async fn within<T>(idle: Duration, work: impl Future<Output = T>) -> Result<T, F
 }
 
 impl PartialReply {
+    /// Adds a call that comes whole.
+    pub fn add_call(&mut self, name: &Value, arguments: &Value) {
+        let arguments = match arguments {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        self.calls.push(ToolCall { name: name.as_str().unwrap_or_default().into(), arguments });
+    }
+
     pub fn refuse(&mut self, reason: &str) {
         self.finished = true;
         self.refusal.get_or_insert(reason.into());

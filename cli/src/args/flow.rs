@@ -151,6 +151,6 @@ pub enum AuditCommand {
     },
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("use NAME=VALUE")
 }

@@ -8,6 +8,7 @@ mod reference;
 pub mod state;
 mod submit;
 mod task;
+pub mod trigger;
 
 use std::path::PathBuf;
 
@@ -86,6 +87,9 @@ pub enum Command {
     /// Run steps whose side effects happen at most once
     #[command(subcommand)]
     Flow(flow::FlowCommand),
+    /// Start tasks on a schedule, or from signed webhooks
+    #[command(subcommand)]
+    Trigger(trigger::TriggerCommand),
     /// Send a signal to a flow. It is applied once, however often it is sent
     Signal(flow::Signal),
     /// Sign an approval or a denial of a step
@@ -160,6 +164,8 @@ pub enum Command {
     Supervise { folder: PathBuf },
     #[command(name = bid_adapters::request::HELPER, hide = true)]
     Request,
+    #[command(name = bid_adapters::mcp::HELPER, hide = true)]
+    McpRequest,
     #[command(name = bid_adapters::desktop::helper::HELPER, hide = true)]
     Notify,
     #[command(name = bid_adapters::acp::HELPER, hide = true)]

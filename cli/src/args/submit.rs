@@ -8,7 +8,7 @@ use bid_core::config::{Permission, Variables, environment};
 use bid_core::flow::{FlowDefinition, FlowForm};
 use bid_core::grant::Grant;
 use bid_core::spec::{Dispatcher, parse_steps};
-use bid_core::{Code, Error, IoContext, Result, TaskId, limits, text};
+use bid_core::{Code, Error, IoContext, Result, TaskId, limits, schema, text};
 use clap::Args;
 use serde::de::DeserializeOwned;
 
@@ -92,7 +92,7 @@ pub struct Options {
     grant: Option<PathBuf>,
     /// Repeating a submission with the same key gives the same task
     #[arg(long)]
-    key: Option<String>,
+    pub key: Option<String>,
     /// Start only once this task has completed
     #[arg(long, value_name = "ID")]
     after: Option<String>,
@@ -117,6 +117,21 @@ pub struct Options {
     /// Who gets the items that the Worker cannot finish
     #[arg(long, value_name = "NAME", help_heading = "Teams")]
     escalate: Option<String>,
+    /// A TOML file of tools. With it, a model converses and calls them, in place of editing files
+    #[arg(long, value_name = "FILE", help_heading = "Tools")]
+    tools: Option<PathBuf>,
+    /// A JSON Schema that the model's answer must satisfy
+    #[arg(long, value_name = "FILE", help_heading = "Tools")]
+    output_schema: Option<PathBuf>,
+    /// The most replies that it may take to answer [default: 30]
+    #[arg(long, value_name = "N", help_heading = "Tools")]
+    max_turns: Option<u32>,
+    /// Ask this retriever about the request first, and show the executor what it finds. Repeatable
+    #[arg(long, value_name = "NAME", help_heading = "Tools")]
+    retrieve: Vec<String>,
+    /// How many documents a retriever gives [default: 5]
+    #[arg(long, value_name = "K", help_heading = "Tools")]
+    top: Option<u32>,
     /// An image for the agent to look at. Repeatable
     #[arg(long = "image", value_name = "FILE", help_heading = "Context")]
     images: Vec<PathBuf>,
@@ -139,12 +154,14 @@ impl Options {
     pub fn submission(self, prompt: String, mut env: Variables) -> Result<Submission> {
         let prompt = text_or_stdin(prompt)?;
         let read_steps = |path: &Path| parse_steps(&read_file(path, limits::REQUEST_BYTES)?);
-        let read_effects = |path: &Path| {
+        let mut read_effects = |form, path: &Path| {
             let source = read_file(path, limits::PROMPT_BYTES)?;
-            env.inherit(FlowDefinition::parse_as(FlowForm::Effects, &source, &path.to_string_lossy())?.secrets);
+            env.inherit(FlowDefinition::parse_as(form, &source, &path.to_string_lossy())?.secrets);
             Ok(source)
         };
-        let effects = self.effects.as_deref().map(read_effects).transpose()?;
+        let effects = self.effects.map(|path| read_effects(FlowForm::Effects, &path)).transpose()?;
+        let tools = self.tools.map(|path| read_effects(FlowForm::Tools, &path)).transpose()?;
+        let read_schema = |path: &Path| schema::parse_file(&read_file(path, limits::PROMPT_BYTES)?, &path.to_string_lossy());
         let absolute = |paths: Vec<PathBuf>| {
             paths.iter().map(|path| std::path::absolute(path).at("resolve", path)).collect::<Result<_>>()
         };
@@ -178,6 +195,11 @@ impl Options {
             images: absolute(self.images)?,
             input_files: absolute(self.input_files)?,
             effects,
+            tools,
+            output_schema: self.output_schema.as_deref().map(read_schema).transpose()?,
+            max_turns: self.max_turns,
+            retrieve: self.retrieve,
+            top: self.top,
             env,
             ..Submission::default()
         })

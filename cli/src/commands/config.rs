@@ -3,9 +3,11 @@ use bid_core::{Code, Error, Home, Result};
 use serde_json::{Value, json};
 
 use crate::args::ConfigCommand;
+use crate::client::Client;
 use crate::output::Output;
 
-pub fn run(home: &Home, command: Option<ConfigCommand>, output: Output) -> Result<()> {
+pub async fn run(client: &Client, command: Option<ConfigCommand>, output: Output) -> Result<()> {
+    let home = &client.home;
     let key = match command.unwrap_or(ConfigCommand::Show) {
         ConfigCommand::Path => {
             return output.show(&json!({"path": home.config}), |_| home.config.display().to_string());
@@ -20,6 +22,10 @@ pub fn run(home: &Home, command: Option<ConfigCommand>, output: Output) -> Resul
         ConfigCommand::Set { key, value } => config::edit(&home.config, &[(&key, Some(&value))]).map(|()| key)?,
         ConfigCommand::Unset { key } => config::unset(&home.config, &key).map(|()| key)?,
     };
+    if key.starts_with("triggers") && client.connect()?.is_some() {
+        // Listing them has the Runner open, move or close its port.
+        client.get::<Value>("/v1/triggers").await?;
+    }
     let value = value_of(home, &key)?;
     output.show(&json!({"key": key, "value": value}), |_| {
         value.as_ref().map_or(format!("{key} is not set"), |value| format!("{key} = {value}"))

@@ -1,5 +1,6 @@
 //! `flow`, `signal` and `effect`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
@@ -18,8 +19,27 @@ use crate::output::{self, Output};
 /// The file is read here too, so that an error can name it and its secrets can be sent.
 pub fn submission(client: &Client, file: &Path) -> Result<Submission> {
     let (prompt, mut env) = (read_file(file, limits::PROMPT_BYTES)?, client.variables()?);
-    env.inherit(FlowDefinition::parse_as(FlowForm::Flow, &prompt, &file.to_string_lossy())?.secrets);
-    Ok(Submission { prompt, flow: true, parent: parent_task(), env, ..Submission::default() })
+    let definition = FlowDefinition::parse_as(FlowForm::Flow, &prompt, &file.to_string_lossy())?;
+    let (files, secrets) = named_files(&definition, file)?;
+    env.inherit(definition.secrets.iter().chain(&secrets));
+    Ok(Submission { prompt, flow: true, files, parent: parent_task(), env, ..Submission::default() })
+}
+
+/// The tools and schemas that a flow's agent steps name, found from the flow's own folder, and the secrets that they need.
+fn named_files(flow: &FlowDefinition, file: &Path) -> Result<(BTreeMap<String, String>, BTreeSet<String>)> {
+    let (mut files, mut secrets) = (BTreeMap::new(), BTreeSet::new());
+    let read = |name: &str| read_file(&file.with_file_name("").join(name), limits::PROMPT_BYTES);
+    for step in flow.steps.iter().filter_map(StepSpec::delegation) {
+        if let Some(name) = &step.tools {
+            let source = read(name)?;
+            secrets.extend(FlowDefinition::parse_as(FlowForm::Tools, &source, name)?.secrets);
+            files.insert(name.clone(), source);
+        }
+        if let Some(name) = step.output_schema.as_ref().and_then(|schema| schema.as_str()) {
+            files.insert(name.into(), read(name)?);
+        }
+    }
+    Ok((files, secrets))
 }
 
 pub async fn submit(
@@ -75,6 +95,8 @@ pub fn read(file: &Path) -> Result<FlowDefinition> {
 
 pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: Output) -> Result<ExitCode> {
     let flow = read(file)?;
+    let (files, _) = named_files(&flow, file)?;
+    flow.steps.iter().filter_map(StepSpec::delegation).try_for_each(|step| Submission::of_step(&step, &files).map(drop))?;
     let test =
         |claim: &String| flow.test(claim).map_err(|problem| Error::new(Code::Usage, problem, "Correct the --assert."));
     let assertions = flow.assertions.iter().chain(assertions).map(test).collect::<Result<Vec<_>>>()?;

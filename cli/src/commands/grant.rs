@@ -16,13 +16,9 @@ pub async fn run(client: &Client, issue: Issue, output: Output) -> Result<()> {
     let mut effects: BTreeMap<_, _> = issue.effect_names.into_iter().map(|name| (name, None)).collect();
     for file in &issue.effect_files {
         let definition = super::flow::read(file)?;
-        effects.extend(
-            definition
-                .steps
-                .iter()
-                .filter(|step| step.has_effect())
-                .map(|step| (step.name.clone(), Some(definition.source))),
-        );
+        let named = &definition.unresolved;
+        let retrievers = named.retrievers.keys().chain(&named.configured_retrievers).map(String::as_str);
+        effects.extend(definition.granted_names().chain(retrievers).map(|name| (name.into(), Some(definition.source))));
     }
     let folders = issue.folders.iter().map(|folder| std::path::absolute(folder).at("resolve", folder));
     let limits = Limits {

@@ -18,6 +18,7 @@ pub mod state;
 mod stream;
 mod submit;
 mod task;
+mod trigger;
 mod view;
 mod watch;
 mod workspace;
@@ -66,6 +67,7 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
         }
         Command::Flow(FlowCommand::Init { file }) => done(flow::init(&file, output)),
         Command::Flow(FlowCommand::Check(check)) => flow::check(&check, output),
+        Command::Trigger(command) => done(block_on(trigger::run(&client()?, command, output))),
         Command::Signal(signal) => done(block_on(flow::signal(&client()?, signal, output))),
         Command::Effect(effect) => block_on(flow::effect(&client()?, effect, output)),
         Command::Approve(approve) => done(block_on(approve::run(&client()?, approve, output))),
@@ -77,7 +79,7 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
         Command::Runner(RunnerCommand::Start) => done(block_on(runner::start(&client()?, output))),
         Command::Runner(RunnerCommand::Stop { cancel }) => done(block_on(runner::stop(&client()?, cancel, output))),
         Command::Runner(RunnerCommand::Status) => done(block_on(runner::status(&client()?, output))),
-        Command::Config { command } => done(config::run(&Home::from_env()?, command, output)),
+        Command::Config { command } => done(block_on(config::run(&client()?, command, output))),
         Command::Model(ModelCommand::Pull { model, if_needed }) => {
             let local = block_on(bid_installer::pull(&Home::from_env()?, &model, if_needed))?;
             done(output.show(&local, ToString::to_string))
@@ -101,6 +103,10 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
         Command::Request => {
             let request = serde_json::from_reader(std::io::stdin()).map_err(Error::internal)?;
             block_on(async { Ok(ExitCode::from(bid_adapters::request::send(&request).await as u8)) })
+        }
+        Command::McpRequest => {
+            let request = serde_json::from_reader(std::io::stdin()).map_err(Error::internal)?;
+            block_on(async { Ok(ExitCode::from(bid_adapters::mcp::serve(request).await)) })
         }
         Command::Notify => done(Output { json: true }.show(&bid_adapters::desktop::helper::serve(), |_| String::new())),
         Command::Acp { argv } => {

@@ -27,7 +27,8 @@ pub async fn run(client: &Client, command: TaskCommand, output: Output) -> Resul
             accepted(&client.post("/v1/tasks", &Submission { hold: !dispatch, ..submission }).await?, output)
         }
         TaskCommand::Handoff { id, prompt, message, options, .. } => {
-            let submission = options.submission(prompt.or(message).unwrap_or_default(), client.variables()?)?;
+            let mut submission = options.submission(prompt.or(message).unwrap_or_default(), client.variables()?)?;
+            submission.env.inherit(client.task(&id).await?.secrets);
             accepted(&client.post(&task_route(&id, "/handoff")?, &submission).await?, output)
         }
         TaskCommand::Send { id, message, interrupt } => {

@@ -108,7 +108,7 @@ fn schema(argument: &str) -> Value {
         "executor" => ("string", "codex, claude, hermes, gemini, opencode, local or one from the user's config"),
         "model" => ("string", "The model that the executor uses, only if the user named one"),
         "best_of" => ("array", "Executors that each try it in a copy. The status names the `winner`."),
-        "base" => ("string", "The branch or commit to start from, in a private copy"),
+        "base" => ("string", "The branch or commit to start from, in a private copy. It needs the user's approval."),
         "message" => ("string", "The user's correction, or their next request"),
         "interrupt" => ("boolean", "Cut the present turn short"),
         "markers" => ("boolean", "Write what does not merge between conflict markers"),
@@ -259,9 +259,13 @@ pub async fn call(caller: &Caller<'_>, tool: Tool) -> Result<Value> {
         .chain(&submission.panel)
         .chain(&submission.best_of)
         .try_for_each(|name| needs.executor(name))?;
+    if let Some(base) = &submission.base {
+        needs.add(Privilege::Branches, format!("check out {base}, which runs the filters in that repository's config"));
+    }
     if matches!(tool, Tool::Submit | Tool::Flow) {
         if tool == Tool::Flow {
-            let Submission { prompt, env, .. } = flow::submission(client, &arguments.file)?;
+            let Submission { prompt, env, files, .. } = flow::submission(client, &arguments.file)?;
+            submission.files = files;
             submission.prompt = prompt;
             submission.env = env;
             submission.flow = true;
@@ -279,7 +283,8 @@ pub async fn call(caller: &Caller<'_>, tool: Tool) -> Result<Value> {
             needs.folder(submission.dir.insert(real_folder(arguments.dir.map(|dir| env.expand(&dir)))?));
         }
         let inputs: String = submission.inputs.iter().map(|(name, value)| format!("\n{name} = {value}")).collect();
-        needs.approve(caller, &format!("{}{inputs}", submission.prompt)).await?;
+        let files: String = submission.files.iter().map(|(name, text)| format!("\n{name}:\n{text}")).collect();
+        needs.approve(caller, &format!("{}{inputs}{files}", submission.prompt)).await?;
         return client.post("/v1/tasks", &submission).await;
     }
 

@@ -51,6 +51,7 @@ pub fn status(view: &TaskView) -> String {
         !view.flow || matches!(step_run.state, StepRunState::AwaitingApproval | StepRunState::Unknown)
     };
     lines.extend(view.effects.iter().filter(is_news).map(effect));
+    lines.extend(view.trigger.iter().map(|name| format!("  Started by the trigger {name}")));
     lines.extend(view.summary.iter().map(|summary| format!("\n{summary}")));
     let answer = view.answer.iter().filter(|answer| view.summary.as_ref() != Some(answer));
     lines.extend(answer.map(|answer| format!("\n{answer}")));

@@ -87,3 +87,8 @@ pub fn protected_changed(paths: &str) -> String {
         "The task is not finished. These files are protected, and were put back: {paths}\nDo it without changing them."
     )
 }
+
+/// An earlier message, for a session that was cut short and may not have it.
+pub fn repeated(message: &str) -> String {
+    format!("This may not have reached you. If it did, do not act on it twice:\n\n{message}\n\n---\n\n")
+}

@@ -157,7 +157,10 @@ fn launch(task: &AgentTask, cause: Cause, follow_up: &str) -> AgentAction {
     let follow_up = &(brief::messages(task.unread) + follow_up);
     let message = match (&resume, cause) {
         (_, Cause::Start) => brief(task),
-        (Some(_), _) => format!("{follow_up}\n\n{}", brief::reminder(task)),
+        (Some(_), _) => {
+            let earlier = state.undelivered.as_deref().map(brief::repeated).unwrap_or_default();
+            format!("{earlier}{follow_up}\n\n{}", brief::reminder(task))
+        }
         (None, _) => {
             [brief(task)].iter().chain(&state.history).fold(String::new(), |all, part| all + part + "\n\n") + follow_up
         }

@@ -12,6 +12,8 @@ pub struct AgentState {
     /// What it was told since the brief, for an agent that has no session to remember it.
     pub(super) history: Vec<String>,
     pub(super) last_launch: Option<AgentLaunch>,
+    /// The user's words to a session, until a run that had them has ended cleanly. One that did not may never have read them.
+    pub(super) undelivered: Option<String>,
     /// The last run's result, until it has been acted on.
     pub(super) result: Option<RunResult>,
     pub session: Option<Session>,
@@ -38,6 +40,11 @@ impl AgentState {
             }
             _ => {}
         }
+        if launch.resume.is_none() {
+            self.undelivered = None;
+        } else if matches!(launch.cause, Cause::Start | Cause::Message | Cause::Answer) {
+            self.undelivered = Some(launch.message.clone());
+        }
         self.lost_session |= launch.cause == Cause::SessionLost;
         if let Some((question, Answer::Text(answer))) = self.answer.take() {
             self.history.push(format!("You asked: {}\nThe user answered: {answer}", question.text));
@@ -49,6 +56,9 @@ impl AgentState {
 
     pub fn note_result(&mut self, result: RunResult, restored: Vec<String>) {
         self.restored = restored;
+        if result.exited_cleanly() {
+            self.undelivered = None;
+        }
         if let Some(id) = &result.session {
             let earlier = self.session.take().map(|session| session.used).unwrap_or_default();
             self.session = Some(Session { id: id.clone(), used: earlier.plus(&result.usage) });

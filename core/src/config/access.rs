@@ -1,5 +1,6 @@
 //! Settings of the user's that no task freezes: what agents may ask for over MCP, and how the user is told things.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -67,5 +68,36 @@ pub struct AuditSettings {
 impl Default for AuditSettings {
     fn default() -> Self {
         Self { publish: Vec::new(), publish_interval: nonzero!(60) }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TriggerSettings {
+    /// Where webhooks are received. Nothing listens while it is unset.
+    pub listen: Option<ListenAddress>,
+    /// The most signed deliveries that one trigger takes in a minute.
+    pub per_minute: NonZeroU32,
+}
+
+impl Default for TriggerSettings {
+    fn default() -> Self {
+        Self { listen: None, per_minute: nonzero!(600) }
+    }
+}
+
+/// An address with its port, or a port of this machine's loopback.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub struct ListenAddress(pub SocketAddr);
+
+impl TryFrom<toml::Value> for ListenAddress {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
+        let address = port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse());
+        address.map(Self).map_err(|_| r#"expected a port such as 8787, or an address such as "0.0.0.0:8787""#)
     }
 }

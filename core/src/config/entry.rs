@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::environment::is_http;
-use super::{Api, Prices};
+use super::{Api, Prices, WorkerStyle};
 
 pub(super) const BUILT_IN: [(&str, ExecutorKind); 6] = [
     ("local", ExecutorKind::Model),
@@ -57,6 +57,8 @@ pub struct ExecutorEntry {
     pub context_tokens: Option<NonZeroU32>,
     pub max_tokens: Option<NonZeroU32>,
     pub grammar: Option<bool>,
+    pub tool_calls: Option<bool>,
+    pub worker_style: Option<WorkerStyle>,
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,
     pub seed: Option<u32>,
@@ -80,6 +82,8 @@ impl ExecutorEntry {
             context_tokens: own.context_tokens.or(self.context_tokens),
             max_tokens: own.max_tokens.or(self.max_tokens),
             grammar: own.grammar.or(self.grammar),
+            tool_calls: own.tool_calls.or(self.tool_calls),
+            worker_style: self.worker_style,
             temperature: own.temperature.or(self.temperature),
             top_p: own.top_p.or(self.top_p),
             seed: own.seed.or(self.seed),
@@ -116,6 +120,8 @@ impl ExecutorEntry {
             ("context_tokens", self.context_tokens.is_some(), model),
             ("max_tokens", self.max_tokens.is_some(), model),
             ("grammar", self.grammar.is_some(), model),
+            ("tool_calls", self.tool_calls.is_some(), model),
+            ("worker_style", self.worker_style.is_some(), model),
             ("temperature", self.temperature.is_some(), model),
             ("top_p", self.top_p.is_some(), model),
             ("seed", self.seed.is_some(), model),

@@ -180,6 +180,7 @@ impl Variables {
         let agents = AgentKind::BUILT_IN;
         let built_in = agents.into_iter().flat_map(|kind| [kind.setup_variables(), kind.key_variables()]);
         let configured = config.entries().flat_map(|entry| entry.pass_env.iter().chain(&entry.api_key_env));
+        let configured = configured.chain(config.retriever.values().flat_map(|entry| entry.secret_headers.values()));
         let names = built_in
             .chain([COMMON, PROXIES, DESKTOP, SETTINGS, GIT_IDENTITY])
             .chain(CLOUDS.map(|(_, keys)| keys))
@@ -284,7 +285,7 @@ pub fn placeholder(name: &str) -> String {
     format!("${{{name}}}")
 }
 
-pub(super) fn is_http(url: &str) -> bool {
+pub(crate) fn is_http(url: &str) -> bool {
     url.starts_with("http://") || url.starts_with("https://")
 }
 

@@ -7,6 +7,7 @@ pub mod environment;
 mod executor;
 mod model;
 mod project;
+mod retriever;
 mod settings;
 mod umask;
 
@@ -17,16 +18,17 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use access::{AuditSettings, McpSettings, NotificationSettings, Notifier, Privilege};
+pub use access::{AuditSettings, McpSettings, NotificationSettings, Notifier, Privilege, TriggerSettings};
 pub use edit::{edit, unset};
 pub use entry::{ExecutorEntry, ExecutorKind};
 pub use environment::Variables;
 pub use executor::{Agent, AgentKind, Backend, Executor, Prices};
 pub use model::{Api, LocalServer, Model, Sampling, Source};
 pub use project::ProjectFile;
+pub use retriever::RetrieverEntry;
 pub use settings::{
     CheckSettings, Continuity, LoopSettings, Permission, RepoContext, RepoContextSettings, RunSettings,
-    SandboxSettings, SearchSettings, Settings, SnapshotSettings,
+    SandboxSettings, SearchSettings, Settings, SnapshotSettings, WorkerStyle,
 };
 pub use umask::Umask;
 
@@ -51,7 +53,10 @@ pub struct Config {
     pub audit: AuditSettings,
     pub mcp: McpSettings,
     pub notifications: NotificationSettings,
+    pub triggers: TriggerSettings,
     pub executor: BTreeMap<String, ExecutorEntry>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub retriever: BTreeMap<String, RetrieverEntry>,
 }
 
 impl Default for Config {
@@ -72,7 +77,9 @@ impl Default for Config {
             audit: AuditSettings::default(),
             mcp: McpSettings::default(),
             notifications: NotificationSettings::default(),
+            triggers: TriggerSettings::default(),
             executor: BTreeMap::new(),
+            retriever: BTreeMap::new(),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::settings::nonzero;
-use super::{Backend, Executor, ExecutorEntry, Variables, environment};
+use super::{Backend, Executor, ExecutorEntry, Variables, WorkerStyle, environment};
 use crate::{Code, Error, Result};
 
 /// The wire format.
@@ -41,6 +41,12 @@ pub struct Model {
     pub sampling: Sampling,
     /// Unset means: wherever the server is known to take one.
     pub grammar: Option<bool>,
+    /// Whether its server takes tools. Unset means: unless it says or shows that it does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_calls: Option<bool>,
+    /// It takes the place of the loop's own setting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker_style: Option<WorkerStyle>,
     pub context_tokens: Option<u32>,
     pub api: Api,
     pub requests_per_minute: Option<NonZeroU32>,
@@ -146,6 +152,8 @@ fn endpoint(name: &str, entry: ExecutorEntry, variables: &Variables) -> Result<E
             can_raise_max_tokens: entry.max_tokens.is_none() && variables.get("BID_MAX_TOKENS").is_none(),
             sampling: Sampling { temperature: entry.temperature, top_p: entry.top_p, seed: entry.seed },
             grammar: variables.switch("BID_PROTOCOL_GRAMMAR")?.or(entry.grammar),
+            tool_calls: entry.tool_calls,
+            worker_style: entry.worker_style,
             context_tokens,
             api,
             requests_per_minute: entry.requests_per_minute,

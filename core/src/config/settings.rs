@@ -82,6 +82,18 @@ pub struct LoopSettings {
     pub run_timeout: NonZeroU64,
     pub repeat_action_limit: NonZeroU32,
     pub worker_continuity: Continuity,
+    pub worker_style: WorkerStyle,
+}
+
+/// How a model does an item of the loop's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum WorkerStyle {
+    /// It is asked short questions, and BID tries its candidates.
+    Pipeline,
+    /// It reads, finds, edits and runs as it sees fit.
+    Tools,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
@@ -105,6 +117,7 @@ impl Default for LoopSettings {
             run_timeout: nonzero!(60),
             repeat_action_limit: nonzero!(5),
             worker_continuity: Continuity::Reset,
+            worker_style: WorkerStyle::Pipeline,
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::text::{Text, fill};
-use super::{Emission, Safety, Span};
+use super::{Emission, McpCall, Safety, Span};
 use crate::config::Permission;
 use crate::expression::Expression;
 use crate::text::one_line;
@@ -53,6 +53,7 @@ pub struct ExternalCall<T = String> {
 pub enum Operation<T = String> {
     Run(CommandLine<T>),
     Http(Http<T>),
+    Mcp(Box<McpCall>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -84,6 +85,38 @@ pub struct Delegation<T = String> {
     #[serde(default)]
     pub checks: Vec<String>,
     pub permission: Option<Permission>,
+    /// These are left out when unset, so that what an approver signed for an earlier release is unchanged.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub isolate: bool,
+    /// A file's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tools: Option<String>,
+    /// A file's name, or the schema itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_turns: Option<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retrieve: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub top: Option<u32>,
+}
+
+impl<T> Delegation<T> {
+    pub fn with_prompt(&self, prompt: String) -> Delegation {
+        Delegation {
+            prompt,
+            executor: self.executor.clone(),
+            checks: self.checks.clone(),
+            permission: self.permission,
+            isolate: self.isolate,
+            tools: self.tools.clone(),
+            output_schema: self.output_schema.clone(),
+            max_turns: self.max_turns,
+            retrieve: self.retrieve.clone(),
+            top: self.top,
+        }
+    }
 }
 
 impl<T> Http<T> {
@@ -142,6 +175,9 @@ impl Resolver<'_> {
                 body: http.body.as_ref().map(&mut self.text).transpose()?,
                 json: http.json.as_ref().map(|body| fill(body, &mut self.json)).transpose()?,
             }),
+            Operation::Mcp(call) => {
+                Operation::Mcp(Box::new(McpCall { arguments: (self.json)(Expression::input())?, ..(**call).clone() }))
+            }
         })
     }
 
@@ -153,12 +189,7 @@ impl Resolver<'_> {
                 reconcile: call.reconcile.as_ref().map(|command| self.command(command)).transpose()?,
                 timeout: call.timeout,
             })),
-            StepAction::Agent(Delegation { prompt, executor, checks, permission }) => StepAction::Agent(Delegation {
-                prompt: (self.text)(prompt)?,
-                executor: executor.clone(),
-                checks: checks.clone(),
-                permission: *permission,
-            }),
+            StepAction::Agent(delegation) => StepAction::Agent(delegation.with_prompt((self.text)(&delegation.prompt)?)),
             StepAction::Emit(emission) => StepAction::Emit(emission.clone()),
             StepAction::Sleep(span) => StepAction::Sleep(*span),
             StepAction::Until(time) => StepAction::Until((self.text)(time)?),
@@ -212,6 +243,7 @@ impl std::fmt::Display for StepAction {
                     f.write_str(&shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_else(|_| argv.join(" ")))
                 }
                 Operation::Http(http) => write!(f, "{} {}", http.method(), http.url),
+                Operation::Mcp(call) => write!(f, "{} of {}: {}", call.tool, call.server.name, call.arguments),
             },
             Self::Agent(delegation) => write!(f, "task: {}", delegation.prompt),
             Self::Emit(emission) => write!(f, "emit {emission}"),

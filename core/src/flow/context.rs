@@ -35,15 +35,7 @@ impl Context<'_> {
 
     /// Computes a piece of text. Numbers that are only passed on are as they were written.
     pub fn text(&self, from: &Expression) -> Result<String, String> {
-        let data = self.data(from);
-        let value = from.value(&data.values)?;
-        if value.is_null() {
-            return Err(format!("`{from}` has no value"));
-        }
-        match data.as_written(from, &value) {
-            Some(text) => Ok(text),
-            None => data.require_whole_numbers(from, &value).map(|()| render(&value)),
-        }
+        self.data(from).text(from)
     }
 
     /// Computes a part of a JSON body.
@@ -86,10 +78,13 @@ impl Context<'_> {
             if ending.is_some_and(|ending| ending.is_inexact) {
                 inexact.push((*name).to_owned());
             }
-            let result = json!({
+            let mut result = json!({
                 "ran": step_run.is_some(), "ok": step_run.is_some_and(StepRun::succeeded), "code": ending.and_then(|ending| ending.code),
                 "output": output, "json": json, "key": step_run.map(|step_run| &step_run.key),
             });
+            if self.flow.definition.steps.iter().any(|step| step.name == *name && step.isolates()) {
+                result["task"] = json!(step_run.and_then(|step_run| step_run.child));
+            }
             steps.insert((*name).into(), result);
         }
         let spellings = match &self.flow.definition.spellings {
@@ -100,7 +95,25 @@ impl Context<'_> {
     }
 }
 
+/// Computes a piece of text from `values`, whose member `name` was parsed from `json`, with numbers as they were written.
+pub(crate) fn text_from_json(from: &Expression, values: &Value, name: &str, json: &str) -> Result<String, String> {
+    let mut spellings = Spellings::new();
+    numbers::note_json(json, &numbers::member("", name), &mut spellings);
+    Data { values: values.clone(), spellings: spellings.into_iter().collect(), inexact: Vec::new() }.text(from)
+}
+
 impl Data {
+    fn text(&self, from: &Expression) -> Result<String, String> {
+        let value = from.value(&self.values)?;
+        if value.is_null() {
+            return Err(format!("`{from}` has no value"));
+        }
+        match self.as_written(from, &value) {
+            Some(text) => Ok(text),
+            None => self.require_whole_numbers(from, &value).map(|()| render(&value)),
+        }
+    }
+
     /// The text of `value` with its numbers as they were written, or `None` if the expression computes with them.
     fn as_written(&self, from: &Expression, value: &Value) -> Option<String> {
         if self.spellings.is_empty() {

@@ -1,6 +1,7 @@
 //! A flow, or a task's effects, as frozen at submit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, SpanRelativeTo, Timestamp};
@@ -9,8 +10,8 @@ use serde_json::{Map, Value};
 
 use super::numbers::{self, Spellings};
 use super::text::Text;
-use super::{Condition, FlowForm, Gate, StepAction};
-use crate::config::Variables;
+use super::{Condition, Delegation, FlowForm, Gate, McpSource, StepAction, StepRole};
+use crate::config::{RetrieverEntry, Variables};
 use crate::expression::Expression;
 use crate::{Code, Digest, Error, Result, TaskId};
 
@@ -30,6 +31,17 @@ pub struct FlowDefinition {
     pub assertions: Vec<String>,
     /// A step comes after every step that it waits for.
     pub steps: Vec<StepSpec>,
+    #[serde(skip)]
+    pub unresolved: Unresolved,
+}
+
+/// What a tools file names, and what becomes steps at submit.
+#[derive(Debug, Clone, Default)]
+pub struct Unresolved {
+    pub servers: Vec<McpSource>,
+    /// The file's own retrievers, and the names of those that it takes from the config.
+    pub retrievers: BTreeMap<String, RetrieverEntry>,
+    pub configured_retrievers: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -49,6 +61,16 @@ pub struct StepSpec {
     /// What an agent passes to an effect, and which of that tells one call from another.
     pub arguments: Vec<String>,
     pub once_per: Vec<String>,
+    #[serde(default)]
+    pub role: StepRole,
+    /// Of its arguments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub per_minute: Option<NonZeroU32>,
+    /// How often it is tried again after it has failed.
+    #[serde(default)]
+    pub retries: u32,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -109,6 +131,37 @@ impl std::fmt::Display for Span {
 }
 
 impl StepSpec {
+    pub(super) fn new(name: String, work: StepAction<Text>) -> Self {
+        Self {
+            name,
+            description: None,
+            work,
+            undo: None,
+            gate: None,
+            condition: None,
+            after: BTreeSet::new(),
+            needs: BTreeSet::new(),
+            when: None,
+            may_fail: false,
+            repeat: None,
+            arguments: Vec::new(),
+            once_per: Vec::new(),
+            role: StepRole::Effect,
+            schema: None,
+            per_minute: None,
+            retries: 0,
+        }
+    }
+
+    pub(super) fn isolates(&self) -> bool {
+        matches!(&self.work, StepAction::Agent(delegation) if delegation.isolate)
+    }
+
+    /// What an agent step asks for, without its prompt.
+    pub fn delegation(&self) -> Option<Delegation> {
+        if let StepAction::Agent(delegation) = &self.work { Some(delegation.with_prompt(String::new())) } else { None }
+    }
+
     /// Whether it does anything but wait, ask or dispatch a task.
     pub fn has_effect(&self) -> bool {
         matches!(self.work, StepAction::Call(_) | StepAction::Emit(_)) || self.undo.is_some()
@@ -157,11 +210,19 @@ pub struct FlowSpec {
     /// The secrets that it needs, with its agents' own, and what else those agents' tasks are submitted with.
     pub secrets: BTreeSet<String>,
     pub env: Variables,
+    /// The text of each file that its agent steps name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
 }
 
 impl FlowSpec {
     pub fn is_flow(&self) -> bool {
         self.definition.form == FlowForm::Flow
+    }
+
+    /// Whether an agent calls its effects, as against a model or the flow itself.
+    pub fn is_for_agent(&self) -> bool {
+        self.definition.form == FlowForm::Effects
     }
 
     pub(super) fn key(&self, label: &str) -> String {

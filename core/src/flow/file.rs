@@ -1,6 +1,7 @@
 //! Reading a flow's or an effects file. Whatever can be wrong before it runs is refused here, with its line.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
@@ -10,15 +11,18 @@ use toml::de::DeTable;
 
 use super::action::moment;
 use super::definition::Repeat;
+use super::mcp::McpTable;
 use super::numbers::Literals;
 use super::text::Text;
+use super::tools::{HookTable, require_tool_name};
 use super::{
     CommandLine, Condition, Delegation, Emission, ExternalCall, FlowDefinition, Gate, Http, Operation, Safety, Span,
     StepAction, StepSpec, graph,
 };
+use crate::config::RetrieverEntry;
 use crate::expression::Expression;
 use crate::keys::PublicKey;
-use crate::{Code, Digest, Error, Result, limits, regex, text};
+use crate::{Code, Digest, Error, Result, limits, regex, schema, text};
 
 pub const EXAMPLE: &str = include_str!("example.toml");
 
@@ -32,18 +36,60 @@ pub enum FlowForm {
     Flow,
     #[strum(to_string = "[[effect]]")]
     Effects,
+    /// Effects for a model, with MCP servers, retrievers and hooks.
+    #[strum(to_string = "[[effect]], [mcp.NAME] or [retriever.NAME]")]
+    Tools,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct FlowFile {
+pub(super) struct FlowFile {
     name: Option<String>,
-    secrets: BTreeSet<String>,
+    pub secrets: BTreeSet<String>,
     approvers: Vec<Spanned<PublicKey>>,
     assert: Vec<Spanned<String>>,
     input: Map<String, Value>,
     step: Vec<Spanned<StepTable>>,
     effect: Vec<Spanned<StepTable>>,
+    mcp: BTreeMap<String, Spanned<McpTable>>,
+    retriever: BTreeMap<String, Spanned<RetrieverEntry>>,
+    retrievers: Vec<String>,
+    hook: Vec<Spanned<HookTable>>,
+}
+
+impl FlowFile {
+    /// `wanted` decides for a file that has only what both an agent and a model can use.
+    fn form(&self, wanted: Option<FlowForm>) -> Option<FlowForm> {
+        let has_schema = self.effect.iter().any(|effect| effect.get_ref().schema.is_some());
+        let is_for_model = has_schema || self.mcp.len() + self.retriever.len() + self.retrievers.len() + self.hook.len() > 0;
+        match (self.step.is_empty(), self.effect.is_empty() && !is_for_model) {
+            (false, true) => Some(FlowForm::Flow),
+            (true, false) if is_for_model || wanted == Some(FlowForm::Tools) => Some(FlowForm::Tools),
+            (true, false) => Some(FlowForm::Effects),
+            _ => None,
+        }
+    }
+
+    /// Adds what only a tools file has. An error has its offset.
+    fn add_tools_to(mut self, definition: &mut FlowDefinition) -> Result<(), (usize, String)> {
+        for (name, table) in &self.mcp {
+            let source = require_tool_name(name).and_then(|()| table.get_ref().source(name, &self));
+            definition.unresolved.servers.push(source.map_err(|problem| (table.span().start, format!("`{name}`: {problem}")))?);
+        }
+        for (name, table) in std::mem::take(&mut self.retriever) {
+            let checked = require_tool_name(&name).and_then(|()| Ok(table.get_ref().validate()?));
+            checked.map_err(|problem| (table.span().start, format!("`{name}`: {problem}")))?;
+            definition.secrets.extend(table.get_ref().secret_headers.values().cloned());
+            definition.unresolved.retrievers.insert(name, table.into_inner());
+        }
+        definition.unresolved.configured_retrievers = self.retrievers;
+        for (number, hook) in (1..).zip(self.hook) {
+            let start = hook.span().start;
+            let added = hook.into_inner().step(number).and_then(|step| definition.add_tool(step));
+            added.map_err(|problem| (start, format!("hook {number}: {problem}")))?;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -76,11 +122,15 @@ struct StepTable {
     repeat: Option<Rounds>,
     arguments: Vec<String>,
     once_per: Vec<String>,
+    /// A table, or JSON as text.
+    schema: Option<Value>,
+    per_minute: Option<NonZeroU32>,
+    retries: u32,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Approval {
+pub(super) struct Approval {
     need: usize,
     of: Option<BTreeSet<String>>,
     within: Option<Span>,
@@ -94,18 +144,23 @@ struct Rounds {
     times: u32,
 }
 
-fn refuse_any<const N: usize>(faults: [(bool, &str); N]) -> Result<(), String> {
+pub(super) fn refuse_any<const N: usize>(faults: [(bool, &str); N]) -> Result<(), String> {
     faults.iter().find(|(broken, _)| *broken).map_or(Ok(()), |(_, problem)| Err((*problem).into()))
 }
 
 impl FlowDefinition {
     /// `origin` names the file in errors.
     pub fn parse(source: &str, origin: &str) -> Result<Self> {
+        Self::read(None, source, origin)
+    }
+
+    fn read(wanted: Option<FlowForm>, source: &str, origin: &str) -> Result<Self> {
         limits::require_at_most(origin, source.len(), limits::PROMPT_BYTES)?;
         let source = text::without_bom(source);
         let at = |offset: usize, problem: &str| {
             let message = format!("{origin} line {}: {problem}", text::line_at(source, offset));
-            Error::new(Code::InvalidFlow, message, "Correct that line. docs/flows.md describes the file.")
+            let page = if wanted == Some(FlowForm::Tools) { "tools" } else { "flows" };
+            Error::new(Code::InvalidFlow, message, format!("Correct that line. docs/{page}.md describes the file."))
         };
         let unreadable = |error: toml::de::Error| at(error.span().map_or(0, |span| span.start), error.message());
         let mut table = DeTable::parse(source).map_err(unreadable)?;
@@ -117,13 +172,8 @@ impl FlowDefinition {
             ));
         }
         let mut file = FlowFile::deserialize(toml::de::Deserializer::from(table)).map_err(unreadable)?;
-        let (form, tables) = match (std::mem::take(&mut file.step), std::mem::take(&mut file.effect)) {
-            (steps, effects) if steps.is_empty() == effects.is_empty() => {
-                return Err(at(0, "give [[step]] tables, or else [[effect]] tables"));
-            }
-            (steps, effects) if effects.is_empty() => (FlowForm::Flow, steps),
-            (_, effects) => (FlowForm::Effects, effects),
-        };
+        let form = file.form(wanted).ok_or_else(|| at(0, "give [[step]] tables, or else [[effect]] tables"))?;
+        let tables = std::mem::take(if form == FlowForm::Flow { &mut file.step } else { &mut file.effect });
         for (position, key) in file.approvers.iter().enumerate() {
             let clashes = |other: &Spanned<PublicKey>| {
                 other.get_ref().name() == key.get_ref().name() || other.get_ref().is_same_key(key.get_ref())
@@ -138,15 +188,16 @@ impl FlowDefinition {
             table.add_to(&mut steps, &file, form).map_err(|problem| at(*start, &format!("`{name}`: {problem}")))?;
         }
         let assertions = file.assert.iter().map(|claim| claim.get_ref().clone()).collect();
-        let definition = Self {
+        let mut definition = Self {
             form,
             source: Digest::of(source.replace("\r\n", "\n")),
-            name: file.name,
-            secrets: file.secrets,
-            input: file.input,
+            name: file.name.take(),
+            secrets: file.secrets.clone(),
+            input: std::mem::take(&mut file.input),
             spellings: Some(literals.spellings),
             assertions,
             steps,
+            unresolved: Default::default(),
         };
         for (position, (step, start)) in definition.steps.iter().zip(starts).enumerate() {
             definition.validate(position).map_err(|problem| at(start, &format!("`{}`: {problem}", step.name)))?;
@@ -154,13 +205,19 @@ impl FlowDefinition {
         for claim in &file.assert {
             definition.test(claim.get_ref()).map_err(|problem| at(claim.span().start, &problem))?;
         }
+        file.add_tools_to(&mut definition).map_err(|(offset, problem)| at(offset, &problem))?;
         Ok(definition)
     }
 
     pub fn parse_as(form: FlowForm, source: &str, origin: &str) -> Result<Self> {
-        let hint = "A flow is for `bidctl flow run`, and effects are for `--effects`.";
-        let definition = Some(Self::parse(source, origin)?).filter(|definition| definition.form == form);
-        definition.ok_or_else(|| Error::new(Code::InvalidFlow, format!("{origin} has no {form} tables"), hint))
+        let hint = "A flow is for `bidctl flow run`, an agent's effects for `--effects`, and a model's for `--tools`.";
+        let definition = Self::read(Some(form), source, origin)?;
+        let problem = match (form, definition.form) {
+            _ if form == definition.form => return Ok(definition),
+            (FlowForm::Effects, FlowForm::Tools) => "schemas, servers, retrievers or hooks".into(),
+            _ => format!("no {form} tables"),
+        };
+        Err(Error::new(Code::InvalidFlow, format!("{origin} has {problem}"), hint))
     }
 
     pub fn require_assertions(&self) -> Result<()> {
@@ -208,8 +265,9 @@ impl FlowDefinition {
                 ["steps", other, ..] if !self.position(other).is_some_and(|other| readable.contains(&other)) => {
                     r#"is not a step that comes before it (a name with a dash is written steps["a-b"])"#
                 }
+                ["steps", other, "task", ..] if self.steps.iter().any(|it| it.name == other && it.isolates()) => continue,
                 ["steps", _, field, ..] if !["ran", "ok", "code", "output", "json", "key"].contains(&field) => {
-                    "is not one of ran, ok, code, output, json and key"
+                    "is not one of ran, ok, code, output, json and key, or the task of an isolated agent"
                 }
                 ["input" | "steps" | "task", ..] => continue,
                 _ => "is not `input`, `steps` or `task`",
@@ -239,14 +297,15 @@ impl StepTable {
                 "`arguments` are for an [[effect]]; a flow has [input]",
             ),
             (
-                form == FlowForm::Effects && !is_only_call,
+                form != FlowForm::Flow && !is_only_call,
                 "an effect takes `run` or `http`, and nothing about order or undoing",
             ),
-            (
-                self.once_per.iter().any(|name| !self.arguments.contains(name)),
-                "`once_per` may name only its `arguments`",
-            ),
+            (form == FlowForm::Flow && self.schema.is_some(), "`schema` is for an [[effect]]"),
         ])?;
+        if form == FlowForm::Tools {
+            require_tool_name(&self.name)?;
+        }
+        let schema = self.schema.take().map(|schema| self.take_arguments_from(schema)).transpose()?;
         let find = |name: &String| {
             steps.iter().position(|step| step.name == *name).ok_or(format!("there is no step `{name}` above it"))
         };
@@ -267,7 +326,7 @@ impl StepTable {
         let (work, gate) = (self.work(file)?, self.approval.as_ref().map(|approval| approval.gate(file)).transpose()?);
         let at_once = |condition| Condition { within: Some(Span(SignedDuration::ZERO)), ..condition };
         let condition = self.wait_for.take().or(self.require.take().map(at_once));
-        let Self { name, description, when, may_fail, repeat, arguments, once_per, .. } = self;
+        let Self { name, description, when, may_fail, repeat, arguments, once_per, per_minute, retries, .. } = self;
         let is_join = after.len() + needs.len() > 1;
         refuse_any([(
             work == StepAction::Nothing && gate.is_none() && condition.is_none() && repeat.is_none() && !is_join,
@@ -275,9 +334,7 @@ impl StepTable {
         )])?;
         let (after, last) = (&after | &needs, steps.len());
         steps.push(StepSpec {
-            name,
             description,
-            work,
             undo,
             gate,
             condition,
@@ -285,10 +342,14 @@ impl StepTable {
             needs,
             when,
             may_fail,
-            repeat: None,
             arguments,
             once_per,
+            schema,
+            per_minute,
+            retries,
+            ..StepSpec::new(name, work)
         });
+        steps[last].require_sound_limits()?;
         let Some(Rounds { until, times, .. }) = repeat else { return Ok(()) };
         let (first, candidates) = (first.unwrap_or(last), graph::earlier(steps, last).into_iter().chain([last]));
         let body: BTreeSet<_> =
@@ -299,6 +360,23 @@ impl StepTable {
         ])?;
         steps[last].repeat = Some(Repeat { body, until, times });
         Ok(())
+    }
+
+    /// Returns the schema as it is enforced: an argument that it does not name is refused, unless it says otherwise.
+    fn take_arguments_from(&mut self, written: Value) -> Result<Value, String> {
+        let parsed = written.as_str().map_or(Ok(written.clone()), schema::read);
+        let checked = parsed.and_then(|parsed| schema::require_parameters(&parsed).map(|()| parsed));
+        let mut parameters = checked.map_err(|problem| format!("`schema`: {problem}"))?;
+        let names = Vec::from_iter(parameters["properties"].as_object().into_iter().flat_map(Map::keys).cloned());
+        refuse_any([(
+            self.arguments.iter().any(|name| !names.contains(name)),
+            "`arguments` may name only the properties of its `schema`",
+        )])?;
+        self.arguments = names;
+        if parameters.get("additionalProperties").is_none() {
+            parameters["additionalProperties"] = false.into();
+        }
+        Ok(parameters)
     }
 
     /// A command, or a table like a step's.
@@ -393,7 +471,7 @@ fn command(argv: Vec<Text>, env: BTreeMap<String, Text>, stdin: Option<Text>) ->
 }
 
 impl Approval {
-    fn gate(&self, file: &FlowFile) -> Result<Gate, String> {
+    pub(super) fn gate(&self, file: &FlowFile) -> Result<Gate, String> {
         let is_named = |key: &PublicKey| self.of.as_ref().is_none_or(|names| names.contains(key.name()));
         let approvers: Vec<_> = file.approvers.iter().map(|key| key.get_ref().clone()).filter(is_named).collect();
         refuse_any([

@@ -34,6 +34,8 @@ pub struct StepRun {
     /// Claims since the user last stepped in: of the work, and of its reconciler.
     pub tries: u32,
     pub inquiries: u32,
+    /// How often it is tried again after it has failed.
+    pub(super) retries: u32,
     has_undo: bool,
     pub undone: bool,
     /// It did not succeed, and the user has asked for another go.
@@ -90,6 +92,8 @@ pub struct FlowState {
     /// Step runs that have an undo and stand, in the order that they succeeded.
     to_undo: Vec<usize>,
     pub(super) runs: u32,
+    /// When each step was last claimed.
+    pub(super) claimed: BTreeMap<usize, Timestamp>,
 }
 
 impl StepRun {
@@ -169,6 +173,7 @@ impl FlowState {
                     child: None,
                     tries: 0,
                     inquiries: 0,
+                    retries: flow.definition.steps.get(step).filter(|_| undoes.is_none()).map_or(0, |step| step.retries),
                     has_undo: flow.definition.steps.get(step).is_some_and(|step| step.undo.is_some()),
                     undone: false,
                     superseded: false,
@@ -217,6 +222,7 @@ impl FlowState {
                 } else {
                     step_run.tries += 1;
                     step_run.inquiries = 0;
+                    self.claimed.insert(step_run.step, at);
                 }
                 step_run.phase = StepPhase::Claimed { run, reconciles };
                 step_run.since = at;
@@ -241,6 +247,9 @@ impl FlowState {
         step_run.phase = match ending.verdict {
             StepVerdict::Unknown => StepPhase::Unknown,
             StepVerdict::NotHappened => StepPhase::Ready,
+            StepVerdict::Failed if ending.by == OutcomeSource::Program && (1..=step_run.retries).contains(&step_run.tries) => {
+                StepPhase::Ready
+            }
             _ => StepPhase::Over,
         };
         step_run.ending = Some(ending);

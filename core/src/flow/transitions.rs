@@ -10,7 +10,7 @@ use super::context::Context;
 use super::state::StepStatus;
 use super::{
     ConditionReading, EffectEvent, FlowSpec, FlowState, OutcomeSource, Safety, StepAction, StepOutcome, StepPhase,
-    StepRun, StepSpec, StepVerdict, graph,
+    StepRole, StepRun, StepSpec, StepVerdict, graph,
 };
 use crate::outcome::Reason;
 use crate::text::clip;
@@ -23,10 +23,10 @@ const MOVES_AT_ONCE: usize = 64;
 impl StepRun {
     /// Whether the next claim is its reconciler's, if there is to be one.
     fn next_claim(&self) -> Option<bool> {
-        let call = self.work.call()?;
+        let (call, has_tries_left) = (self.work.call()?, self.tries < TRIES.max(self.retries + 1));
         match self.phase {
-            StepPhase::Ready if self.tries < TRIES => Some(false),
-            StepPhase::Unknown if call.safety != Safety::SideEffect && self.tries < TRIES => Some(false),
+            StepPhase::Ready if has_tries_left => Some(false),
+            StepPhase::Unknown if call.safety != Safety::SideEffect && has_tries_left => Some(false),
             StepPhase::Unknown if call.reconcile.is_some() && self.inquiries < TRIES => Some(true),
             _ => None,
         }
@@ -62,6 +62,10 @@ impl StepRun {
                 Some(span.after(self.since))
             }
             (StepPhase::Waiting, StepAction::Until(time)) => moment(time).ok(),
+            // The wait doubles with each try.
+            (StepPhase::Ready | StepPhase::Unknown, _) if self.retries > 0 && self.tries > 0 => {
+                Some(self.since + SignedDuration::from_secs(1 << (self.tries - 1).min(6)))
+            }
             // The last try waits a little, in case the trouble passes.
             (StepPhase::Unknown, _) if self.next_claim().is_some() && self.tries.max(self.inquiries) == TRIES - 1 => {
                 Some(self.since + SignedDuration::from_secs(1))
@@ -82,6 +86,18 @@ impl FlowState {
 
     pub fn wants_claim(&self) -> bool {
         !self.is_halted() && self.open().any(|(_, step_run)| step_run.next_claim().is_some())
+    }
+
+    /// When the passing of time alone next changes something.
+    pub fn next_deadline(&self, flow: &FlowSpec, now: Timestamp) -> Option<Timestamp> {
+        let times = |(_, step_run): (usize, &StepRun)| [step_run.deadline(flow), self.next_turn(flow, step_run)];
+        self.open().flat_map(times).flatten().filter(|time| *time > now).min()
+    }
+
+    /// When `per_minute` next lets the step be claimed. Its claims are evenly spaced.
+    fn next_turn(&self, flow: &FlowSpec, step_run: &StepRun) -> Option<Timestamp> {
+        let rate = flow.definition.steps.get(step_run.step)?.per_minute?;
+        Some(*self.claimed.get(&step_run.step)? + SignedDuration::from_micros(60_000_000 / i64::from(rate.get())))
     }
 
     /// Makes the next batch of moves. `may_claim` is whether the task has its folder. `readings` are those of the
@@ -117,7 +133,7 @@ impl FlowState {
         let goes_on = !self.is_halted();
         let steps = 0..if goes_on && flow.is_flow() && self.fault.is_none() { flow.definition.steps.len() } else { 0 };
         let claim = move |(position, step_run): (usize, &StepRun)| {
-            if !goes_on || step_run.deadline(flow).is_some_and(|time| time > now) {
+            if !goes_on || step_run.deadline(flow).max(self.next_turn(flow, step_run)).is_some_and(|time| time > now) {
                 return None;
             }
             let reconciles = step_run.next_claim()?;
@@ -170,7 +186,7 @@ impl FlowState {
             }
             (StepPhase::Ready | StepPhase::Unknown, _) if step_run.next_claim().is_none() && !step_run.is_halted() => {
                 let last = step_run.ending.as_ref().map_or("", |ending| &ending.detail);
-                ruled(StepVerdict::Failed, &format!("it was tried {TRIES} times, and then {last}"))
+                ruled(StepVerdict::Failed, &format!("it was tried {} times, and then {last}", step_run.tries))
             }
             _ => None,
         }
@@ -300,9 +316,13 @@ impl FlowState {
         Context { flow, input: &flow.definition.input, steps: steps.collect() }
     }
 
-    /// The step run that an agent's call is a repeat of. It is known by its name, which a rework does not change.
+    /// The step run that a call is a repeat of. An agent's is known by its name, which a rework does not change.
+    /// A model's is known by its turn, and so is new unless `once_per` says otherwise.
     pub fn called(&self, flow: &FlowSpec, step: usize, arguments: &Map<String, Value>) -> Option<usize> {
-        let distinct = &flow.definition.steps.get(step)?.once_per;
+        let StepSpec { once_per: distinct, role, .. } = flow.definition.steps.get(step)?;
+        if *role != StepRole::Effect || distinct.is_empty() && !flow.is_for_agent() {
+            return None;
+        }
         let is_same =
             |step_run: &StepRun| distinct.iter().all(|name| step_run.arguments.get(name) == arguments.get(name));
         self.step_runs.iter().position(|step_run| step_run.step == step && !step_run.superseded && is_same(step_run))
@@ -318,7 +338,9 @@ impl FlowState {
             Some(step) if !flow.is_flow() => step,
             _ => return Err("it is no effect".into()),
         };
-        if arguments.len() != step.arguments.len() || !step.arguments.iter().all(|name| arguments.contains_key(name)) {
+        let has_all = step.arguments.iter().all(|name| arguments.contains_key(name));
+        // A schema was applied before this, and is no part of what an audit repeats.
+        if step.schema.is_none() && (arguments.len() != step.arguments.len() || !has_all) {
             return Err(format!("{} takes exactly these arguments: [{}]", step.name, step.arguments.join(", ")));
         }
         let work = step.work.resolve(&Context { flow, input: arguments, steps: Vec::new() })?;

@@ -9,6 +9,7 @@ mod states;
 mod summaries;
 mod term_index;
 mod tree;
+mod triggers;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -47,6 +48,7 @@ const MIGRATIONS: &[&str] = &[
 ",
     summaries::MIGRATION,
     details::MIGRATION,
+    triggers::MIGRATION,
 ];
 
 pub const FORMAT: usize = MIGRATIONS.len();
@@ -88,19 +90,21 @@ impl Journal {
         Ok(Self { reader: database.reader()?, writer: Commits::to(database) })
     }
 
-    /// Reads every entry against its digest, changing nothing, and returns how many there are.
-    pub fn examine<OfTask: Fact, OfState: Fact>(path: &Path, snapshots: &Path) -> Result<usize> {
+    /// Opens the journal only to read it, once its structure and its tree are found sound. `None` if it holds nothing.
+    pub fn examine(path: &Path, snapshots: &Path) -> Result<Option<Self>> {
         Database::examine(snapshots, objects::MIGRATIONS.len())?;
-        let Some(reader) = Database::examine(path, FORMAT)? else { return Ok(0) };
+        let Some(reader) = Database::examine(path, FORMAT)? else { return Ok(None) };
         // That second connection is read-only too, and is never used.
         let journal = Self { writer: Commits::to(reader.reader()?), reader };
         journal.examine_tree()?;
-        journal.states()?.iter().try_for_each(|name| journal.state_entries::<OfState>(name, 0, u32::MAX).map(drop))?;
-        journal
-            .list(None, None, u32::MAX)?
-            .into_iter()
-            .map(|task| Ok(journal.entries::<OfTask>(task, 0, u32::MAX)?.len()))
-            .sum()
+        Ok(Some(journal))
+    }
+
+    /// Reads every entry against its digest, and returns how many the tasks have.
+    pub fn read_all<OfTask: Fact, OfState: Fact>(&self) -> Result<usize> {
+        self.states()?.iter().try_for_each(|name| self.state_entries::<OfState>(name, 0, u32::MAX).map(drop))?;
+        let count = |task| Ok(self.entries::<OfTask>(task, 0, u32::MAX)?.len());
+        self.list(None, None, u32::MAX)?.into_iter().map(count).sum()
     }
 
     /// Adds `entries` to a task whose last entry is number `revision`, and returns once they are all on disk.

@@ -73,6 +73,11 @@ pub enum Reason {
     EffectUnknown,
     UndoFailed,
 
+    OutputInvalid,
+    TurnsExhausted,
+    HookDenied,
+    RetrieverFailed,
+
     ModelUnreachable,
     ModelTimeout,
     ModelRejected,

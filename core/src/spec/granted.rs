@@ -24,12 +24,9 @@ impl Spec {
             }
         }
         let Some(definition) = self.effects.as_ref().map(|flow| &flow.definition) else { return Ok(()) };
-        let forbidden = definition
-            .steps
-            .iter()
-            .find(|step| step.has_effect() && !limits.allows_effect(&step.name, Some(definition.source)));
-        forbidden.map_or(Ok(()), |step| {
-            Err(exceeded(format!("the grant does not allow the effect {} of this file", step.name)))
-        })
+        match definition.granted_names().find(|name| !limits.allows_effect(name, Some(definition.source))) {
+            Some(name) => Err(exceeded(format!("the grant does not allow the effect {name} of this file"))),
+            None => Ok(()),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Everything that is fixed when a task is submitted.
 
+mod conversation;
 mod entrants;
 mod folders;
 mod granted;
@@ -9,11 +10,12 @@ mod request;
 mod steps;
 mod team;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use conversation::{ConversationSpec, USUAL_TURNS};
 pub use entrants::Entrants;
 pub use previous::{Branch, Origin, Previous};
 pub use protect::Protected;
@@ -92,8 +94,28 @@ pub struct Spec {
     pub messages: Vec<String>,
     #[serde(skip)]
     pub conflicts: Vec<String>,
-    /// Its flow, or the effects that its agent may call.
+    /// Added likewise: what each of its retrievers found.
+    #[serde(skip)]
+    pub documents: Vec<String>,
+    /// Its flow, or the effects that its agent or its model may call.
     pub effects: Option<Box<FlowSpec>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<Box<ConversationSpec>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub firing: Option<Firing>,
+    /// Where secrets are read from, by their names, so that a restart does not lose them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secret_files: BTreeMap<String, PathBuf>,
+}
+
+/// What started a task that no person did.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Firing {
+    pub trigger: String,
+    /// The scheduled instant, or the delivery's id.
+    pub key: String,
+    /// Of the delivery's body.
+    pub content: Digest,
 }
 
 impl Spec {

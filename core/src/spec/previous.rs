@@ -52,4 +52,7 @@ pub struct Branch {
     pub commit: String,
     /// The commit that the work is laid over.
     pub base: String,
+    /// The branch's commit that has the chain's work from before it was applied. Later work goes on top of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_work: Option<String>,
 }

@@ -13,13 +13,14 @@ const CONFLICTS: &str = "\n\nThe project has changed meanwhile, and some of the 
 impl Spec {
     /// The prompt with its attachments, and what the previous iteration left.
     pub fn request(&self) -> String {
-        let mut request = self.prompt.trim().to_owned();
+        let mut request = String::from_iter(self.documents.iter().map(|documents| format!("{documents}\n\n")));
+        request += self.prompt.trim();
         for path in self.input_files.iter().chain(&self.images) {
             request += &format!("\nInput file: {}", path.display());
         }
-        if let Some(flow) = self.effects.as_deref().filter(|flow| !flow.is_flow()) {
+        if let Some(flow) = self.effects.as_deref().filter(|flow| flow.is_for_agent()) {
             request += EFFECTS;
-            for effect in &flow.definition.steps {
+            for (_, effect) in flow.definition.callable() {
                 let about = effect.description.as_ref().map(|words| format!(": {words}")).unwrap_or_default();
                 request += &format!("\n- {}({}){about}", effect.name, effect.arguments.join(", "));
             }

@@ -3,9 +3,11 @@
 
 use jiff::Timestamp;
 
-use super::{Task, Work};
+use super::{Event, Task, Work};
 use crate::agent::{self, AgentAction};
 use crate::contest::ContestAction;
+use crate::conversation::{self, ConversationAction};
+use crate::model::ModelRequest;
 use crate::outcome::{Outcome, Reason, State};
 use crate::run::{Exit, Program, RunResult};
 use crate::snapshot::{Change, reversed};
@@ -30,6 +32,10 @@ pub enum Action {
     Revert(Vec<Change>),
     /// Claim the merge of an earlier iteration's work into the copy.
     Carry(Vec<Change>),
+    /// A decision that needs nothing from outside.
+    Record(Vec<Event>),
+    /// Ask a conversation's model for its next turn.
+    Converse(ModelRequest),
     Contest(ContestAction),
     Agent(AgentAction),
     Loop(LoopAction),
@@ -45,6 +51,7 @@ impl Action {
             self,
             Self::Stop(_)
                 | Self::AwaitRun
+                | Self::Converse(_)
                 | Self::DriveEffects
                 | Self::ApplyPatch
                 | Self::Agent(AgentAction::Stop(_))
@@ -121,14 +128,28 @@ fn work(task: &Task, now: Timestamp) -> Action {
     if let Some(refusal) = task.checks.refusal_to_start() {
         return Action::Stop(refusal);
     }
-    if let Some(action) = task.carrying_action() {
+    if let Some(action) = task.carrying_action().or_else(|| task.retrieval_action()) {
         return action;
     }
     match &task.work {
         Work::Agent { state, .. } => Action::Agent(agent::decide(&task.for_agent(state), now)),
         Work::Loop(state) => Action::Loop(team::decide(&task.for_loop(state))),
         Work::Flow(_) => Action::DriveEffects,
+        Work::Conversation(_) => task.for_conversation().map_or(Action::Rest, |it| conversation::decide(it).into()),
         Work::Contest(_) => Action::Rest,
+    }
+}
+
+impl From<ConversationAction> for Action {
+    fn from(action: ConversationAction) -> Self {
+        match action {
+            ConversationAction::Record(event) => Self::Record(vec![Event::Conversation(event)]),
+            ConversationAction::Begin(begun) => {
+                Self::Record(begun.into_iter().flat_map(|(link, began)| [began.into(), Event::Conversation(link)]).collect())
+            }
+            ConversationAction::Ask(request) => Self::Converse(request),
+            ConversationAction::Stop(outcome) => Self::Stop(outcome),
+        }
     }
 }
 

@@ -11,17 +11,14 @@ use crate::flow::{
 };
 use crate::outcome::State;
 use crate::run::Access;
-use crate::{Code, Error, Result, limits};
-
-/// 2 to the 53rd. A float above it may have lost digits on its way here.
-const LARGEST_EXACT_INTEGER: f64 = 9_007_199_254_740_992.0;
+use crate::{Code, Error, Result, limits, schema};
 
 impl Task {
     /// The step runs of its flow, or of the effects that its agent has called.
     pub fn effects(&self) -> &FlowState {
         match &self.work {
             Work::Flow(flow) => flow,
-            Work::Agent { .. } | Work::Loop(_) | Work::Contest(_) => &self.called_effects,
+            Work::Agent { .. } | Work::Loop(_) | Work::Contest(_) | Work::Conversation(_) => &self.called_effects,
         }
     }
 
@@ -30,7 +27,7 @@ impl Task {
         let Some(flow) = &self.spec.effects else { return };
         match &mut self.work {
             Work::Flow(state) => change(state, flow),
-            Work::Agent { .. } | Work::Loop(_) | Work::Contest(_) => change(&mut self.called_effects, flow),
+            Work::Agent { .. } | Work::Loop(_) | Work::Contest(_) | Work::Conversation(_) => change(&mut self.called_effects, flow),
         }
     }
 
@@ -131,12 +128,9 @@ impl Task {
         let flow = self.flow()?;
         let invalid =
             |problem: String| Error::new(Code::InvalidRequest, problem, "The task's brief lists its effects.");
-        let step =
-            flow.definition.position(name).ok_or_else(|| invalid(format!("{} has no effect {name:?}", self.id)))?;
-        let is_rounded = |value: &Value| {
-            value.is_f64() && value.as_f64().is_some_and(|number| number.abs() >= LARGEST_EXACT_INTEGER)
-        };
-        if let Some((argument, _)) = arguments.iter().find(|(_, value)| is_rounded(value)) {
+        let unknown = || invalid(format!("{} has no effect {name:?}", self.id));
+        let (step, _) = flow.definition.callable().find(|(_, step)| step.name == name).ok_or_else(unknown)?;
+        if let Some((argument, _)) = arguments.iter().find(|(_, value)| schema::has_rounded_number(value)) {
             return Err(invalid(format!("`{argument}` has too many digits for a number; send it as text")));
         }
         let began = self.effects().call(flow, step, arguments).map_err(invalid)?;

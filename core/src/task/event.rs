@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::contest::ContestEvent;
+use crate::conversation::ConversationEvent;
 use crate::flow::EffectEvent;
 use crate::journal::Fact;
 use crate::ledger::Patch;
 use crate::outcome::{Answer, Outcome, Question, State};
-use crate::run::{Run, RunResult};
+use crate::run::{Role, Run, RunResult};
 use crate::snapshot::{Change, RelPath};
 use crate::spec::{Branch, Origin, Spec, Team};
 use crate::team::LoopEvent;
@@ -55,6 +56,11 @@ pub enum Event {
         snapshot: Digest,
     },
     Branched(Branch),
+    /// The apply of a task that was built on this one has brought its work to the project, or has been undone.
+    Delivered {
+        by: TaskId,
+        stands: bool,
+    },
     /// The next iteration has taken over.
     Continued {
         by: TaskId,
@@ -111,6 +117,16 @@ pub enum Event {
     ChangesUnrecorded {
         cause: String,
     },
+    /// What the next of its retrievers found.
+    Retrieved {
+        documents: String,
+    },
+    /// What a model call that gave no reply is known to have used.
+    Spent {
+        role: Role,
+        usage: Usage,
+    },
+    Conversation(ConversationEvent),
     Loop(LoopEvent),
     Effect(EffectEvent),
     Contest(ContestEvent),
@@ -135,6 +151,7 @@ impl Fact for Event {
         match self {
             Self::Loop(event) => event.kind(),
             Self::Effect(event) => event.into(),
+            Self::Conversation(event) => event.into(),
             other => other.into(),
         }
     }
@@ -144,8 +161,8 @@ impl Event {
     pub(super) fn usage(&self) -> Option<&Usage> {
         match self {
             Self::RunEnded { result, .. } => Some(&result.usage),
-            Self::Loop(LoopEvent::Answered(reply)) => Some(&reply.usage),
-            Self::Contest(ContestEvent::Judged { usage, .. }) => Some(usage),
+            Self::Loop(LoopEvent::Answered(reply)) | Self::Conversation(ConversationEvent::Replied(reply)) => Some(&reply.usage),
+            Self::Contest(ContestEvent::Judged { usage, .. }) | Self::Spent { usage, .. } => Some(usage),
             _ => None,
         }
     }

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::{Event, Resumption, Task, ToolRequest, Work};
 use crate::checks::CheckResult;
 use crate::contest::ContestEvent;
+use crate::conversation::ConversationEvent;
 use crate::flow::EffectEvent;
 use crate::journal::Entry;
 use crate::ledger::Purpose;
@@ -55,6 +56,7 @@ impl Task {
                 self.branch = Some(branch);
                 self.branch_mark = Some(self.ledger.mark());
             }
+            Event::Delivered { by, stands } => self.ledger.note_delivery(by, stands),
             Event::Continued { by } => self.continued_by = Some(by),
             Event::Contest(event) => self.apply_to_contest(event),
             Event::Started { base } => self.start(base, at),
@@ -82,6 +84,9 @@ impl Task {
             Event::ChangesUnrecorded { cause } => self.unrecorded = Some(cause),
             Event::Effect(EffectEvent::Changed { changes }) => self.ledger.add(changes, false),
             Event::Effect(event) => self.change_effects(|effects, flow| effects.apply(flow, event, at)),
+            Event::Retrieved { documents } => self.spec.documents.push(documents),
+            Event::Spent { role, usage } => self.charge(role, &usage),
+            Event::Conversation(event) => self.apply_to_conversation(event),
             Event::Loop(event) => self.apply_to_loop(event),
         }
         if self.state == State::Running || self.state.is_final() || self.outcome.is_none() {
@@ -120,6 +125,20 @@ impl Task {
         }
     }
 
+    fn apply_to_conversation(&mut self, event: ConversationEvent) {
+        match &event {
+            ConversationEvent::Replied(reply) => self.charge(Role::Solo, &reply.usage),
+            ConversationEvent::Added { messages, .. } => {
+                self.messages_read = self.spec.messages.len().min(self.messages_read + messages);
+                self.interrupt = false;
+            }
+            _ => {}
+        }
+        if let Work::Conversation(conversation) = &mut self.work {
+            conversation.apply(event);
+        }
+    }
+
     fn start(&mut self, base: Digest, at: Timestamp) {
         // The first format made the copy as part of the start.
         self.copied = self.copied.or(self.spec.copy.as_ref().map(|_| at));
@@ -138,7 +157,7 @@ impl Task {
         self.tool_request = None;
         if outcome.reason == Some(Reason::UsageLimit) {
             let of_agent = self.fault.as_ref().and_then(|(program, _)| Some(program.agent()?.role));
-            let of_model = self.work.plan().and_then(|plan| Some(plan.conversation.as_ref()?.role));
+            let of_model = self.work.plan().and_then(LoopState::asked_role);
             let executor = self.executor(of_agent.or(of_model).unwrap_or(Role::Solo)).name.clone();
             self.limit = Some((executor, agent::limit_reset(&self.spec, self.stated_reset, at)));
         }
@@ -168,6 +187,7 @@ impl Task {
         self.outcome = None;
         self.released = true;
         self.ledger.unrestored.clear();
+        self.step_runs_at_resume = self.effects().step_runs.len();
         // A task that was closed before its dispatch starts when it is retried.
         self.spec.held &= matches!(how, Resumption::Reassign(_)) && !self.spec.checklist;
         self.change_effects(|effects, flow| effects.resume(flow, !matches!(how, Resumption::Recover)));
@@ -282,9 +302,8 @@ impl Task {
     }
 
     fn apply_to_loop(&mut self, event: LoopEvent) {
-        let asked = self.work.plan().and_then(|plan| plan.conversation.as_ref());
-        match (&event, asked) {
-            (LoopEvent::Answered(reply), Some(conversation)) => self.charge(conversation.role, &reply.usage),
+        match (&event, self.work.plan().and_then(LoopState::asked_role)) {
+            (LoopEvent::Answered(reply), Some(role)) => self.charge(role, &reply.usage),
             (LoopEvent::AttemptBegan { .. }, _) => {
                 self.checks.note_work_began();
                 self.interrupt = false;

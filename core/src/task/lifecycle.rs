@@ -6,7 +6,7 @@ use super::{Event, Instruction, Resumption, Task, Work};
 use crate::config::Permission;
 use crate::outcome::{Answer, Outcome, Question, QuestionKind, Reason, State};
 use crate::spec::{Spec, Team};
-use crate::{Code, Error, Result, limits};
+use crate::{Code, Error, Result, TaskId, limits};
 
 /// A way to set a stopped task going.
 #[derive(Debug, Clone)]
@@ -154,7 +154,15 @@ impl Task {
         if !self.work.takes_messages() || self.state.is_active() || self.state == State::InputRequired {
             return Err(self.cannot("hand off"));
         }
+        if self.spec.conversation.is_some() && self.effects().is_halted() {
+            let problem = format!("it is not known whether a call of {} happened, and a model would make it again", self.id);
+            return Err(Error { message: problem, ..self.cannot("hand off") });
+        }
         self.require_whole()
+    }
+
+    pub fn continue_in(&self, next: TaskId) -> Vec<Event> {
+        Vec::from_iter(self.continued_by.is_none().then_some(Event::Continued { by: next }))
     }
 
     /// Refuses a task whose folder cannot be handed to the user.

@@ -66,8 +66,21 @@ impl Task {
                 Some(vec![Event::Responded { question: asked.id.clone(), answer: Answer::Text(text) }])
             }
             _ if self.state == State::InputRequired => Some(vec![sent]),
+            // A new iteration would not know which calls were made.
+            _ if self.state == State::NeedsRecovery && self.spec.conversation.is_some() => Some(vec![sent]),
             _ => None,
         })
+    }
+
+    /// Refuses words that would reach a run with no sandbox. The user's approval of that run does not cover them.
+    pub fn require_no_full_run_ahead(&self) -> Result<()> {
+        let is_for_a_run = |asked: &Question| asked.kind == QuestionKind::Permission && !asked.is_for_one_call;
+        let answered = self.work.agent().and_then(|agent| agent.answer.as_ref()).map(|(asked, _)| asked);
+        if self.question().or(answered).is_some_and(is_for_a_run) {
+            let message = format!("the next run of {} may have full permission", self.id);
+            return Err(Error::new(Code::ApprovalRequired, message, "Send it once that run has started or been denied."));
+        }
+        Ok(())
     }
 
     /// The messages that its executor has not been given yet.
@@ -81,6 +94,7 @@ impl Task {
         match &self.work {
             Work::Agent { .. } => self.interrupt && !is_baseline,
             Work::Loop(state) => self.interrupt && state.attempt.is_some(),
+            Work::Conversation(_) => self.interrupt,
             Work::Flow(_) | Work::Contest(_) => false,
         }
     }

@@ -13,6 +13,7 @@ mod listing;
 mod messages;
 mod next;
 mod rebase;
+mod retrieval;
 mod rewrites;
 mod status;
 #[cfg(test)]
@@ -104,6 +105,8 @@ pub struct Task {
     limit_waits: u32,
     /// The effects that its agent has called, whether that agent works alone or in the loop.
     called_effects: FlowState,
+    /// How many step runs it had when the user last set it going.
+    step_runs_at_resume: usize,
     /// Whether the user has set it going since it was submitted.
     released: bool,
     /// Retried or reassigned, and not yet started.
@@ -156,6 +159,7 @@ impl Task {
             questions: 0,
             limit_waits: 0,
             called_effects: FlowState::default(),
+            step_runs_at_resume: 0,
             released: false,
             starts_over: false,
             fault: None,

@@ -53,7 +53,9 @@ impl Task {
             steps.extend(self.origin.base.iter().map(|_| format!("task apply {id} --branch NAME")));
             steps.extend(self.require_can_hand_off().is_ok().then(|| format!("task rebase {id}")));
         }
-        if self.work.takes_messages() && !self.closing && self.state != State::InputRequired && !self.spec.checklist {
+        let is_halted = self.spec.conversation.is_some() && self.effects().is_halted();
+        let is_busy = self.closing || self.state == State::InputRequired;
+        if self.work.takes_messages() && !is_busy && !is_halted && !self.spec.checklist {
             steps.extend(each(&["task send ID \"MESSAGE\""]));
         }
         if matches!(self.state, State::Failed | State::Closed) && self.retry().is_ok() {
@@ -85,7 +87,7 @@ impl Task {
         let kind = match self.work {
             Work::Flow(_) => "a flow, and ",
             Work::Contest(_) => "a --best-of, and ",
-            Work::Agent { .. } | Work::Loop(_) => "",
+            Work::Agent { .. } | Work::Loop(_) | Work::Conversation(_) => "",
         };
         let sequel = self.continued_by.map(|next| format!(", and {next} continues it")).unwrap_or_default();
         Error::new(Code::WrongState, format!("cannot {verb} {}: it is {kind}{}{sequel}", self.id, self.state), hint)

@@ -3,7 +3,7 @@
 use super::{Action, Task};
 use crate::agent::AgentAction;
 use crate::checks::CheckStatus;
-use crate::outcome::{Outcome, StepResult, StepState};
+use crate::outcome::{Outcome, State, StepResult, StepState};
 use crate::run::Program;
 
 impl Task {
@@ -14,7 +14,8 @@ impl Task {
             // The checks see the project without the work first, so that the work can be confirmed again.
             return self.checks.next_baseline().map_or(Some(Action::Carry(self.ledger.carried.clone())), launch);
         }
-        let is_rebase = self.spec.previous.as_ref().is_some_and(|previous| previous.is_rebase);
+        // A clean merge does not finish work that was left unfinished.
+        let is_rebase = self.spec.previous.as_ref().is_some_and(|it| it.is_rebase && it.state == State::Completed);
         if !is_rebase || self.checks.has_work_begun() || !self.spec.conflicts.is_empty() || !self.unread().is_empty() {
             return None;
         }

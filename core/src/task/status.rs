@@ -6,7 +6,8 @@ use super::{CheckView, Completion, Task, TaskView, Work};
 use crate::agent::marker;
 use crate::checks::{CheckResult, CheckStatus, Evidence, is_test_path};
 use crate::config::{Backend, Executor, Permission, Source};
-use crate::flow::StepRunView;
+use crate::conversation::Answer;
+use crate::flow::{Safety, StepRunView};
 use crate::grant::Chain;
 use crate::outcome::{State, StepResult, StepState, StepView, Wait};
 use crate::run::{Program, Role};
@@ -38,7 +39,7 @@ impl Task {
             command: command.clone(),
             passed: self.checks.results.get(position).map(CheckResult::passed),
         };
-        let callable = spec.effects.iter().filter(|flow| !flow.is_flow());
+        let callable = spec.effects.iter().flat_map(|flow| flow.definition.callable());
         TaskView {
             id: self.id,
             title: spec.headline(),
@@ -76,6 +77,8 @@ impl Task {
             }),
             examples: self.work.plan().map(LoopState::example_views).unwrap_or_default(),
             answer,
+            output: self.final_answer().and_then(Answer::output),
+            trigger: spec.firing.as_ref().map(|firing| firing.trigger.clone()),
             protect: spec.protect.clone(),
             checks: spec.checks.iter().enumerate().map(check).collect(),
             files,
@@ -89,7 +92,7 @@ impl Task {
             unapplied: self.has_unapplied_work(),
             checklist: spec.checklist,
             flow: matches!(self.work, Work::Flow(_)),
-            callable: callable.flat_map(|flow| &flow.definition.steps).map(|step| step.name.clone()).collect(),
+            callable: callable.map(|(_, step)| step.name.clone()).collect(),
             effects: self.effect_views(),
             secrets: spec.effects.iter().flat_map(|flow| flow.definition.secrets.clone()).collect(),
             permission: spec.permission,
@@ -106,8 +109,29 @@ impl Task {
         }
     }
 
-    /// The Worker's answer to a question, or an agent's last word once it has ended.
+    /// What a conversation that goes on from this task is told of it. One that ended early must not repeat its calls.
+    pub fn question_and_answer(&self) -> (String, String) {
+        let question = [&[self.spec.prompt.trim().to_owned()], &self.spec.messages[..]].concat().join("\n");
+        let summary = self.outcome.as_ref().map_or("", |outcome| &outcome.summary);
+        let calls = self.effect_views().into_iter().filter(|call| call.safety != Some(Safety::ReadOnly));
+        let calls = String::from_iter(calls.map(|call| format!("\n- {} is {}: {}", call.step, call.state, call.action)));
+        let unanswered = || format!("(This was left {}, with no answer. {summary}{calls})", self.state);
+        (question, self.answer().unwrap_or_else(unanswered))
+    }
+
+    /// The answer of a conversation that has completed.
+    pub fn final_answer(&self) -> Option<&Answer> {
+        match &self.work {
+            Work::Conversation(conversation) if self.state == State::Completed => conversation.answer.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// A model's answer to a question, or an agent's last word once it has ended.
     fn answer(&self) -> Option<String> {
+        if let Some(answer) = self.final_answer() {
+            return Some(text::clip(&answer.text, ANSWER_BYTES));
+        }
         let (Work::Agent { .. }, Some(message)) = (&self.work, &self.final_message) else {
             return self.work.plan()?.answer();
         };
@@ -188,6 +212,8 @@ impl Task {
         match (self.run.as_ref().map(|run| &run.program), &self.work) {
             _ if self.closing => "closing".into(),
             (_, Work::Flow(state)) => state.activity(),
+            (None, _) if self.effects().has_claim() => self.effects().activity(),
+            (_, Work::Conversation(state)) => state.activity(),
             (Some(Program::Check { command }), _) => format!("checking: {command}"),
             (Some(Program::Baseline { command }), _) => format!("checking before the work: {command}"),
             (Some(Program::Command { argv }), _) => format!("running: {}", argv.join(" ")),

@@ -64,6 +64,10 @@ pub struct TaskView {
     pub examples: Vec<ExampleView>,
     /// An agent's final message, or the loop's reply to a request that was a question.
     pub answer: Option<String>,
+    /// The answer to a task with an output schema.
+    pub output: Option<serde_json::Value>,
+    /// The trigger that started it.
+    pub trigger: Option<String>,
     pub protect: Vec<String>,
     pub checks: Vec<CheckView>,
     pub files: Vec<FileChange>,
@@ -150,6 +154,8 @@ impl TaskView {
             evidence: None,
             examples: Vec::new(),
             answer: None,
+            output: None,
+            trigger: None,
             protect: Vec::new(),
             checks: Vec::new(),
             files: Vec::new(),

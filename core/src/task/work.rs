@@ -5,6 +5,7 @@ use crate::agent::{AgentState, AgentTask};
 use crate::checks::Evidence;
 use crate::config::Executor;
 use crate::contest::ContestState;
+use crate::conversation::{ConversationState, ConversationTask};
 use crate::flow::FlowState;
 use crate::run::Role;
 use crate::spec::{Spec, Team};
@@ -24,6 +25,8 @@ pub enum Work {
     Flow(Box<FlowState>),
     /// Several executors each try it, as tasks of their own.
     Contest(Box<ContestState>),
+    /// A model answers, and calls tools.
+    Conversation(Box<ConversationState>),
 }
 
 impl Work {
@@ -37,13 +40,19 @@ impl Work {
 
     /// Whether it has an executor that the user can talk to.
     pub fn takes_messages(&self) -> bool {
-        matches!(self, Self::Agent { .. } | Self::Loop(_))
+        matches!(self, Self::Agent { .. } | Self::Loop(_) | Self::Conversation(_))
+    }
+
+    /// Whether its effects are what changes its files. They run side by side, so the folder is compared once, when it stops.
+    pub fn acts_by_effects(&self) -> bool {
+        matches!(self, Self::Flow(_) | Self::Conversation(_))
     }
 
     fn with_plan(spec: &Spec, plan: Option<Box<LoopState>>) -> Self {
         match spec.team {
             _ if spec.flow().is_some() => Self::Flow(Box::default()),
             _ if spec.entrants.is_some() => Self::Contest(Box::default()),
+            _ if spec.conversation.is_some() => Self::Conversation(Box::default()),
             Team::Solo(_) => Self::Agent { state: Box::default(), plan },
             Team::Loop(_) => Self::Loop(plan.unwrap_or_else(|| Box::new(LoopState::new(spec)))),
         }
@@ -57,10 +66,16 @@ impl Work {
         if let Some(plan) = self.plan_mut() {
             plan.restart();
         }
+        if let Self::Conversation(conversation) = self {
+            conversation.renew();
+        }
     }
 
     /// Becomes the work of the team that `spec` now names, with the plan and what was accepted of it.
     pub(super) fn reassign(&mut self, spec: &Spec) {
+        if let Self::Conversation(conversation) = self {
+            return conversation.renew();
+        }
         let plan = self.plan_mut().map(|plan| {
             plan.change_hands();
             Box::new(std::mem::take(plan))
@@ -81,7 +96,7 @@ impl Work {
         match self {
             Self::Loop(plan) => Some(plan),
             Self::Agent { plan, .. } => plan.as_deref(),
-            Self::Flow(_) | Self::Contest(_) => None,
+            Self::Flow(_) | Self::Contest(_) | Self::Conversation(_) => None,
         }
     }
 
@@ -89,7 +104,7 @@ impl Work {
         match self {
             Self::Loop(plan) => Some(plan),
             Self::Agent { plan, .. } => plan.as_deref_mut(),
-            Self::Flow(_) | Self::Contest(_) => None,
+            Self::Flow(_) | Self::Contest(_) | Self::Conversation(_) => None,
         }
     }
 }
@@ -122,6 +137,19 @@ impl Task {
         }
     }
 
+    pub fn for_conversation(&self) -> Option<ConversationTask<'_>> {
+        let Work::Conversation(state) = &self.work else { return None };
+        Some(ConversationTask {
+            spec: &self.spec,
+            settings: self.spec.conversation.as_deref()?,
+            flow: self.spec.effects.as_deref()?,
+            effects: self.effects(),
+            state,
+            unread: self.unread(),
+            is_interrupted: self.interrupt,
+        })
+    }
+
     /// The task as the loop sees it, if it has a plan.
     pub fn planned(&self) -> Option<LoopTask<'_>> {
         self.work.plan().map(|plan| self.for_loop(plan))
@@ -131,7 +159,7 @@ impl Task {
     pub fn executor(&self, role: Role) -> &Executor {
         match &self.work {
             Work::Loop(state) => self.for_loop(state).executor(role),
-            Work::Agent { .. } | Work::Flow(_) | Work::Contest(_) => self.spec.team.executor(role),
+            Work::Agent { .. } | Work::Flow(_) | Work::Contest(_) | Work::Conversation(_) => self.spec.team.executor(role),
         }
     }
 
@@ -140,7 +168,7 @@ impl Task {
         match &self.work {
             Work::Agent { .. } => Some(self.checks.evidence(&self.ledger)),
             Work::Loop(state) => Some(self.for_loop(state).evidence()),
-            Work::Flow(_) | Work::Contest(_) => None,
+            Work::Flow(_) | Work::Contest(_) | Work::Conversation(_) => None,
         }
     }
 

@@ -80,12 +80,10 @@ impl Conversation {
 
     pub fn request(&self) -> ModelRequest {
         ModelRequest {
-            role: self.role,
-            messages: self.messages.clone(),
             grammar: self.last.grammar.clone(),
             temperature: self.last.temperature,
             max_tokens: self.last.max_tokens,
-            can_shrink: false,
+            ..ModelRequest::new(self.role, self.messages.clone())
         }
     }
 

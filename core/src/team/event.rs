@@ -39,6 +39,14 @@ pub enum LoopEvent {
     Complained {
         complaint: String,
     },
+    /// Words for a Worker that has tools: its item, a failed check, or a complaint.
+    Briefed {
+        text: String,
+    },
+    /// Such a Worker's next call is not carried out.
+    Refused {
+        problem: String,
+    },
     Scoped(Scope),
     /// The Worker's word on whether the request asks for a deletion, a rename, or the loss of something in a file.
     RemovalWeighed {

@@ -271,9 +271,21 @@ impl LoopState {
         self.unreconciled = self.with(ItemStatus::Provisional).count();
     }
 
+    /// The role whose reply is awaited, if it is a model's.
+    pub fn asked_role(&self) -> Option<crate::run::Role> {
+        match &self.conversation {
+            Some(conversation) => Some(conversation.role),
+            None => self.attempt.as_ref()?.tools.as_ref().and(self.next_item()).map(Item::role),
+        }
+    }
+
     fn note_reply(&mut self, reply: Reply) {
         if let Some(attempt) = &mut self.attempt {
             attempt.effort.spend(reply.millis);
+            if let (Some(session), None) = (&mut attempt.tools, &self.conversation) {
+                attempt.effort.take_turn();
+                return session.note_reply(reply);
+            }
         }
         let Some(conversation) = &mut self.conversation else { return };
         conversation.note_reply(reply);
@@ -342,7 +354,7 @@ impl LoopState {
             attempt.note_agent_reply(&result.output);
         }
         let RunResult { output, usage, millis, .. } = result;
-        self.note_reply(Reply { text: output, ending: Ending::Complete, usage, millis, endpoint: None });
+        self.note_reply(Reply { usage, millis, ..Reply::new(output, Ending::Complete) });
     }
 
     /// Drops a command whose outcome is unknown, so that it is never run again on our own account.

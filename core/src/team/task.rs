@@ -38,7 +38,7 @@ impl<'a> LoopTask<'a> {
     pub fn evidence(&self) -> Evidence {
         let by_checks = self.checks.evidence(self.ledger);
         let regressed = matches!(self.checks.status(), CheckStatus::Failed(_) | CheckStatus::Next(_));
-        let is_tampered = matches!(by_checks, Evidence::CheckInputsChanged(_));
+        let is_tampered = matches!(by_checks, Evidence::CheckInputsChanged(_) | Evidence::ChangedOutside(_));
         if !by_checks.confirms() && !regressed && !is_tampered && self.state.examples_pass() {
             let changed_others = self.state.accepted().any(|item| item.changed_other_calls);
             return if changed_others { Evidence::OtherCallsChanged } else { Evidence::ExamplesCured };

@@ -2,6 +2,7 @@
 
 pub(crate) mod executors;
 mod self_test;
+mod triggers;
 
 use std::os::unix::fs::MetadataExt;
 
@@ -69,6 +70,9 @@ pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Vec<Diagn
     let variables = Variables::of_submitter(&config);
     let settings = loaded.and_then(|config| config.settings(&variables));
     let unconfined = settings.as_ref().is_ok_and(|settings| settings.sandbox.allow_host_run);
+    let journal = Journal::examine(&home.journal(), &home.snapshots());
+    let opened = journal.as_ref().map(Option::as_ref).map_err(Error::clone);
+    let entries = opened.clone().and_then(|journal| journal.map(Journal::read_all::<Event, StateEvent>).transpose());
     let mut checks = vec![
         settings.map_or_else(
             |error| Diagnosis::failure("config", Health::Unavailable, error),
@@ -76,13 +80,14 @@ pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Vec<Diagn
         ),
         spool(home),
         identity(home, runner),
-        match Journal::examine::<Event, StateEvent>(&home.journal(), &home.snapshots()) {
+        match entries.map(Option::unwrap_or_default) {
             Ok(entries) => Diagnosis::ok("journal", format!("{entries} entries, all intact")),
             Err(error) => Diagnosis::failure("journal", Health::Unavailable, error),
         },
         disk(home),
         confinement(machine, unconfined),
     ];
+    checks.extend(opened.ok().flatten().into_iter().flat_map(|journal| triggers::examine(machine, &config, journal)));
     let first_executor = checks.len();
     for name in config.executor_names() {
         checks.push(executors::examine(&config, &variables, name).await);

@@ -13,6 +13,7 @@ use addition::Addition;
 use machine::Host;
 pub use machine::Machine;
 use registration::Format;
+pub use service::NO_SERVICE;
 
 use crate::doctor::{Health, executors};
 

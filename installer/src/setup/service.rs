@@ -3,6 +3,15 @@
 
 use super::{Addition, Machine};
 
+pub const NO_SERVICE: &str = "No login service will start the Runner again, and triggers fire only while one runs";
+
+impl Machine {
+    pub fn has_service(&self) -> bool {
+        let is_there = |addition: &Addition| matches!(addition.is_intact(&self.home), Ok(Some(_)));
+        additions(self).iter().all(is_there)
+    }
+}
+
 pub fn additions(machine: &Machine) -> Vec<Addition> {
     let (what, program, env) = ("the user service".to_owned(), machine.bidctl.to_string_lossy(), machine.whereabouts());
     if cfg!(target_os = "macos") {

@@ -8,6 +8,7 @@ mod reading;
 mod routes;
 mod search;
 mod states;
+mod triggers;
 mod wire;
 
 use std::fs::{self, Permissions};

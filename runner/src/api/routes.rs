@@ -36,6 +36,7 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .merge(super::audit::routes())
         .merge(super::grants::routes())
         .merge(super::states::routes())
+        .merge(super::triggers::routes())
         .route("/v1/runner", get(async |State(runner): Shared| Json(describe(&runner))))
         .route("/v1/runner/reach", post(super::reach::reach))
         .route("/v1/runner/stop", post(stop))

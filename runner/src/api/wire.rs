@@ -28,13 +28,14 @@ impl IntoResponse for Refusal {
         let status = match self.0.code {
             Code::Unauthorized => StatusCode::UNAUTHORIZED,
             Code::GrantExceeded => StatusCode::FORBIDDEN,
-            Code::UnknownTask | Code::UnknownRoute | Code::UnknownState => StatusCode::NOT_FOUND,
+            Code::UnknownTask | Code::UnknownRoute | Code::UnknownState | Code::UnknownTrigger => StatusCode::NOT_FOUND,
             Code::KeyConflict | Code::WrongState | Code::Conflict | Code::StaleInput => StatusCode::CONFLICT,
             Code::SnapshotMissing => StatusCode::GONE,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
-            Code::ModelFailed | Code::GitFailed => StatusCode::BAD_GATEWAY,
-            Code::RunnerStopped => StatusCode::SERVICE_UNAVAILABLE,
+            Code::ModelFailed | Code::GitFailed | Code::ToolServerFailed => StatusCode::BAD_GATEWAY,
+            Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+            Code::RunnerStopped | Code::TriggerPaused => StatusCode::SERVICE_UNAVAILABLE,
             Code::JournalDamaged | Code::Io | Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };

@@ -84,7 +84,7 @@ impl Landing<'_> {
             Some(tip) if *tip != parent => return Err(self.refusal("that branch exists", "Give a new name.")),
             tip => self.git.commit(&tree, &parent, &self.message(), self.name, tip.as_deref())?,
         };
-        view.branch = Some(Branch { name: self.name.into(), commit, base });
+        view.branch = Some(Branch { name: self.name.into(), commit, base, earlier_work: self.earlier_work() });
         Ok(view)
     }
 
@@ -110,6 +110,9 @@ impl Landing<'_> {
         }
         let (stack, own) = (stack::beneath(self.runner, task)?, task.ledger.since(0));
         task.require_known(&own)?;
+        if let Some(commit) = self.earlier_work() {
+            return Ok((commit, own));
+        }
         if let Some(branch) = stack.tasks.last().and_then(|below| below.read(|task| task.current_branch().cloned())) {
             return Ok((branch.commit, own));
         }
@@ -117,6 +120,10 @@ impl Landing<'_> {
             return Err(self.refusal("it did not start from a commit", "Apply it without --branch, and commit that."));
         };
         Ok((base.commit.clone(), net(stack.changes.iter().chain(&own))))
+    }
+
+    fn earlier_work(&self) -> Option<String> {
+        self.task.branch.as_ref().filter(|branch| branch.name == self.name)?.earlier_work.clone()
     }
 
     /// Where the branch is now, and the commit's parent. A chain's later work follows its earlier commit.
@@ -129,7 +136,7 @@ impl Landing<'_> {
         if self.git.is_checked_out(self.name)? {
             return Err(self.refusal("that branch is checked out", "Give a new name, or apply it without --branch."));
         }
-        let is_ours = |branch: &Branch| branch.name == self.name && branch.commit == tip && branch.base == base;
+        let is_ours = |branch: &Branch| branch.name == self.name && branch.commit == tip && (branch.base == base || tip == base);
         let started_here =
             tip == base && self.task.origin.base.as_ref().is_some_and(|it| it.branch.as_deref() == Some(self.name));
         if started_here || self.task.branch.as_ref().is_some_and(is_ours) {

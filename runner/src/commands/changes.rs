@@ -9,7 +9,7 @@ use bid_core::git::Repository;
 use bid_core::ledger::{Patch, Purpose};
 use bid_core::outcome::State;
 use bid_core::snapshot::{self, Change, Node, OnLaterEdit, Plan, RelPath, has_markers, net, summarize};
-use bid_core::task::{Event, Task, Work};
+use bid_core::task::{Event, Task};
 use bid_core::{Code, Error, IoContext, Result, TaskId};
 
 use super::stack::{self, Stack};
@@ -30,7 +30,7 @@ pub fn so_far(runner: &Runner, handle: &Handle) -> Result<Vec<Change>> {
     let (spec, mut changes) = (&task.spec, task.ledger.since(0));
     let before = match (&task.run, &task.work) {
         (Some(run), _) => Some(run.before),
-        (None, Work::Flow(_)) if task.state == State::Running => task.snapshots.last().copied(),
+        (None, work) if work.acts_by_effects() && task.state == State::Running => task.snapshots.last().copied(),
         (None, _) => None,
     };
     // What a running agent has done so far is not in the ledger yet, and nor are the user's edits to a copy.
@@ -196,11 +196,21 @@ impl Rewrite<'_> {
             claim.push(Event::RolledBack { to: handle.read(|task| task.rollback_target(instruction))? });
         }
         runner.record(handle, |task| task.require_stopped(purpose).map(|()| claim))?;
+        // The work beneath it comes and goes with it. That is never taken to be in the project while it may not be.
+        let delivered = match purpose {
+            Purpose::Undo | Purpose::Redo => stack::delivered_by(runner, &handle.task())?,
+            _ => stack.tasks.iter().filter(|below| below.read(|task| task.continued_by.is_none())).cloned().collect(),
+        };
+        let note = |stands| {
+            let event = Event::Delivered { by: handle.id, stands };
+            delivered.iter().try_for_each(|below| runner.record(below, |_| Ok(vec![event.clone()])))
+        };
+        if purpose == Purpose::Undo {
+            note(false)?;
+        }
         let skipped = self.write(&patch)?;
-        // The work beneath it has arrived too, and is undone with it.
-        for below in stack.tasks.iter().filter(|below| below.read(|task| task.continued_by.is_none())) {
-            let nothing = Event::PatchClaimed(Patch { purpose, changes: Vec::new() });
-            runner.record(below, |_| Ok(vec![nothing, Event::PatchApplied { skipped: Vec::new() }]))?;
+        if purpose != Purpose::Undo {
+            note(true)?;
         }
         // An edit of the user's is recorded first, and the files are written on the next round.
         while purpose == Purpose::Rollback
@@ -237,6 +247,9 @@ pub fn doubts(runner: &Runner, task: &Task) -> Result<Vec<String>> {
         CheckStatus::Next(_) => doubts.push("Its checks have not run on this work as it is now.".into()),
         CheckStatus::NoChecks | CheckStatus::Passed => {}
     }
+    doubts.extend(stack::beneath(runner, task)?.deleted.map(|below| {
+        format!("It was built and checked on the work of {below}, which has been deleted and is not included.")
+    }));
     let marked = with_markers(runner, &task.ledger.since(0))?;
     doubts.extend((!marked.is_empty()).then(|| format!("These still have conflict markers: {}", marked.join(", "))));
     Ok(doubts)

@@ -8,24 +8,32 @@ use bid_core::task::Task;
 use bid_core::{Code, Error, Result};
 
 use super::folders::{enclosing_repository, project_folder, require_room};
+use super::tools::Listings;
 use crate::Runner;
 
 pub struct Prepared {
     pub submission: Submission,
     pub base: Option<Base>,
+    pub listings: Listings,
 }
 
 /// It may read the whole project, so it is done before any other submission has to wait.
 pub fn prepare(runner: &Runner, config: &Config, submission: &Submission, previous: Option<&Task>) -> Result<Prepared> {
     let (mut submission, earlier) = (submission.clone(), previous.map(|task| &task.spec));
+    if submission.secret_files.is_empty() {
+        submission.secret_files = earlier.map(|spec| spec.secret_files.clone()).unwrap_or_default();
+    }
+    for (name, file) in &submission.secret_files {
+        submission.env.set(name, bid_core::read_secret(file)?);
+    }
     if submission.managed || earlier.is_some_and(|spec| spec.managed) {
-        return Ok(Prepared { submission, base: None });
+        return Ok(Prepared { submission, base: None, listings: Listings::new() });
     }
     let dir = project_folder(runner, earlier.map(|spec| spec.dir.as_path()).or(submission.dir.as_deref()))?;
     let has_checks = !submission.checks.is_empty() || earlier.is_some_and(|spec| !spec.checks.is_empty());
     let top = enclosing_repository(runner, &dir, &submission.env)?.unwrap_or(dir.clone());
     match ProjectFile::load_within(&dir, &top) {
-        _ if submission.flow => {}
+        _ if submission.flow || submission.converses() || earlier.is_some_and(|spec| spec.conversation.is_some()) => {}
         // `--check` has always been a way past a broken file.
         Err(_) if has_checks => {}
         file => take_defaults(&mut submission, file?, config, has_checks, earlier.is_none())?,
@@ -45,7 +53,7 @@ pub fn prepare(runner: &Runner, config: &Config, submission: &Submission, previo
         }
         None => Repository::at(&top).and_then(|repository| repository.head()),
     };
-    Ok(Prepared { submission, base })
+    Ok(Prepared { submission, base, listings: Listings::new() })
 }
 
 fn take_defaults(

@@ -1,17 +1,19 @@
 //! Declaring a task's flow or effects, and what is sent to them while it lives.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bid_core::api::{EffectCall, EffectView, Instruction, Submission};
 use bid_core::config::Config;
-use bid_core::flow::{FlowDefinition, FlowForm, FlowSpec, StepAction, StepRunState};
+use bid_core::flow::{Delegation, FlowDefinition, FlowForm, FlowSpec, StepAction, StepRunState};
 use bid_core::run::Role;
 use bid_core::spec::Team;
 use bid_core::task::Task;
 use bid_core::{Code, Error, Result, TaskId};
 
+use super::tools::{self, Listings};
 use crate::Runner;
 use crate::tasks::Handle;
 
@@ -19,24 +21,39 @@ use crate::tasks::Handle;
 const LONGEST_WAIT: Duration = Duration::from_secs(50);
 const OUTPUT_BYTES: usize = 40_000;
 
-pub fn declare(
-    config: &Config,
-    submission: &Submission,
-    team: &Team,
-    task: TaskId,
-    dir: &Path,
-) -> Result<Option<Box<FlowSpec>>> {
-    let mut definition = match &submission.effects {
+/// What a task's flow or effects are declared from, beside the config.
+pub struct Declaration<'a> {
+    pub submission: &'a Submission,
+    pub team: &'a Team,
+    pub converses: bool,
+    /// The tools of the conversation that it goes on from.
+    pub earlier: Option<&'a FlowDefinition>,
+    pub listings: &'a Listings,
+}
+
+pub fn declare(config: &Config, declaration: Declaration, task: TaskId, dir: &Path) -> Result<Option<Box<FlowSpec>>> {
+    let Declaration { submission, team, converses, earlier, listings } = declaration;
+    let mut definition = match (&submission.effects, &submission.tools) {
         _ if submission.flow => FlowDefinition::parse_as(FlowForm::Flow, &submission.prompt, "the flow")?,
-        Some(source) => FlowDefinition::parse_as(FlowForm::Effects, source, "the effects file")?,
-        None => return Ok(None),
+        (Some(_), _) if team.executor(Role::Worker).agent().is_none() => {
+            let hint = "Name one with --executor, or give a model the same file as --tools.";
+            return Err(Error::new(Code::InvalidRequest, "only an agent can call effects", hint));
+        }
+        (Some(source), _) => FlowDefinition::parse_as(FlowForm::Effects, source, "the effects file")?,
+        (None, Some(source)) => FlowDefinition::parse_as(FlowForm::Tools, source, "the tools file")?,
+        (None, None) if converses => match earlier {
+            Some(earlier) => FlowDefinition { unresolved: Default::default(), ..earlier.clone() },
+            None => FlowDefinition::without_tools(),
+        },
+        (None, None) if submission.retrieve.is_empty() => return Ok(None),
+        (None, None) => FlowDefinition::without_tools(),
     };
-    if !submission.flow && team.executor(Role::Worker).agent().is_none() {
-        return Err(Error::new(
-            Code::InvalidRequest,
-            "only an agent can call effects",
-            "Name one with --executor, or write a flow.",
-        ));
+    tools::resolve(&mut definition, config, submission, listings)?;
+    for step in definition.steps.clone() {
+        let at_step = |error: Error| Error { message: format!("`{}`: {}", step.name, error.message), ..error };
+        if let Some(delegation) = step.delegation() {
+            definition.secrets.extend(rehearse_step(config, submission, &delegation, task).map_err(at_step)?);
+        }
     }
     definition.set_inputs(&submission.inputs)?;
     definition.require_assertions()?;
@@ -57,7 +74,19 @@ pub fn declare(
     }
     let (nonce, mut env) = (uuid::Uuid::new_v4().simple().to_string(), env.storable());
     env.0.retain(|name, _| !secrets.contains(name));
-    Ok(Some(Box::new(FlowSpec { definition, task, dir: dir.into(), nonce, secrets, env })))
+    Ok(Some(Box::new(FlowSpec { definition, task, dir: dir.into(), nonce, secrets, env, files: submission.files.clone() })))
+}
+
+/// Finds now what would refuse an agent step's tools, schema or retrievers later, and gives the secrets that they need.
+fn rehearse_step(config: &Config, flow: &Submission, step: &Delegation, task: TaskId) -> Result<BTreeSet<String>> {
+    let submission = &Submission { env: flow.env.clone(), ..Submission::of_step(step, &flow.files)? };
+    let team = &super::team::team(config, submission, None)?;
+    let converses = tools::conversation(submission, team, None)?.is_some();
+    if converses {
+        tools::alone(team)?;
+    }
+    let declaration = Declaration { submission, team, converses, earlier: None, listings: &Listings::new() };
+    Ok(declare(config, declaration, task, Path::new(""))?.map(|flow| flow.definition.secrets).unwrap_or_default())
 }
 
 fn missing(field: &str) -> Error {

@@ -29,10 +29,8 @@ pub async fn handoff(
     sequel: Sequel,
 ) -> Result<Arc<Handle>> {
     takeover::adopt_edits(runner, from)?;
-    let next = submit::admit(runner, submission, Some((from, sequel)))?;
-    runner.record(from, |task| {
-        Ok(Vec::from_iter(task.continued_by.is_none().then_some(Event::Continued { by: next.id })))
-    })?;
+    let (next, _) = submit::admit(runner, submission, Some((from, sequel)))?;
+    runner.record(from, |task| Ok(task.continue_in(next.id)))?;
     // Its successor has taken over, so it must not be left waiting to be recovered.
     if from.read(|task| !task.state.is_final()) {
         lifecycle::close(runner, from).await?;
@@ -51,6 +49,9 @@ pub async fn send(
     let message = instruction.message.as_deref().unwrap_or_default();
     let mut has_stopped = false;
     runner.record(&handle, |task| {
+        if instruction.sandboxed_caller {
+            task.require_no_full_run_ahead()?;
+        }
         let events = task.send(message, instruction.interrupt)?;
         has_stopped = events.is_none();
         runner.tasks.keep_secrets(task.id, &task.spec, &instruction.env);
@@ -99,6 +100,11 @@ pub(super) fn recollect(runner: &Runner, task: &Task, team: &Team, sequel: Seque
     if !keeps_copy {
         carried.splice(..0, stack::beneath(runner, task)?.changes);
     }
+    let mut branch = task.branch.clone();
+    let is_in_project = task.ledger.undone.is_none() && (task.spec.copy.is_none() || !task.ledger.applied.is_empty());
+    if let Some(branch) = branch.as_mut().filter(|_| is_in_project) {
+        branch.earlier_work = Some(branch.commit.clone());
+    }
     // A rebase has no request of its own.
     let asked = task.spec.previous.as_ref().filter(|it| it.is_rebase).map_or(&task.spec.prompt, |it| &it.request);
     Ok(Previous {
@@ -114,6 +120,6 @@ pub(super) fn recollect(runner: &Runner, task: &Task, team: &Team, sequel: Seque
         keeps_copy,
         is_rebase: sequel == Sequel::Rebase,
         origin: task.origin.clone(),
-        branch: task.branch.clone(),
+        branch,
     })
 }

@@ -57,7 +57,10 @@ pub fn reassign(runner: &Arc<Runner>, handle: &Arc<Handle>, instruction: &Instru
     let missing = || Error::new(Code::InvalidRequest, "no executor is named", "Give one with --executor.");
     let executor = Some(instruction.executor.clone().ok_or_else(missing)?);
     let submission = Submission { executor, env: instruction.env.clone(), ..Submission::default() };
-    let team = blocking(|| team::team(&Config::load(&runner.home.config)?, &submission, None))?;
+    let mut team = blocking(|| team::team(&Config::load(&runner.home.config)?, &submission, None))?;
+    if handle.read(|task| task.spec.conversation.is_some()) {
+        team = super::tools::alone(&team)?;
+    }
     proceed(runner, handle, instruction, Transition::Reassign(Box::new(team)))
 }
 

@@ -13,6 +13,7 @@ pub mod stack;
 pub mod submit;
 pub mod takeover;
 mod team;
+mod tools;
 pub mod workspace;
 
 use bid_core::{Code, Error, Result, TaskId, TaskRef};

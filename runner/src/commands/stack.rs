@@ -14,6 +14,8 @@ use crate::tasks::Handle;
 pub struct Stack {
     pub tasks: Vec<Arc<Handle>>,
     pub changes: Vec<Change>,
+    /// The task beneath these that no longer exists.
+    pub deleted: Option<TaskId>,
 }
 
 pub fn beneath(runner: &Runner, task: &Task) -> Result<Stack> {
@@ -25,7 +27,7 @@ pub fn down_from(runner: &Runner, top: TaskId) -> Result<Stack> {
     let (mut stack, mut next) = (Stack::default(), Some(top));
     while let Some(id) = next {
         let (handle, head) = match (runner.find(id.into()), runner.find(TaskRef { code: id.code, iteration: None })) {
-            (Err(error), _) if error.code == Code::UnknownTask => break,
+            (Err(error), _) if error.code == Code::UnknownTask => return Ok(Stack { deleted: Some(id), ..stack }),
             (handle, head) => (handle?, head?),
         };
         // A later iteration carries its work, so that one says whether the work has arrived.
@@ -38,4 +40,16 @@ pub fn down_from(runner: &Runner, top: TaskId) -> Result<Stack> {
         next = task.origin.stacked_on;
     }
     Ok(stack)
+}
+
+/// The tasks beneath `task` whose work its apply carried to the project.
+pub fn delivered_by(runner: &Runner, task: &Task) -> Result<Vec<Arc<Handle>>> {
+    let (mut delivered, mut next) = (Vec::new(), task.origin.stacked_on);
+    while let Some(below) = next.map(|id| runner.tasks.load_if_readable(id)).transpose()?.flatten() {
+        next = below.read(|below| below.origin.stacked_on);
+        if below.read(|below| below.ledger.delivered_by() == Some(task.id)) {
+            delivered.push(below);
+        }
+    }
+    Ok(delivered)
 }

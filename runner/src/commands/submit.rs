@@ -9,37 +9,68 @@ use bid_core::outcome::{State, StepState};
 use bid_core::run::Role;
 use bid_core::spec::{Protected, Spec, validate_steps};
 use bid_core::task::Task;
-use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, contest, limits, text};
+use bid_core::{Code, Digest, Error, IoContext, Result, TaskCode, TaskId, contest, limits, text};
 
 use super::defaults::{Prepared, prepare};
-use super::effects;
+use super::effects::{self, Declaration};
 use super::folders::{copy_of, enclosing_repository, project_folder};
 use super::follow_up::{Sequel, recollect};
 use super::team::{entrants, team};
+use super::tools;
 use crate::tasks::Handle;
 use crate::{Runner, blocking, driver};
 
 pub fn submit(runner: &Arc<Runner>, submission: &Submission) -> Result<Arc<Handle>> {
-    admit(runner, submission, None)
+    Ok(admit(runner, submission, None)?.0)
 }
 
+/// `None` if its key had been used.
+pub fn submit_if_new(runner: &Arc<Runner>, submission: &Submission) -> Result<Option<Arc<Handle>>> {
+    admit(runner, submission, None).map(|(handle, is_new)| is_new.then_some(handle))
+}
+
+/// What a submission would come to, or why it would be refused. No task is made.
+pub fn rehearse(runner: &Runner, submission: &Submission) -> Result<Spec> {
+    validate(submission, false)?;
+    blocking(|| {
+        let config = Config::load(&runner.home.config)?;
+        trial_spec(runner, &config, &prepare_with_tools(runner, &config, submission, None)?, None)
+    })
+}
+
+fn trial_spec(runner: &Runner, config: &Config, prepared: &Prepared, previous: Option<(&Task, Sequel)>) -> Result<Spec> {
+    let spec = freeze(runner, config, TaskCode::nth(0).first(), prepared, previous, Digest::of(""))?;
+    runner.grants.require_granted(&spec).map(|()| spec)
+}
+
+/// A server is a program, so it is asked for its tools only once the grant is known to allow it.
+fn prepare_with_tools(runner: &Runner, config: &Config, submission: &Submission, previous: Option<(&Task, Sequel)>) -> Result<Prepared> {
+    let mut prepared = prepare(runner, config, submission, previous.map(|(task, _)| task))?;
+    if submission.tools.as_ref().is_some_and(|source| source.contains("mcp")) {
+        prepared.listings = tools::list(runner, &trial_spec(runner, config, &prepared, previous)?, &prepared.submission)?;
+    }
+    Ok(prepared)
+}
+
+/// Gives the task, and whether it is new.
 pub(super) fn admit(
     runner: &Arc<Runner>,
     submission: &Submission,
     from: Option<(&Arc<Handle>, Sequel)>,
-) -> Result<Arc<Handle>> {
+) -> Result<(Arc<Handle>, bool)> {
     validate(submission, from.is_some())?;
     // Their errors wait, since a repeat of a key is answered whatever has become of the config and the folder.
     let config = blocking(|| Config::load(&runner.home.config));
-    let earlier = from.map(|(from, _)| from.task());
+    let earlier = from.map(|(from, sequel)| (from.task(), sequel));
+    let earlier = earlier.as_ref().map(|(task, sequel)| (&**task, *sequel));
     let prepared =
-        config.clone().and_then(|config| blocking(|| prepare(runner, &config, submission, earlier.as_deref())));
+        config.clone().and_then(|config| blocking(|| prepare_with_tools(runner, &config, submission, earlier)));
     let create = || {
         let fingerprint = fingerprint(submission, from.map(|(from, _)| from.id))?;
         if let Some(id) =
             submission.key.as_ref().map(|key| runner.journal.with_key(Digest::of(key))).transpose()?.flatten()
         {
-            return repeated(runner, id, fingerprint);
+            return Ok((repeated(runner, id, fingerprint)?, false));
         }
         let (config, previous) = (config?, from.map(|(from, sequel)| (from.task(), sequel)));
         let reservation;
@@ -69,7 +100,7 @@ pub(super) fn admit(
         runner.tasks.keep_secrets(id, &spec, &submission.env);
         let handle = runner.create(id, spec)?;
         driver::begin(runner, handle.clone());
-        Ok(handle)
+        Ok((handle, true))
     };
     let may_clash = submission.key.is_some() || submission.checklist || from.is_some();
     blocking(|| if may_clash { runner.admission.alone(create) } else { runner.admission.alongside(create) })
@@ -117,6 +148,8 @@ fn validate(submission: &Submission, is_handoff: bool) -> Result<()> {
             "a flow names its agents and their checks in its steps",
             "Move them there.",
         ),
+        (submission.max_turns == Some(0) || submission.top == Some(0), "--max-turns and --top start at 1", "Give more."),
+        (is_contest && !submission.retrieve.is_empty(), "--best-of takes no retriever", "Leave out --retrieve."),
         (!submission.flow && !submission.inputs.is_empty(), "only a flow takes inputs", "Leave them out."),
         (
             submission.managed && wants_copy,
@@ -146,6 +179,17 @@ fn validate(submission: &Submission, is_handoff: bool) -> Result<()> {
         .map_or(Ok(()), |(_, problem, hint)| Err(Error::new(Code::InvalidRequest, *problem, *hint)))
 }
 
+/// Refuses what only work on files has a use for.
+pub(super) fn require_plain_conversation(submission: &Submission) -> Result<()> {
+    let Submission { checks, protect, steps, best_of, input_files, reviewer, .. } = submission;
+    let has_lists = checks.len() + protect.len() + steps.len() + best_of.len() + input_files.len() > 0;
+    if has_lists || reviewer.is_some() || submission.confirm || submission.checklist || has_team(&Submission { executor: None, ..submission.clone() }) {
+        let message = "a conversation is one model with its tools, and takes no checks, steps, files or team";
+        return Err(Error::new(Code::InvalidRequest, message, "Leave those flags out, or make it one step of a flow."));
+    }
+    Ok(())
+}
+
 /// Whether it names who does the work, or what they may call.
 fn has_team(submission: &Submission) -> bool {
     let Submission { executor, manager, worker, escalate, effects, .. } = submission;
@@ -161,6 +205,8 @@ fn has_agent_settings(submission: &Submission) -> bool {
         || submission.isolate
         || submission.checklist
         || submission.confirm
+        || submission.converses()
+        || !submission.retrieve.is_empty()
         || !submission.protect.is_empty()
         || checks.len() + steps.len() + best_of.len() > 0
 }
@@ -184,7 +230,7 @@ fn freeze(
     runner: &Runner,
     config: &Config,
     id: TaskId,
-    Prepared { submission, base }: &Prepared,
+    Prepared { submission, base, listings }: &Prepared,
     previous: Option<(&Task, Sequel)>,
     fingerprint: Digest,
 ) -> Result<Spec> {
@@ -234,6 +280,10 @@ fn freeze(
     Protected::new(&protect)?;
     let repository = if managed { None } else { enclosing_repository(runner, &dir, &submission.env)? };
     let mut team = team(config, submission, earlier.map(|spec| &spec.team))?;
+    let conversation = tools::conversation(submission, &team, previous)?;
+    if conversation.is_some() {
+        team = tools::alone(&team)?;
+    }
     let same_worker = earlier.filter(|spec| spec.team.members()[0].name == team.members()[0].name);
     let model = submission.model.clone().or_else(|| same_worker?.model.clone());
     model.iter().try_for_each(|name| team.worker_mut().use_model(name))?;
@@ -253,7 +303,9 @@ fn freeze(
             .then(|| copy_of(runner, id, &dir, repository.as_deref())),
     };
     let earlier_base = earlier.filter(|spec| spec.checks_out_base && !moves && sequel == Some(Sequel::Handoff));
-    let effects = effects::declare(config, submission, &team, id, &dir)?;
+    let earlier_tools = earlier.filter(|spec| spec.conversation.is_some()).and_then(|spec| Some(&spec.effects.as_ref()?.definition));
+    let declaration = Declaration { submission, team: &team, converses: conversation.is_some(), earlier: earlier_tools, listings };
+    let effects = effects::declare(config, declaration, id, &dir)?;
     effects.iter().try_for_each(|flow| runner.states.require_known(&flow.definition))?;
     let flow = effects.as_ref().filter(|flow| flow.is_flow());
     let grant = runner.grants.grant_for(id, config, submission, earlier)?;
@@ -269,6 +321,10 @@ fn freeze(
         model,
         messages: Vec::new(),
         conflicts: Vec::new(),
+        documents: Vec::new(),
+        conversation,
+        firing: submission.firing.clone(),
+        secret_files: submission.secret_files.clone(),
         repository,
         dir,
         managed,

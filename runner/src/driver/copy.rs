@@ -30,6 +30,11 @@ impl Driver {
     }
 
     pub(super) fn make_copy(&self) -> ActionResult {
+        // A Runner may have died between making this iteration and telling the one before.
+        let earlier = self.spec.previous.as_ref().map(|previous| self.runner.tasks.load_if_readable(previous.id));
+        if let Some(earlier) = earlier.transpose()?.flatten() {
+            self.runner.record(&earlier, |task| Ok(task.continue_in(self.handle.id)))?;
+        }
         if let Some(previous) = self.spec.previous.as_ref().filter(|previous| previous.keeps_copy)
             && self.handle.read(|task| task.copied.is_none())
             && self.spec.workdir().exists()
@@ -48,7 +53,10 @@ impl Driver {
     /// Copies the project with the work of the isolated task that this one follows, if the project lacks that.
     fn copy_project(&self) -> Result<Origin, Halt> {
         let spec = &self.spec;
-        let mut stack = spec.after.map(|after| stack::down_from(&self.runner, after)).transpose()?.unwrap_or_default();
+        let mut stack = Stack::default();
+        if let Some(after) = spec.after.map(|after| self.runner.tasks.load_if_readable(after)).transpose()?.flatten() {
+            stack = stack::down_from(&self.runner, self.runner.winner_or(after)?.id)?;
+        }
         if stack.tasks.last().is_some_and(|below| below.read(|task| task.spec.dir != spec.dir)) {
             stack = Stack::default();
         }

@@ -45,7 +45,7 @@ impl Driver {
             () = self.handle.until(|task| task.closing) => drop(lifecycle::close(&self.runner, &child).await),
         }
         let (closing, (ending, changes)) =
-            (self.handle.read(|task| task.closing), child.read(|task| (ending(task), task.ledger.since(0))));
+            (self.handle.read(|task| task.closing), child.read(|task| (ending(task), changes_in_place(task))));
         let verdict =
             if closing && ending.verdict != StepVerdict::Done { StepVerdict::Cancelled } else { ending.verdict };
         Ok(self.changed(changes).into_iter().chain([ended(StepOutcome { verdict, ..ending })]).collect())
@@ -58,27 +58,32 @@ impl Driver {
         let mut env = flow.env.clone();
         env.0.extend(self.kept_secrets(&flow.secrets)?.0);
         Ok(Submission {
-            prompt: delegation.prompt,
             dir: Some(self.spec.dir.clone()),
-            executor: delegation.executor,
-            checks: delegation.checks,
             permission: delegation.permission.or(Some(self.spec.permission)),
+            secret_files: self.spec.secret_files.clone(),
             key: Some(key),
             parent: Some(self.handle.id),
             sandboxed_caller: self.spec.sandboxed_caller,
             dispatcher: self.spec.dispatcher.clone(),
             env,
-            ..Submission::default()
+            ..Submission::of_step(&delegation, &flow.files)?
         })
     }
 }
 
 fn ending(child: &Task) -> StepOutcome {
-    let summary = child.outcome.as_ref().map(|outcome| outcome.summary.clone()).unwrap_or_default();
+    let summary = match child.final_answer() {
+        Some(answer) => answer.text.clone(),
+        None => child.outcome.as_ref().map(|outcome| outcome.summary.clone()).unwrap_or_default(),
+    };
     let verdict = if child.state == State::Completed { StepVerdict::Done } else { StepVerdict::Failed };
     StepOutcome {
         is_inexact: text::was_clipped(&summary),
         output: summary,
         ..StepOutcome::new(verdict, OutcomeSource::Task, format!("{} is {}", child.id, child.state))
     }
+}
+
+fn changes_in_place(child: &Task) -> Vec<bid_core::snapshot::Change> {
+    if child.spec.copy.is_some() { Vec::new() } else { child.ledger.since(0) }
 }

@@ -48,8 +48,7 @@ impl Driver {
                     let step_run = step_run.clone();
                     running.push(async move { (position, self.execute(flow, position, step_run).await) });
                 }
-                let deadlines = task.effects().open().filter_map(|(_, step_run)| step_run.deadline(flow));
-                (is_done(task, now), deadlines.filter(|time| *time > now).min())
+                (is_done(task, now), task.effects().next_deadline(flow, now))
             });
             if is_done {
                 return Ok(Vec::new());

@@ -8,6 +8,7 @@ mod effects;
 mod files;
 mod launch;
 mod lookups;
+mod model;
 mod progress;
 mod runs;
 mod steps;
@@ -116,6 +117,8 @@ impl Driver {
             Action::ApplyPatch => self.apply_patch(),
             Action::Revert(changes) => self.revert(&changes),
             Action::Carry(carried) => self.carry(carried),
+            Action::Record(events) => Ok(events),
+            Action::Converse(request) => Box::pin(self.converse(&request)).await,
             Action::Contest(action) => Box::pin(self.perform_for_contest(action, revision)).await,
             Action::Agent(action) => self.perform_for_agent(action).await,
             // Boxed, so that a sleeping flow does not hold room for a model call.
@@ -259,7 +262,12 @@ impl Driver {
     }
 
     fn kept_secrets(&self, names: &BTreeSet<String>) -> Result<Variables, Halt> {
-        let secrets = self.runner.tasks.secrets(self.handle.id).only(names);
+        let mut secrets = self.runner.tasks.secrets(self.handle.id).only(names);
+        for (name, file) in self.spec.secret_files.iter().filter(|(name, _)| names.contains(*name)) {
+            if secrets.get(name).is_none() {
+                secrets.set(name, crate::blocking(|| bid_core::read_secret(file))?);
+            }
+        }
         let Some(name) = names.iter().find(|name| secrets.get(name).is_none()) else { return Ok(secrets) };
         let summary = format!("{name} was only in memory, and the Runner has restarted.");
         Err(Outcome::needs_recovery(Reason::SecretLost, summary, format!("Recover from a shell where {name} is set."))

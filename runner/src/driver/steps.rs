@@ -1,7 +1,7 @@
 //! Carrying out a claimed step or its reconciler, under a supervisor.
 
 use bid_adapters::process::Invocation;
-use bid_adapters::request;
+use bid_adapters::{mcp, request};
 use bid_core::Error;
 use bid_core::config::{Variables, environment};
 use bid_core::flow::{ExternalCall, FlowSpec, Http, Operation, OutcomeSource, StepOutcome, StepRun, StepVerdict};
@@ -56,6 +56,10 @@ impl Driver {
             (Operation::Http(http), None) => (
                 vec![self.runner.bidctl.to_string_lossy().into_owned(), request::HELPER.into()],
                 serde_json::json!(with_all_headers(http, &step_run.key, &env)).to_string(),
+            ),
+            (Operation::Mcp(call), None) => (
+                vec![self.runner.bidctl.to_string_lossy().into_owned(), mcp::HELPER.into()],
+                serde_json::json!(mcp::Request::Call((**call).clone())).to_string(),
             ),
         };
         let invocation = Invocation { argv, cwd: self.spec.workdir().into(), env, stdin };

@@ -8,7 +8,7 @@ use bid_core::checks::with_advice;
 use bid_core::flow::EffectEvent;
 use bid_core::outcome::{Outcome, Reason, State};
 use bid_core::snapshot::{Change, compare};
-use bid_core::task::{Event, Work};
+use bid_core::task::Event;
 use bid_core::{Digest, Result, remove_tree};
 
 use super::{Driver, wake};
@@ -31,7 +31,7 @@ impl Driver {
         let snapshot = captured.clone().and_then(Result::ok);
         let mut events = Vec::new();
         if let Some(captured) = captured
-            && self.handle.read(|task| matches!(task.work, Work::Flow(_)))
+            && self.handle.read(|task| task.work.acts_by_effects())
         {
             match captured.and_then(|now| self.changed_since_start(now)) {
                 Ok(changed) => events.extend(changed),

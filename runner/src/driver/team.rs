@@ -10,10 +10,8 @@ use bid_core::snapshot::{Change, OnLaterEdit};
 use bid_core::task::Event;
 use bid_core::team::{self, Draft, LoopAction, LoopEvent, Observation};
 
-use super::{ActionResult, Driver, Halt};
+use super::{ActionResult, Driver};
 use crate::blocking;
-use crate::live::Drafter;
-use crate::models::ModelCaller;
 
 pub(super) fn observed(observation: Observation) -> ActionResult {
     Ok(vec![Event::Loop(LoopEvent::Looked(observation))])
@@ -44,37 +42,17 @@ impl Driver {
         }
     }
 
-    /// A model call changes nothing, so it needs no claim: one that a crash interrupts is simply made again.
     async fn ask(&self, request: &ModelRequest) -> ActionResult {
         let is_worker = matches!(request.role, Role::Worker | Role::Escalation);
         let left = self.handle.read(|task| task.attempt_time_left()).filter(|_| is_worker).unwrap_or(Duration::MAX);
         tokio::select! {
             () = self.handle.until(|task| task.closing || task.is_interrupted()) => Ok(Vec::new()),
             () = tokio::time::sleep(left) => {
-                let (text, usage) = Default::default();
-                let late = Reply { text, usage, ending: Ending::CutOff, millis: left.as_millis() as u64, endpoint: None };
+                let late = Reply { millis: left.as_millis() as u64, ..Reply::new(String::new(), Ending::CutOff) };
                 Ok(vec![Event::Loop(LoopEvent::Answered(late))])
             }
             reply = self.call_model(request) => Ok(vec![Event::Loop(LoopEvent::Answered(reply?))]),
         }
-    }
-
-    pub(super) async fn call_model(&self, request: &ModelRequest) -> Result<Reply, Halt> {
-        self.require_budget()?;
-        let executor = &self.executor(request.role);
-        let (secrets, env) = (&self.kept_secrets(&executor.secrets)?, &self.spec.own_variables());
-        let drafter = Drafter::begin(&self.handle.draft);
-        let caller = ModelCaller {
-            runner: &self.runner,
-            executor,
-            secrets,
-            env,
-            servers: &self.servers,
-            drafter: Some(&drafter),
-        };
-        let reply = caller.call(request).await?;
-        drafter.show(&reply.text);
-        Ok(reply)
     }
 
     fn build(&self, draft: &Draft) -> ActionResult {

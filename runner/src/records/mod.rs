@@ -41,7 +41,7 @@ impl Records {
     pub fn write_brief(&self, task: &Task) {
         let brief = match &task.work {
             Work::Agent { state, .. } => brief(&task.for_agent(state)),
-            Work::Loop(_) | Work::Flow(_) | Work::Contest(_) => task.spec.request(),
+            Work::Loop(_) | Work::Flow(_) | Work::Contest(_) | Work::Conversation(_) => task.spec.request(),
         };
         let text = format!("# Task {}\n\n{}\n\n{}", task.id, text::fenced(&brief), report::traceability(task));
         let (id, view, index) = (task.id, task.view(), self.index_path());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bid_core::config::Api;
+use bid_core::conversation::ConversationEvent;
 use bid_core::flow::{EffectEvent, StepPhase};
 use bid_core::journal::Entry;
 use bid_core::outcome::State;
@@ -88,7 +89,7 @@ impl SpanBuilder {
         match event {
             Event::Started { .. } | Event::RunClaimed(_) | Event::Loop(LoopEvent::Asked(_)) => self.since = at,
             Event::Resumed(_) if self.task.state.is_final() => self.life = open("task", "task".into(), at),
-            Event::Loop(LoopEvent::Answered(reply)) => {
+            Event::Loop(LoopEvent::Answered(reply)) | Event::Conversation(ConversationEvent::Replied(reply)) => {
                 let executor = self.task.executor(self.role.as_ref().map_or(Role::Worker, |(role, _)| *role));
                 let endpoint = executor.endpoints().nth(reply.endpoint.map_or(0, |number| number - 1));
                 let model = endpoint.and_then(|endpoint| endpoint.model());
@@ -112,6 +113,7 @@ impl SpanBuilder {
                     None,
                 );
             }
+            Event::Conversation(_) | Event::Loop(LoopEvent::Briefed { .. } | LoopEvent::Looked(_)) => self.since = at,
             Event::RunEnded { result, .. } => {
                 let mut facts = used(&result.usage);
                 let (name, parent) = match self.task.run.as_ref().map(|run| &run.program) {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bid_core::conversation::ConversationEvent;
 use bid_core::flow::{EffectEvent, StepVerdict};
 use bid_core::journal::Entry;
 use bid_core::outcome::State;
@@ -212,7 +213,7 @@ fn who(event: &Event) -> String {
             Program::Check { .. } | Program::Baseline { .. } => "check",
             Program::Command { .. } | Program::Probe(_) => "run",
         },
-        Event::Loop(LoopEvent::Answered(_)) => "model",
+        Event::Loop(LoopEvent::Answered(_)) | Event::Conversation(ConversationEvent::Replied(_)) => "model",
         Event::Effect(EffectEvent::Claimed { .. }) => "step",
         Event::Submitted(_)
         | Event::Dispatched

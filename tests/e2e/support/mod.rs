@@ -1,6 +1,7 @@
 //! A user with a throwaway home and a project, and the stand-ins that their tasks talk to.
 
 mod agents;
+pub mod chat;
 mod flows;
 pub mod http;
 pub mod model;

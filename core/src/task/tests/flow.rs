@@ -16,7 +16,7 @@ fn flow(definition: FlowDefinition) -> Task {
     let task = submitted(json!({"team": {"solo": Executor::flow()}}));
     let (dir, nonce) = (task.spec.dir.clone(), String::new());
     let spec =
-        FlowSpec { definition, task: task.id, dir, nonce, secrets: Default::default(), env: Variables::default() };
+        FlowSpec { files: Default::default(), definition, task: task.id, dir, nonce, secrets: Default::default(), env: Variables::default() };
     let mut task = Task::new(task.id, Spec { effects: Some(Box::new(spec)), ..task.spec }, task.created);
     record(&mut task, started());
     task
@@ -61,6 +61,7 @@ fn received(definition: FlowDefinition) -> Option<String> {
         if step_run.label == "b" {
             given = Some(match &step_run.work.call().unwrap().operation {
                 Operation::Run(command) => command.argv[1].clone(),
+                Operation::Mcp(_) => unreachable!(),
                 Operation::Http(http) => http.json.as_ref().map(Value::to_string).unwrap(),
             });
         }

@@ -40,6 +40,7 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
         "review",
         "scope",
         "system",
+        "tool_system",
         "wants_change"
     ];
     for (name, source) in sources {
@@ -62,7 +63,7 @@ pub fn context(turn: Turn, as_worker: bool) -> String {
     let Turn { task, item, attempt } = turn;
     let nothing = Context::default();
     let found = if as_worker { &attempt.context } else { &nothing };
-    let is_agent = task.spec.team.executor(item.role()).agent().is_some();
+    let is_agent = task.spec.team.executor(item.role()).agent().is_some() || turn.has_tools();
     // A small model that is shown a check's output for code that is gone writes that code again.
     let last_rejection = if as_worker { item.last_rejection.as_ref() } else { None };
     let rejection = last_rejection.map(|last| match last.cause {

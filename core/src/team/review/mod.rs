@@ -54,7 +54,7 @@ fn weigh_evidence(turn: Turn, review: &Review) -> Option<LoopAction> {
         return Some(LoopAction::Launch(Program::Probe(reproduction.probe.clone())));
     }
     let passes_example = reproduction.is_some_and(|reproduction| state.is_cured(reproduction));
-    let is_agent = task.spec.team.executor(item.role()).agent().is_some();
+    let is_agent = task.spec.team.executor(item.role()).agent().is_some() || turn.has_tools();
     // An agent is not held to a small model's sum, but it is to the result that the request itself states.
     let stated = reproduction.and_then(|it| it.example()).filter(|(call, _)| call.is_quoted && turn.is_last_item());
     let fault = match (checks::effect(turn, passes_example), stated) {
@@ -87,7 +87,7 @@ fn weigh_evidence(turn: Turn, review: &Review) -> Option<LoopAction> {
     let earlier_passed = state.accepted().all(|it| it.files.is_empty() || matches!(it.example, Some((_, true))));
     let by_examples = passes_example
         && earlier_passed
-        && !matches!(evidence, Evidence::CheckInputsChanged(_) | Evidence::OtherCallsChanged);
+        && !matches!(evidence, Evidence::CheckInputsChanged(_) | Evidence::ChangedOutside(_) | Evidence::OtherCallsChanged);
     (!evidence.confirms() && !by_examples)
         .then(|| reject(format!("--confirm was given, and {evidence}."), Reason::Unconfirmed))
 }
@@ -96,6 +96,7 @@ fn question(turn: Turn, review: &Review, files: &[String]) -> Prompt {
     let Turn { task, attempt, .. } = turn;
     // The Worker's own model has the code in its cache, and reads only the changed lines anew.
     let has_context = task.spec.team.is_worker_model(Role::Reviewer)
+        && !turn.has_tools()
         && !attempt.context.excerpts.is_empty()
         && review.diff.len() <= DIFF_BESIDE_CODE;
     let is_shown = |line: &&str| !has_context || !line.starts_with("--- a/") && !line.starts_with("@@");

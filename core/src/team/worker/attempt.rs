@@ -11,6 +11,7 @@ use super::protocol::Command;
 use super::reproduce::{Report, Reproduction};
 use super::scope::{RequestKind, Scope};
 use super::select::{Assessment, Rank};
+use super::tools::ToolSession;
 use crate::ledger::Ledger;
 use crate::run::{Probe, RunResult};
 use crate::snapshot::Change;
@@ -25,6 +26,8 @@ use crate::text;
 pub enum Phase {
     Locating(Stage),
     Scoping,
+    /// A model that has tools takes the place of all the phases up to its review.
+    Working,
     Answering,
     Reproducing,
     Proposing,
@@ -100,6 +103,7 @@ pub struct Attempt {
     pub kept: Vec<Change>,
     /// How often an agent was sent back to a failed check.
     pub repairs: u32,
+    pub tools: Option<ToolSession>,
 }
 
 impl Attempt {
@@ -128,6 +132,7 @@ impl Attempt {
             tried: Vec::new(),
             kept: Vec::new(),
             repairs: 0,
+            tools: None,
         }
     }
 
@@ -150,7 +155,8 @@ impl Attempt {
 
     pub fn candidates(&self) -> impl Iterator<Item = &Candidate> {
         let on_trial = if let Phase::Trying(trial) = &self.phase { Some(&trial.candidate) } else { None };
-        self.tried.iter().filter_map(|(candidate, _)| candidate.as_ref()).chain(on_trial)
+        let edit = self.tools.iter().flat_map(|session| &session.edit);
+        self.tried.iter().filter_map(|(candidate, _)| candidate.as_ref()).chain(on_trial).chain(edit)
     }
 
     /// The best that it came to, and the diff of that. `in_folder` is what it has changed and not taken back.
@@ -169,8 +175,18 @@ impl Attempt {
 
     /// `probes` are the results on the files as they are now.
     pub fn apply(&mut self, event: LoopEvent, ledger: &mut Ledger, probes: &[(Probe, Report)]) {
+        let event = match &mut self.tools {
+            Some(session) => session.apply(event, &mut self.effort),
+            None => Some(event),
+        };
+        let Some(event) = event else { return };
         let complaint = self.complaint.take();
         match event {
+            LoopEvent::Briefed { text } => {
+                self.effort.take_turn();
+                self.tools.get_or_insert_with(|| ToolSession::seeing(self.context.seen_whole())).brief(text);
+                self.phase = Phase::Working;
+            }
             LoopEvent::Located(context) => self.take_in(context),
             LoopEvent::Commanded { commands } => {
                 self.effort.take_turn();
@@ -232,8 +248,11 @@ impl Attempt {
                 ledger.revert_from = (ledger.mark() > self.mark).then_some(self.mark);
             }
             LoopEvent::Proposed { diff, .. } => {
-                let assessment =
-                    if let Phase::Submitting(it) = &self.phase { it.clone() } else { Assessment::default() };
+                let assessment = match (&self.phase, &self.tools) {
+                    (Phase::Submitting(assessment), _) => assessment.clone(),
+                    (_, Some(session)) => Assessment { doubts: session.doubts.clone(), ..Assessment::default() },
+                    _ => Assessment::default(),
+                };
                 self.phase = Phase::Reviewing(Review { diff, assessment, ..Review::default() });
             }
             LoopEvent::Voted { reviewer, objection } => {
@@ -317,6 +336,9 @@ impl Attempt {
     }
 
     pub fn note_written(&mut self, whole: bool) {
+        if let Some(session) = &mut self.tools {
+            return session.note_written(whole, &mut self.effort);
+        }
         let Phase::Trying(trial) = &mut self.phase else { return };
         trial.is_written = true;
         if whole {
@@ -327,6 +349,9 @@ impl Attempt {
     }
 
     pub fn note_command(&mut self, result: &RunResult) {
+        if let Some(session) = &mut self.tools {
+            return self.transcript.push(session.note_run(result, &mut self.effort));
+        }
         let Some(Command::Run { argv }) = self.commands.pop_front() else { return };
         let output = text::fenced(&text::clip(&result.output, 3000));
         let report = format!("`{}` {}:\n{output}", argv.join(" "), result.exit);
@@ -347,8 +372,11 @@ impl Attempt {
     }
 
     pub fn note_interruption(&mut self) {
-        if !self.commands.is_empty() {
-            self.observe(Observation::said("Your command was interrupted, and may or may not have taken effect."));
+        const INTERRUPTED: &str = "Your command was interrupted, and may or may not have taken effect.";
+        if let Some(session) = &mut self.tools {
+            session.end_call(Err(INTERRUPTED.into()), &mut self.effort);
+        } else if !self.commands.is_empty() {
+            self.observe(Observation::said(INTERRUPTED));
         }
     }
 }

@@ -5,6 +5,8 @@
 //! 3. `reproduce` has it write calls, and runs them on the code as it is.
 //! 4. `propose` has it write a candidate, which the guards examine.
 //! 5. `select` runs the candidate, and keeps it or goes back for another.
+//!
+//! A stronger model can have `tools` in place of the last four.
 
 mod agent;
 pub mod attempt;
@@ -17,6 +19,7 @@ pub mod reproduce;
 pub mod scope;
 pub mod search;
 pub mod select;
+pub mod tools;
 
 use attempt::{Attempt, Phase};
 use minijinja::Value;
@@ -25,7 +28,7 @@ use super::conversation::SAMPLED;
 use super::item::{Item, ItemStatus};
 use super::{Decider, LoopEvent, Prompt, Verdict, checklist, prompts, review};
 use crate::checks::CheckResult;
-use crate::config::Continuity;
+use crate::config::{Continuity, WorkerStyle};
 use crate::model::{Ending, Reply};
 use crate::outcome::Reason;
 use crate::team::{LoopAction, LoopTask};
@@ -46,6 +49,9 @@ pub fn decide(turn: Turn) -> LoopAction {
     if task.spec.team.executor(item.role()).agent().is_some() {
         return agent::decide(turn);
     }
+    if turn.has_tools() && !matches!(attempt.phase, Phase::Locating(_) | Phase::Legacy) {
+        return tools::decide(turn);
+    }
     if turn.reply().is_some_and(|reply| reply.ending == Ending::Overflow) {
         return stalled(attempt);
     }
@@ -60,7 +66,7 @@ pub fn decide(turn: Turn) -> LoopAction {
         Phase::Proposing => select::choose(turn).unwrap_or_else(|| propose::decide(turn)),
         Phase::Trying(trial) => select::decide(turn, trial),
         Phase::Submitting(_) => LoopAction::Propose(task.ledger.since(attempt.mark)),
-        Phase::Reviewing(_) | Phase::Repairing(_) | Phase::Legacy => LoopEvent::Restarted.into(),
+        Phase::Working | Phase::Reviewing(_) | Phase::Repairing(_) | Phase::Legacy => LoopEvent::Restarted.into(),
     }
 }
 
@@ -68,6 +74,13 @@ impl<'a> Turn<'a> {
     /// The reply that has come and has not been acted on.
     pub fn reply(&self) -> Option<&'a Reply> {
         self.task.state.conversation.as_ref()?.reply.as_ref()
+    }
+
+    /// Whether the Worker is a model that works through tools.
+    pub fn has_tools(&self) -> bool {
+        let usual = self.task.spec.settings.r#loop.worker_style;
+        let model = self.task.spec.team.executor(self.item.role()).model();
+        model.is_some_and(|model| model.worker_style.unwrap_or(usual) == WorkerStyle::Tools)
     }
 
     pub fn is_last_item(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::model::spoken;
 use crate::regex;
 
 pub const REPLACE_WITH: &str = "---REPLACE_WITH---";
@@ -31,19 +32,6 @@ pub struct Parsed {
     pub commands: Vec<Command>,
     /// The code blocks outside any command.
     pub blocks: Vec<String>,
-}
-
-/// The reply without its reasoning, which is never acted on. Some templates open the tag in the prompt.
-pub fn spoken(reply: &str) -> &str {
-    let reply = reply.trim_start();
-    let opened = regex!(r"^<think(ing)?>").is_match(reply);
-    let command = regex!(r"^(WRITE|REPLACE) |^```").is_match(reply);
-    let end = if opened { regex!(r"</think(ing)?>") } else { regex!(r"(?m)^</think(ing)?>\s*$") };
-    match end.find(reply) {
-        Some(end) if !command => reply[end.end()..].trim_start(),
-        None if opened => "",
-        _ => reply,
-    }
 }
 
 pub fn clean_path(written: &str) -> Result<String, String> {

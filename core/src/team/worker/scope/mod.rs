@@ -157,16 +157,19 @@ fn yes_or_no(turn: Turn, question: &str, values: Value, record: impl FnOnce(bool
     }
 }
 
-fn may_answer(turn: Turn) -> bool {
+pub(super) fn may_answer(turn: Turn) -> bool {
     !turn.task.state.setbacks.asks_for_change && turn.attempt.wants_change != Some(true)
+}
+
+/// Asks whether a request that looks like a question wants a change after all.
+pub(super) fn weigh_question(turn: Turn) -> LoopAction {
+    yes_or_no(turn, "wants_change", context! {}, |wants_change| LoopEvent::QuestionWeighed { wants_change })
 }
 
 /// Has a question answered, once the model has said twice that it is one. A report of a fault can look like a question.
 pub(super) fn answer(turn: Turn) -> LoopAction {
     if turn.attempt.wants_change.is_none() {
-        return yes_or_no(turn, "wants_change", context! {}, |wants_change| LoopEvent::QuestionWeighed {
-            wants_change,
-        });
+        return weigh_question(turn);
     }
     let Some(reply) = turn.reply() else {
         let prompt = turn.prompt("answer", context! {}, grammar::free_text());

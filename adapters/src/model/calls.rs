@@ -1,0 +1,44 @@
+//! What the wire formats of tool calls share.
+
+use bid_core::model::{ChatTurn, Tool, ToolCall, Verbatim};
+use serde_json::{Value, json};
+
+use super::Question;
+
+/// A call's id on the wire. It is ours, since a provider's may repeat or mean nothing to the next. Mistral wants nine
+/// letters and digits.
+pub fn id(turn: usize, position: usize) -> String {
+    format!("c{:05}{:03}", turn % 100_000, position % 1000)
+}
+
+/// Servers refuse a history with arguments that are no object. The call's result says what was wrong with them.
+pub fn arguments(call: &ToolCall) -> Value {
+    call.read().unwrap_or_default().into()
+}
+
+pub fn parameters(tool: &Tool) -> Value {
+    let mut schema = tool.schema.clone();
+    if let Some(fields) = schema.as_object_mut() {
+        fields.shift_remove("$schema");
+        fields.entry("properties").or_insert(json!({}));
+    }
+    schema
+}
+
+/// Servers refuse a turn with nothing in it.
+pub fn filled(text: &str) -> &str {
+    if text.trim().is_empty() { "(nothing)" } else { text }
+}
+
+impl Question<'_> {
+    /// The turns that follow the request's messages, each with its place.
+    pub fn exchange(&self) -> impl Iterator<Item = (usize, &ChatTurn)> {
+        self.request.exchange.iter().enumerate()
+    }
+
+    /// A reply's own parts, if this is the model that gave them. Any other would refuse their signatures.
+    pub fn own_parts(&self, verbatim: Option<&Verbatim>) -> Option<Vec<Value>> {
+        let own = verbatim.filter(|verbatim| verbatim.api == self.model.api && verbatim.model == self.model.name)?;
+        serde_json::from_str(&own.parts).ok()
+    }
+}
