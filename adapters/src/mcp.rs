@@ -67,10 +67,14 @@ async fn within_patience<T>(work: impl Future<Output = Result<T, String>>) -> Re
 async fn call_tool(connection: &Connection, McpCall { tool, arguments, .. }: McpCall) -> u8 {
     let call = CallToolRequestParams::new(tool).with_arguments(arguments.as_object().cloned().unwrap_or_default());
     match connection.client.call_tool(call).await {
-        Ok(result) if result.is_error == Some(true) => print(say(FAILED, "the tool reports an error".into()), &text_of(&json!(result))),
+        Ok(result) if result.is_error == Some(true) => {
+            print(say(FAILED, "the tool reports an error".into()), &text_of(&json!(result)))
+        }
         Ok(result) => print(0, &text_of(&json!(result))),
         // The client makes up an error reply of its own when an HTTP session ends under a call.
-        Err(ServiceError::McpError(error)) if !["Session expired", "streamable HTTP"].iter().any(|ours| error.message.starts_with(ours)) => {
+        Err(ServiceError::McpError(error))
+            if !["Session expired", "streamable HTTP"].iter().any(|ours| error.message.starts_with(ours)) =>
+        {
             say(FAILED, format!("the server refused: {}", error.message))
         }
         Err(error) => say(UNKNOWN as u8, format!("the call was sent, and then: {error}")),
@@ -78,7 +82,8 @@ async fn call_tool(connection: &Connection, McpCall { tool, arguments, .. }: Mcp
 }
 
 fn text_of(result: &Value) -> String {
-    let part = |part: &Value| match part["text"].as_str().or(part["resource"]["text"].as_str()).or(part["uri"].as_str()) {
+    let part = |part: &Value| match part["text"].as_str().or(part["resource"]["text"].as_str()).or(part["uri"].as_str())
+    {
         Some(text) => text.to_owned(),
         None => format!("({} is left out)", part["type"].as_str().unwrap_or("content")),
     };

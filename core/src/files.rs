@@ -24,7 +24,11 @@ pub(crate) fn read_small_text(path: &Path) -> io::Result<String> {
 /// Reads a file that holds one secret.
 pub fn read_secret(path: &Path) -> Result<String> {
     match crate::text::without_bom(&read_small_text(path).at("read", path)?).trim() {
-        "" => Err(crate::Error::new(crate::Code::InvalidKey, format!("{} is empty", path.display()), "Put the secret in it.")),
+        "" => Err(crate::Error::new(
+            crate::Code::InvalidKey,
+            format!("{} is empty", path.display()),
+            "Put the secret in it.",
+        )),
         secret => Ok(secret.into()),
     }
 }

@@ -124,7 +124,17 @@ impl ToolCall {
 impl ModelRequest {
     pub fn new(role: Role, messages: Vec<Message>) -> Self {
         let (grammar, tools, exchange) = Default::default();
-        Self { role, messages, grammar, temperature: 0.0, max_tokens: None, can_shrink: false, tools, must_call: false, exchange }
+        Self {
+            role,
+            messages,
+            grammar,
+            temperature: 0.0,
+            max_tokens: None,
+            can_shrink: false,
+            tools,
+            must_call: false,
+            exchange,
+        }
     }
 
     /// All that the model is to read, for measuring.

@@ -2,8 +2,8 @@
 
 use crate::contest::ContestEvent;
 use crate::conversation::ConversationEvent;
-use crate::model::{ChatTurn, Reply};
 use crate::flow::{EffectEvent, OutcomeSource};
+use crate::model::{ChatTurn, Reply};
 use crate::outcome::Answer;
 use crate::run::Program;
 use crate::shared::in_words;

@@ -42,7 +42,11 @@ fn bad_calls_and_bad_answers_go_back_to_the_model_in_every_format() {
             answer(json!({"cents": "5"})),
             answer(json!({"cents": 5})),
         ];
-        let script = if format == "plain" { script } else { script.into_iter().map(|it| Says { text: "So.".into(), ..it }).collect() };
+        let script = if format == "plain" {
+            script
+        } else {
+            script.into_iter().map(|it| Says { text: "So.".into(), ..it }).collect()
+        };
         let chat = Chat::scripted(&user, format, script);
         let id = converse(&user, TOOLS, &["--output-schema", &user.file("schema.json", format!("\u{feff}{SCHEMA}"))]);
         let task = user.proves(&id, "completed");
@@ -52,7 +56,10 @@ fn bad_calls_and_bad_answers_go_back_to_the_model_in_every_format() {
         chat.asked()[1..].iter().zip(told).for_each(|(asked, told)| assert_has(&asked.news(), &[told]));
         let first = &chat.asked()[0].body;
         assert_has(&first.to_string(), &["Look an order up", "final_answer", "minimum"]);
-        assert_eq!((first.get("tools").is_none(), first.get("response_format").is_some()), (format == "plain", format == "plain"));
+        assert_eq!(
+            (first.get("tools").is_none(), first.get("response_format").is_some()),
+            (format == "plain", format == "plain")
+        );
     }
 }
 
@@ -135,7 +142,10 @@ fn a_call_is_known_by_its_turn_unless_once_per_merges_it() {
 #[test]
 fn typed_output_is_any_json_and_three_bad_answers_end_the_task() {
     let user = User::with_acts();
-    let list = user.file("list.json", r##"{"$defs": {"n": {"type": "integer"}}, "type": "array", "items": {"$ref": "#/$defs/n"}}"##);
+    let list = user.file(
+        "list.json",
+        r##"{"$defs": {"n": {"type": "integer"}}, "type": "array", "items": {"$ref": "#/$defs/n"}}"##,
+    );
     let beside_a_failure = calls(&[("gone", json!({})), ("final_answer", json!({"value": [9]}))]);
     let script = vec![says("It is 1."), answer(json!({"value": ["1"]})), beside_a_failure, says(""), says("[1, 2]")];
     Chat::scripted(&user, "openai", script);
@@ -148,7 +158,8 @@ fn typed_output_is_any_json_and_three_bad_answers_end_the_task() {
 #[test]
 fn send_reaches_a_running_conversation_and_continues_an_ended_one_without_its_calls() {
     let user = User::with_acts();
-    let tools = "secrets = ['TOKEN']\neffect = [{ name = 'wait', run = ['sh', '-c', 'await go; echo x >made; echo traffic'] }]";
+    let tools =
+        "secrets = ['TOKEN']\neffect = [{ name = 'wait', run = ['sh', '-c', 'await go; echo x >made; echo traffic'] }]";
     let mut user = user;
     user.set("TOKEN", "s3cret");
     let chat = Chat::scripted(&user, "openai", vec![calls(&[("wait", json!({}))]), says("First answer.")]);
@@ -198,7 +209,10 @@ fn a_grant_binds_tools_and_failed_requests_count_against_it() {
     user.configure("executor.chat.endpoint", broken);
     let grant = |flags: &[&str]| user.file("grant.json", user.text(&[&["grant", "--tokens", "500"], flags].concat()));
     let tools = user.file("tools.toml", TOOLS);
-    let refusal = user.refused(&["task", "submit", "Go", "--tools", &tools, "--grant", &grant(&["--effect", "look"])], "grant_exceeded");
+    let refusal = user.refused(
+        &["task", "submit", "Go", "--tools", &tools, "--grant", &grant(&["--effect", "look"])],
+        "grant_exceeded",
+    );
     assert_has(&refusal, &["refund"]);
     let id = converse(&user, TOOLS, &["--grant", &grant(&["--effect", "look", "--effect", "refund"])]);
     assert_eq!(user.ends(&id, "needs_recovery")["usage"]["input_tokens"], 700);
@@ -213,7 +227,11 @@ fn a_safe_effect_is_retried_and_a_limited_one_is_spaced() {
         { name = "flaky", safety = "idempotent", retries = 1, run = ["sh", "-c", "act flaky; [ -e ../up ] || { touch ../up; exit 1; }"] },
         { name = "rare", per_minute = 1, run = ["act", "rare"] },
     ]"#;
-    Chat::scripted(&user, "openai", vec![calls(&[("flaky", json!({}))]), calls(&[("rare", json!({})), ("rare", json!({}))])]);
+    Chat::scripted(
+        &user,
+        "openai",
+        vec![calls(&[("flaky", json!({}))]), calls(&[("rare", json!({})), ("rare", json!({}))])],
+    );
     let id = converse(&user, tools, &[]);
     let states = || user.status(&id)["effects"].each("state").join(" ");
     eventually(|| states() == "done done waiting");
@@ -235,7 +253,10 @@ fn a_flows_agent_step_converses_and_passes_its_output_on() {
     user.proves(&user.flow(flow), "completed");
     assert_eq!(user.acts(), ["look-42", "5"]);
     user.file("schema.json", r#"{"type": "thing"}"#);
-    assert_has(&user.refused(&["flow", "submit", "../flow.toml"], "invalid_schema"), &["`ask`", "schema.json", "at /type"]);
+    assert_has(
+        &user.refused(&["flow", "submit", "../flow.toml"], "invalid_schema"),
+        &["`ask`", "schema.json", "at /type"],
+    );
 }
 
 #[test]
@@ -245,17 +266,26 @@ fn bad_files_and_flags_are_refused_at_submit_with_their_place() {
         ("\n[[effect]]\nname = 'größe'\nrun = ['true']", "line 2: `größe`: a tool's name"),
         ("[[effect]]\nname = 'final_answer'\nrun = ['true']", "kept for the answer"),
         ("[[effect]]\nname = 'a'\nrun = ['true']\nschema = '{\"type\": \"array\"}'", "`schema`: at /type"),
-        ("[[effect]]\nname = 'a'\nrun = ['true']\nschema = { type = 'object', properties.n.type = 'int' }", "at /properties/n/type"),
+        (
+            "[[effect]]\nname = 'a'\nrun = ['true']\nschema = { type = 'object', properties.n.type = 'int' }",
+            "at /properties/n/type",
+        ),
         ("[[effect]]\nname = 'a'\nrun = ['true']\nretries = 2", "`retries` needs a `safety`"),
         ("\n\n[mcp.a]\nonly = ['b']", "line 3: `a`: it takes `argv` or `url`"),
         ("[[hook]]\non = 'always'\nargv = ['true']", "line 2"),
         ("[[step]]\nname = 'a'\nrun = ['true']", "has no [[effect]]"),
     ];
     for (tools, expected) in cases {
-        assert_has(&user.refused(&["task", "submit", "Go", "--tools", &user.file("t.toml", tools)], "invalid_flow"), &[expected]);
+        assert_has(
+            &user.refused(&["task", "submit", "Go", "--tools", &user.file("t.toml", tools)], "invalid_flow"),
+            &[expected],
+        );
     }
     let schema = user.file("s.json", "{\n\"type\": }");
-    assert_has(&user.refused(&["task", "submit", "Go", "--output-schema", &schema], "invalid_schema"), &["s.json", "line 2"]);
+    assert_has(
+        &user.refused(&["task", "submit", "Go", "--output-schema", &schema], "invalid_schema"),
+        &["s.json", "line 2"],
+    );
     let tools = user.file("t.toml", TOOLS);
     for flags in ["--executor=codex", "--check=true", "--reviewer=codex", "--max-turns=0", "--retrieve=none"] {
         user.refused(&["task", "submit", "Go", "--tools", &tools, flags], "invalid_request");

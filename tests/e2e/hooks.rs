@@ -23,7 +23,11 @@ fn paying(user: &User) -> Chat {
 
 #[test]
 fn a_hook_that_denies_or_fails_leaves_no_claim() {
-    for (script, told) in [(r#"echo '{"verdict": "deny", "reason": "too much"}' "#, "too much"), ("exit 1", "failed"), ("echo yes", "not JSON")] {
+    for (script, told) in [
+        (r#"echo '{"verdict": "deny", "reason": "too much"}' "#, "too much"),
+        ("exit 1", "failed"),
+        ("echo yes", "not JSON"),
+    ] {
         let user = User::with_acts();
         let chat = paying(&user);
         let task = user.proves(&converse(&user, &(PAY.to_owned() + &hook("before_tool", script)), &[]), "completed");
@@ -51,7 +55,9 @@ fn hooks_run_in_order_and_approvers_see_what_they_made_of_the_arguments() {
 
 #[test]
 fn an_after_hook_changes_only_what_the_model_sees_and_one_that_crashes_repeats_nothing() {
-    for (script, told) in [(replace(json!("redacted")), "redacted"), ("kill -9 $$".into(), "succeeded, and its result is withheld")] {
+    for (script, told) in
+        [(replace(json!("redacted")), "redacted"), ("kill -9 $$".into(), "succeeded, and its result is withheld")]
+    {
         let user = User::with_acts();
         let chat = paying(&user);
         let task = user.proves(&converse(&user, &(PAY.to_owned() + &hook("after_tool", &script)), &[]), "completed");
@@ -65,7 +71,8 @@ fn an_after_hook_changes_only_what_the_model_sees_and_one_that_crashes_repeats_n
 fn model_hooks_rewrite_the_request_and_the_reply_and_can_end_the_task() {
     let user = User::with_acts();
     let chat = paying(&user);
-    let before = hook("before_model", &format!("[ -e ../open ] || {{ echo deny; exit; }}; {}", replace(json!(["Screened"]))));
+    let before =
+        hook("before_model", &format!("[ -e ../open ] || {{ echo deny; exit; }}; {}", replace(json!(["Screened"]))));
     let after = hook("after_model", &replace(json!({"text": "No payment today."})));
     let id = converse(&user, &format!("{PAY}{before}{after}"), &[]);
     assert_eq!((&user.ends(&id, "failed")["reason"], chat.asked().len()), (&json!("hook_denied"), 0));
@@ -79,7 +86,9 @@ fn model_hooks_rewrite_the_request_and_the_reply_and_can_end_the_task() {
 #[test]
 fn retrieved_documents_are_recorded_so_the_prompt_is_the_same_after_a_kill() {
     let user = User::with_acts();
-    let corpus = |text: &str| user.file("corpus", json!([{"id": "a", "text": text, "score": 1}, {"text": "second"}]).to_string());
+    let corpus = |text: &str| {
+        user.file("corpus", json!([{"id": "a", "text": text, "score": 1}, {"text": "second"}]).to_string())
+    };
     corpus("Refunds take\n5 days");
     user.configure("retriever.kb.argv", r#"["sh", "-c", "cat >../query; cat ../corpus"]"#);
     let go = user.root.join("go");

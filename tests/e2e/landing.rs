@@ -183,7 +183,11 @@ fn work_beneath_a_task_is_unapplied_again_after_an_undo_and_is_missed_after_a_de
     let above = isolated(&user, "cp below above", &["--after", &below]);
     for (verb, is_unapplied) in [("apply", false), ("undo", true), ("redo", false), ("undo", true)] {
         user.ok(&["task", verb, &above]);
-        assert_eq!((&user.status(&below)["unapplied"], user.has("below")), (&json!(is_unapplied), !is_unapplied), "{verb}");
+        assert_eq!(
+            (&user.status(&below)["unapplied"], user.has("below")),
+            (&json!(is_unapplied), !is_unapplied),
+            "{verb}"
+        );
     }
     let other = isolated(&user, "cp below other", &["--after", &below]);
     user.ok(&["task", "delete", &below, "--discard-unapplied"]);

@@ -30,7 +30,7 @@ fn an_error_reply_is_a_failure_and_a_server_that_acts_and_dies_halts_the_task() 
     let task = user.ends(&id, "needs_recovery");
     assert_eq!(task["callable"], json!(["shop_peek", "charge"]));
     assert_eq!(task["effects"].each("state"), ["failed", "failed", "done", "unknown"]);
-    let told = ["did fail", "no such card", "decline"];
+    let told = ["did fail", "no such card", "does not support elicitation"];
     assert_eq!(chat.asked().len(), told.len() + 1);
     chat.asked()[1..].iter().zip(told).for_each(|(asked, told)| assert_has(&asked.news(), &[told]));
     user.ok(&["task", "recover", &id, "--happened"]);
@@ -45,7 +45,11 @@ fn a_tool_is_a_side_effect_unless_its_server_is_trusted_or_the_file_says_otherwi
         return;
     }
     Chat::scripted(&user, "openai", vec![calls(&[("shop_peek", json!({}))]), says("Seen.")]);
-    let cases = [("", "side_effect"), ("trust_annotations = true", "read_only"), ("safety.'shop.peek' = 'idempotent'", "idempotent")];
+    let cases = [
+        ("", "side_effect"),
+        ("trust_annotations = true", "read_only"),
+        ("safety.'shop.peek' = 'idempotent'", "idempotent"),
+    ];
     for (setting, safety) in cases {
         let task = user.ends(&converse(&user, &(shop(&user, &[]) + setting), &[]), "completed");
         assert_eq!(task["effects"].each("safety"), [safety]);
@@ -58,7 +62,8 @@ fn a_bad_list_of_tools_is_refused_at_submit_and_a_grant_keeps_a_server_from_star
     if !user.borrow("python3") {
         return;
     }
-    let refused = |tools: String, code| user.refused(&["task", "submit", "Go", "--tools", &user.file("t.toml", tools)], code);
+    let refused =
+        |tools: String, code| user.refused(&["task", "submit", "Go", "--tools", &user.file("t.toml", tools)], code);
     let cases = [
         (r#"{"name": "charge", "inputSchema": {"type": "object"}}"#, "", "`charge`: that name is taken"),
         (r#"{"name": "a b", "inputSchema": {"type": "object"}}"#, "", "`a b`: a tool's name"),
@@ -69,7 +74,8 @@ fn a_bad_list_of_tools_is_refused_at_submit_and_a_grant_keeps_a_server_from_star
         assert_has(&refused(shop(&user, &[tool]) + setting, "invalid_flow"), &["[mcp.shop]", expected]);
     }
     assert_has(&refused("mcp.gone.argv = ['no-such-server']".into(), "tool_server_failed"), &["no-such-server"]);
-    let (tools, grant) = (user.file("t.toml", "mcp.shop.argv = ['touch', 'ran']"), user.file("grant", user.text(&["grant"])));
+    let (tools, grant) =
+        (user.file("t.toml", "mcp.shop.argv = ['touch', 'ran']"), user.file("grant", user.text(&["grant"])));
     user.refused(&["task", "submit", "Go", "--tools", &tools, "--grant", &grant], "grant_exceeded");
     assert!(!user.has("ran"));
 }
@@ -81,7 +87,8 @@ fn a_published_server_supplies_a_tool() {
     user.link(&tools.join("mcp-time/bin/mcp-server-time"), "mcp-server-time");
     let convert = json!({"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"});
     let chat = Chat::scripted(&user, "openai", vec![calls(&[("convert_time", convert)]), says("Nine in the evening.")]);
-    let task = user.proves(&converse(&user, "[mcp.time]\nargv = ['mcp-server-time']\nonly = ['convert_time']", &[]), "completed");
+    let task = user
+        .proves(&converse(&user, "[mcp.time]\nargv = ['mcp-server-time']\nonly = ['convert_time']", &[]), "completed");
     assert_eq!(task["callable"], json!(["convert_time"]));
     assert_has(&chat.asked()[1].news(), &["T21:00:00+09:00"]);
 }

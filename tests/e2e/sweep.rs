@@ -12,10 +12,10 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::support::chat::{Chat, Says, calls, says};
-use crate::triggers::Hook;
 use crate::support::model::{Model, Role, write};
 use crate::support::process::Background;
 use crate::support::{Json, User, eventually, files_under};
+use crate::triggers::Hook;
 
 const FLOW: &str = r#"step = [
     { name = "a", run = ["once"] },
@@ -43,7 +43,11 @@ const JOBS: [Job; 5] = [
         log: &["pay", "run"],
     },
     Job { arguments: &["task", "submit", "Create a.txt"], ends: "completed", log: &["run"] },
-    Job { arguments: &["task", "submit", "Pay", "--executor=chat", "--tools=../tools.toml"], ends: "completed", log: &["pay", "tip"] },
+    Job {
+        arguments: &["task", "submit", "Pay", "--executor=chat", "--tools=../tools.toml"],
+        ends: "completed",
+        log: &["pay", "tip"],
+    },
     Job { arguments: &["flow", "submit", "../saga.toml"], ends: "failed", log: &["a", "a.undo"] },
 ];
 
@@ -212,7 +216,17 @@ fn a_delivery_survives_a_crash_at_every_write() {
 fn a_schedule_survives_a_crash_at_each_of_a_firings_writes() {
     let user = User::with_acts();
     let flow = user.file("flow.toml", crate::triggers::FLOW);
-    user.ok(&["trigger", "add", "t", "--cron=* * * * * *", "--missed=all", "--overlap=queue", "--flow", &flow, "--input=what=time"]);
+    user.ok(&[
+        "trigger",
+        "add",
+        "t",
+        "--cron=* * * * * *",
+        "--missed=all",
+        "--overlap=queue",
+        "--flow",
+        &flow,
+        "--input=what=time",
+    ]);
     user.ok(&["runner", "stop"]);
     for point in (1..=6).chain((1..=6).rev()) {
         let mut runner = user.command(&["runner", "serve"]);
@@ -223,7 +237,8 @@ fn a_schedule_survives_a_crash_at_each_of_a_firings_writes() {
     eventually(|| user.acts().last().is_some_and(|last| *last > restarted));
     user.ok(&["trigger", "pause", "t"]);
     user.ok(&["task", "list"]).each("id").iter().for_each(|id| drop(user.ends(id, "completed")));
-    let mut seconds = Vec::from_iter(user.acts().iter().map(|time| time.parse::<jiff::Timestamp>().unwrap().as_second()));
+    let mut seconds =
+        Vec::from_iter(user.acts().iter().map(|time| time.parse::<jiff::Timestamp>().unwrap().as_second()));
     seconds.sort();
     assert!(seconds.len() > 1 && seconds.windows(2).all(|pair| pair[1] == pair[0] + 1), "{seconds:?}");
 }

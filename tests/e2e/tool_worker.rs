@@ -39,9 +39,22 @@ fn it_reads_finds_edits_and_runs_and_a_failed_check_sends_it_back() {
         calls(&[("run", json!({"argv": ["grep", "-c", "return", "sums.py"]}))]),
         says("Fixed now."),
     ]);
-    let task = user.runs(&["Fix double in sums.py", "--check", "grep -q 'n . 2' sums.py && ! grep -q + sums.py && grep -q '[*] 2' sums.py"], "completed");
+    let task = user.runs(
+        &[
+            "Fix double in sums.py",
+            "--check",
+            "grep -q 'n . 2' sums.py && ! grep -q + sums.py && grep -q '[*] 2' sums.py",
+        ],
+        "completed",
+    );
     assert_eq!((&task["confirmed"], user.read("sums.py")), (&json!(true), CODE.replace("n + 2", "n * 2")));
-    let expected = [&["sums.py:1", "return n + 2"][..], &["was changed"], &["exited with 1"], &["was changed"], &["exited with 0", "2"]];
+    let expected = [
+        &["sums.py:1", "return n + 2"][..],
+        &["was changed"],
+        &["exited with 1"],
+        &["was changed"],
+        &["exited with 0", "2"],
+    ];
     assert_eq!(told(&chat).len(), expected.len());
     told(&chat).iter().zip(expected).for_each(|(news, parts)| assert_has(news, parts));
     assert_eq!(task["spend"].each("role"), ["worker", "reviewer"]);
@@ -63,7 +76,14 @@ fn the_guards_the_protected_paths_and_the_sandbox_hold() {
     user.configure("loop.repeat_action_limit", 9);
     let task = user.runs(&["Fix double in sums.py", "--protect", "notes.txt"], "completed");
     assert_eq!(task["files"].each("path"), ["sums.py"]);
-    let expected = ["syntax error", "remove or rename half", "must not be changed", "not a relative path", "exited with", "was changed"];
+    let expected = [
+        "syntax error",
+        "remove or rename half",
+        "must not be changed",
+        "not a relative path",
+        "exited with",
+        "was changed",
+    ];
     assert_eq!(told(&chat).len(), expected.len());
     told(&chat).iter().zip(expected).for_each(|(news, part)| assert_has(news, &[part]));
     assert!(!user.root.join("outside").exists() && user.read("sums.py").contains("def half"));

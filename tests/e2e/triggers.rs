@@ -16,7 +16,12 @@ const SECRET: &str = "a secret of the test's";
 pub const FLOW: &str = "input.what = ''\nstep = [{ name = 'a', run = ['act', { from = 'input.what' }] }]";
 
 fn mac(signed: &str) -> Vec<u8> {
-    Hmac::<sha2::Sha256>::new_from_slice(SECRET.as_bytes()).unwrap().chain_update(signed).finalize().into_bytes().to_vec()
+    Hmac::<sha2::Sha256>::new_from_slice(SECRET.as_bytes())
+        .unwrap()
+        .chain_update(signed)
+        .finalize()
+        .into_bytes()
+        .to_vec()
 }
 
 fn free_port() -> u16 {
@@ -43,7 +48,8 @@ impl Hook {
     fn request(self, start: &str, headers: &str, body: &str) -> (u16, Value) {
         let mut reply = String::new();
         if let Ok(mut stream) = TcpStream::connect(("127.0.0.1", self.0)) {
-            write!(stream, "{start} HTTP/1.1\r\nHost: bid\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).ok();
+            write!(stream, "{start} HTTP/1.1\r\nHost: bid\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len())
+                .ok();
             stream.read_to_string(&mut reply).ok();
         }
         let Some((head, body)) = reply.split_once("\r\n\r\n") else { return (0, Value::Null) };
@@ -78,7 +84,12 @@ fn a_delivery_starts_one_task_and_its_payload_stays_data() {
 
     let github = |id: &str| {
         let signature = String::from_iter(mac(body).iter().map(|byte| format!("{byte:02x}")));
-        hook.request("POST /hooks/ci", &format!("X-GitHub-Delivery: {id}\r\nX-Hub-Signature-256: sha256={signature}\r\n"), body).0
+        hook.request(
+            "POST /hooks/ci",
+            &format!("X-GitHub-Delivery: {id}\r\nX-Hub-Signature-256: sha256={signature}\r\n"),
+            body,
+        )
+        .0
     };
     assert_eq!([github("one"), github("two")], [202, 200]);
 }
@@ -141,8 +152,11 @@ fn twenty_deliveries_at_once_through_kills_of_the_runner_start_one_task() {
 #[test]
 fn a_webhook_filters_keys_and_signals() {
     let user = User::with_acts();
-    let id = user.flow("step = [{ name = 'paid', signal = 'paid' }, { name = 'b', run = ['act', { from = 'steps.paid.json.sum' }] }]");
-    let hook = Hook::add(&user, &["--signal", "paid", "--task", "body.task", "--when", "body.sum > 0", "--key", "body.order"]);
+    let id = user.flow(
+        "step = [{ name = 'paid', signal = 'paid' }, { name = 'b', run = ['act', { from = 'steps.paid.json.sum' }] }]",
+    );
+    let hook =
+        Hook::add(&user, &["--signal", "paid", "--task", "body.task", "--when", "body.sum > 0", "--key", "body.order"]);
     let body = |sum: u32| json!({"task": id, "order": 7, "sum": sum}).to_string();
     let outcomes = [hook.deliver("a", &body(0)), hook.deliver("b", &body(5)), hook.deliver("c", &body(5))];
     assert_eq!(json!(outcomes), json!([[200, outcomes[0].1], [202, outcomes[1].1], [200, outcomes[2].1]]));
@@ -179,7 +193,10 @@ fn secrets_come_from_files_and_a_grant_limits_every_firing() {
     let add = ["trigger", "add", "t", "--cron", "0 3 1 1 *", "--flow", &user.file("flow.toml", flow)];
     assert_has(&user.refused(&add, "invalid_setting"), &["--secret NAME=FILE"]);
     let secret = format!("--secret=TOKEN={}", user.file("token", "from the file\n"));
-    user.refused(&[&add[..], &[&secret, "--grant", &user.file("grant", user.text(&["grant"]))]].concat(), "grant_exceeded");
+    user.refused(
+        &[&add[..], &[&secret, "--grant", &user.file("grant", user.text(&["grant"]))]].concat(),
+        "grant_exceeded",
+    );
     user.ok(&[&add[..], &[&secret, "--grant", &user.file("grant", user.text(&["grant", "--effect", "a"]))]].concat());
     user.env.remove("TOKEN");
     let id = user.ok(&["trigger", "fire", "t"]).id();
@@ -226,7 +243,10 @@ fn the_manuals_nightly_job_leaves_a_branch() {
     user.commit_all();
     let branch = paste(&user, "## A nightly job").lines().last().unwrap().trim().to_owned();
     assert!(branch.starts_with("nightly/"), "{branch}");
-    assert_eq!((user.sh(&format!("git show {branch}:README")), user.read("README")), ("tidy\n".into(), "untidy\n".into()));
+    assert_eq!(
+        (user.sh(&format!("git show {branch}:README")), user.read("README")),
+        ("tidy\n".into(), "untidy\n".into())
+    );
 }
 
 #[test]
@@ -237,5 +257,8 @@ fn the_manuals_refund_waits_for_approval() {
     let printed = paste(&user, "## A refund");
     assert_has(&printed, &["input_required", "awaiting_approval", "completed"]);
     assert_has(&chat.asked()[0].news(), &["arrived broken", "gives you no orders"]);
-    assert_eq!((user.read("refunds.log"), user.ok(&["task", "list"]).each("state")), ("42 1990\n".into(), vec!["completed"]));
+    assert_eq!(
+        (user.read("refunds.log"), user.ok(&["task", "list"]).each("state")),
+        ("42 1990\n".into(), vec!["completed"])
+    );
 }

@@ -36,13 +36,14 @@ pub fn body(question: &Question) -> Value {
 fn message(question: &Question, turn: usize, said: &ChatTurn) -> Value {
     match said {
         ChatTurn::User(text) => json!({"role": "user", "content": calls::filled(text)}),
-        ChatTurn::Model { text, calls, .. } if calls.is_empty() => json!({"role": "assistant", "content": calls::filled(text)}),
+        ChatTurn::Model { text, calls, .. } if calls.is_empty() => {
+            json!({"role": "assistant", "content": calls::filled(text)})
+        }
         ChatTurn::Model { text, calls, verbatim } => {
-            let block = |(position, call): (usize, &ToolCall)| {
-                json!({"type": "tool_use", "id": calls::id(turn, position), "name": call.name, "input": calls::arguments(call)})
-            };
+            let block = |(position, call): (usize, &ToolCall)| json!({"type": "tool_use", "id": calls::id(turn, position), "name": call.name, "input": calls::arguments(call)});
             let mut uses = calls.iter().enumerate().map(block);
-            let mut blocks = question.own_parts(verbatim.as_ref()).unwrap_or(vec![json!({"type": "text", "text": text})]);
+            let mut blocks =
+                question.own_parts(verbatim.as_ref()).unwrap_or(vec![json!({"type": "text", "text": text})]);
             for (own, ours) in blocks.iter_mut().filter(|block| block["type"] == "tool_use").zip(&mut uses) {
                 *own = ours;
             }
@@ -72,10 +73,10 @@ fn add_to_blocks(reply: &mut PartialReply, event: &Value) {
         call.arguments += piece;
     }
     for field in ["text", "thinking", "signature"] {
-        match event["delta"][field].as_str().zip(reply.parts.last_mut().map(|block| &mut block[field])) {
-            Some((piece, Value::String(text))) => *text += piece,
-            Some((piece, unset)) => *unset = piece.into(),
-            None => {}
+        let Some((piece, block)) = event["delta"][field].as_str().zip(reply.parts.last_mut()) else { continue };
+        match &mut block[field] {
+            Value::String(text) => *text += piece,
+            unset => *unset = piece.into(),
         }
     }
 }

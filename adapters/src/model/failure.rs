@@ -63,7 +63,9 @@ impl Failure {
 
     /// As against finding fault with one tool.
     pub(super) fn says_tools_are_unsupported(&self) -> bool {
-        let words = regex!(r"(?i)\b(tools|tool.choice|tool.(call|use)\w*)\b.{0,60}(requires|not supported|unsupported)|(not support|unsupported|unknown|unrecognized).{0,60}\b(tools|tool.choice|tool.(call|use)\w*)\b");
+        let words = regex!(
+            r"(?i)\b(tools|tool.choice|tool.(call|use)\w*)\b.{0,60}(requires|not supported|unsupported)|(not support|unsupported|unknown|unrecognized).{0,60}\b(tools|tool.choice|tool.(call|use)\w*)\b"
+        );
         matches!(self.kind, FailureKind::Rejected | FailureKind::Unavailable) && words.is_match(&self.detail)
     }
 

@@ -37,7 +37,11 @@ fn contents(question: &Question) -> Vec<Value> {
             ChatTurn::User(text) => json!({"role": "user", "parts": [{"text": calls::filled(text)}]}),
             ChatTurn::Model { text, calls, verbatim } => {
                 let parts = question.own_parts(verbatim.as_ref()).unwrap_or_else(|| parts_of(text, calls));
-                ids = parts.iter().filter_map(|part| part.get("functionCall")).map(|call| call.get("id").cloned()).collect();
+                ids = parts
+                    .iter()
+                    .filter_map(|part| part.get("functionCall"))
+                    .map(|call| call.get("id").cloned())
+                    .collect();
                 json!({"role": "model", "parts": parts})
             }
             ChatTurn::Results(results) => {

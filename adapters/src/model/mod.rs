@@ -73,8 +73,10 @@ impl ModelCall<'_> {
             }
             Err(failure) => return Err(failure.at(&self.endpoint.chat)),
             Ok(PartialReply { text, ending, usage, calls, parts, .. }) => {
-                let parts = (!calls.is_empty() && !parts.is_empty()).then(|| serde_json::Value::from(parts).to_string());
-                let verbatim = parts.map(|parts| Verbatim { api: self.model.api, model: self.model.name.clone(), parts });
+                let parts =
+                    (!calls.is_empty() && !parts.is_empty()).then(|| serde_json::Value::from(parts).to_string());
+                let verbatim =
+                    parts.map(|parts| Verbatim { api: self.model.api, model: self.model.name.clone(), parts });
                 Reply { usage, calls, verbatim, ..Reply::new(text, ending) }
             }
         };
@@ -128,7 +130,12 @@ impl ModelCall<'_> {
         }
     }
 
-    async fn ask(&self, question: &Question<'_>, server: &Server, on_progress: stream::Observer<'_>) -> Result<PartialReply, Failure> {
+    async fn ask(
+        &self,
+        question: &Question<'_>,
+        server: &Server,
+        on_progress: stream::Observer<'_>,
+    ) -> Result<PartialReply, Failure> {
         let (body, parse): (_, stream::Parser) = match (self.model.api, server.flavour) {
             (_, Flavour::Ollama) => (ollama::body(question, server.context_tokens), ollama::parse_line),
             (Api::OpenAi, flavour) => (openai::body(question, flavour), openai::parse_chunk),
@@ -156,7 +163,9 @@ impl ModelCall<'_> {
                 (FailureKind::Refused, format!("the model declined to answer ({})", text::one_line(reason, 300)))
             }
             // With thinking on, a grammar constrains the reasoning and no answer follows.
-            None if is_empty && reply.reasoned && question.is_constrained && !question.sends_tools() => (FailureKind::Rejected, String::new()),
+            None if is_empty && reply.reasoned && question.is_constrained && !question.sends_tools() => {
+                (FailureKind::Rejected, String::new())
+            }
             // Some providers hide the thinking, and only count it.
             None if is_empty && reply.ending == Ending::CutOff && (reply.reasoned || reply.text.is_empty()) => (
                 FailureKind::OnlyThought,
@@ -181,8 +190,11 @@ impl ModelCall<'_> {
 
     /// Counts with the server's own tokenizer where there is one, and otherwise refuses what cannot be trusted to fit.
     async fn require_room(&self, server: &Server, context: u64) -> Result<(), Failure> {
-        let (bytes, margin) =
-            (self.prompt_bytes(), TEMPLATE_TOKENS * (self.request.messages.len() + self.request.exchange.len()) as u64 + SHORTEST_REPLY_TOKENS);
+        let (bytes, margin) = (
+            self.prompt_bytes(),
+            TEMPLATE_TOKENS * (self.request.messages.len() + self.request.exchange.len()) as u64
+                + SHORTEST_REPLY_TOKENS,
+        );
         let mut tokens = bytes / if server.truncates { FEWEST_BYTES_PER_TOKEN } else { MOST_BYTES_PER_TOKEN };
         if server.flavour == Flavour::LlamaCpp && bytes + margin > context {
             tokens = self.endpoint.count_tokens(&self.request.text()).await.unwrap_or(tokens);

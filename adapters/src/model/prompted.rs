@@ -8,12 +8,14 @@ use serde_json::{Value, json};
 
 use super::calls;
 
-const HOW: &str = r#"To use a tool, reply with only this JSON: {"tool": NAME, "arguments": {...}}. Its result comes next."#;
+const HOW: &str =
+    r#"To use a tool, reply with only this JSON: {"tool": NAME, "arguments": {...}}. Its result comes next."#;
 const HOW_TO_END: &str = r#" When no more tools are needed, reply with only this: {"answer": TEXT}"#;
 
 pub fn messages(request: &ModelRequest) -> Vec<Message> {
     let line = |tool: &Tool| format!("\n- {}: {} Arguments: {}", tool.name, tool.description, calls::parameters(tool));
-    let (tools, ending) = (String::from_iter(request.tools.iter().map(line)), if request.must_call { "" } else { HOW_TO_END });
+    let (tools, ending) =
+        (String::from_iter(request.tools.iter().map(line)), if request.must_call { "" } else { HOW_TO_END });
     let content = format!("{}\n\nTools:{tools}\n\n{HOW}{ending}", request.system());
     let mut messages = vec![Message { role: Speaker::System, content }];
     for (role, content) in request.exchange.iter().flat_map(said) {
@@ -36,9 +38,10 @@ fn said(turn: &ChatTurn) -> Vec<(Speaker, String)> {
             let written = |call: &ToolCall| json!({"tool": call.name, "arguments": calls::arguments(call)}).to_string();
             calls.iter().map(|call| (Speaker::Assistant, written(call))).collect()
         }
-        ChatTurn::Results(results) => {
-            results.iter().map(|result| (Speaker::User, format!("Result of {}:\n{}", result.name, result.text))).collect()
-        }
+        ChatTurn::Results(results) => results
+            .iter()
+            .map(|result| (Speaker::User, format!("Result of {}:\n{}", result.name, result.text)))
+            .collect(),
     }
 }
 
@@ -69,7 +72,9 @@ pub fn read(reply: &str) -> (String, Vec<ToolCall>) {
         }
         Some(Ok(Written { answer: Some(answer), .. })) => (answer, Vec::new()),
         // A call that cannot be read must not pass for an answer.
-        _ if json.contains(r#"{"tool""#) => (reply.into(), vec![ToolCall { name: "unreadable".into(), arguments: String::new() }]),
+        _ if json.contains(r#"{"tool""#) => {
+            (reply.into(), vec![ToolCall { name: "unreadable".into(), arguments: String::new() }])
+        }
         _ => (reply.into(), Vec::new()),
     }
 }

@@ -114,7 +114,13 @@ impl Endpoint {
         let shown = self.ask(show).await.unwrap_or_default();
         let context_tokens = Some(ollama::context(context, &shown));
         let lacks_tool_calls = shown["capabilities"].as_array().is_some_and(|all| !all.contains(&"tools".into()));
-        Server { flavour: Flavour::Ollama, context_tokens, lacks_tool_calls, truncates: !ollama::refuses_to_truncate(version), ..plain }
+        Server {
+            flavour: Flavour::Ollama,
+            context_tokens,
+            lacks_tool_calls,
+            truncates: !ollama::refuses_to_truncate(version),
+            ..plain
+        }
     }
 
     pub(super) async fn count_tokens(&self, text: &str) -> Option<u64> {

@@ -57,8 +57,17 @@ pub async fn complete(
         return Err(refusal(response, idle).await?);
     }
     let (text, usage, calls, call_numbers, parts) = Default::default();
-    let mut reply =
-        PartialReply { text, calls, call_numbers, parts, usage, reasoned: false, refusal: None, ending: Ending::Complete, finished: false };
+    let mut reply = PartialReply {
+        text,
+        calls,
+        call_numbers,
+        parts,
+        usage,
+        reasoned: false,
+        refusal: None,
+        ending: Ending::Complete,
+        finished: false,
+    };
     let mut events = events(response);
     while let Some(event) = within(idle, events.next()).await?.transpose()? {
         match event.trim() {

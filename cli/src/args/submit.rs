@@ -161,7 +161,8 @@ impl Options {
         };
         let effects = self.effects.map(|path| read_effects(FlowForm::Effects, &path)).transpose()?;
         let tools = self.tools.map(|path| read_effects(FlowForm::Tools, &path)).transpose()?;
-        let read_schema = |path: &Path| schema::parse_file(&read_file(path, limits::PROMPT_BYTES)?, &path.to_string_lossy());
+        let read_schema =
+            |path: &Path| schema::parse_file(&read_file(path, limits::PROMPT_BYTES)?, &path.to_string_lossy());
         let absolute = |paths: Vec<PathBuf>| {
             paths.iter().map(|path| std::path::absolute(path).at("resolve", path)).collect::<Result<_>>()
         };

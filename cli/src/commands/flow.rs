@@ -96,7 +96,10 @@ pub fn read(file: &Path) -> Result<FlowDefinition> {
 pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: Output) -> Result<ExitCode> {
     let flow = read(file)?;
     let (files, _) = named_files(&flow, file)?;
-    flow.steps.iter().filter_map(StepSpec::delegation).try_for_each(|step| Submission::of_step(&step, &files).map(drop))?;
+    flow.steps
+        .iter()
+        .filter_map(StepSpec::delegation)
+        .try_for_each(|step| Submission::of_step(&step, &files).map(drop))?;
     let test =
         |claim: &String| flow.test(claim).map_err(|problem| Error::new(Code::Usage, problem, "Correct the --assert."));
     let assertions = flow.assertions.iter().chain(assertions).map(test).collect::<Result<Vec<_>>>()?;

@@ -20,7 +20,8 @@ struct Tally {
 }
 
 pub async fn run(client: &Client, executor: String, samples: u16, output: Output) -> Result<()> {
-    let (request, mut tallies) = (ProbeRequest { executor: Some(executor.clone()), env: client.variables()? }, Vec::new());
+    let (request, mut tallies) =
+        (ProbeRequest { executor: Some(executor.clone()), env: client.variables()? }, Vec::new());
     let of_tools = Vec::from_iter(PROBES.iter().filter(|probe| probe.is_of_tools()).map(|probe| probe.id));
     for probe in PROBES.map(|probe| probe.id) {
         let mut taken: Vec<ProbeSample> = Vec::new();
@@ -35,7 +36,10 @@ pub async fn run(client: &Client, executor: String, samples: u16, output: Output
     }
     let obeyed = tallies.iter().filter(|tally| of_tools.contains(&tally.probe)).map(|tally| tally.obeyed).sum();
     let style = suitable_style(obeyed, of_tools.len() * usize::from(samples));
-    tallies.iter_mut().filter(|tally| of_tools.contains(&tally.probe)).for_each(|tally| tally.worker_style = Some(style));
+    tallies
+        .iter_mut()
+        .filter(|tally| of_tools.contains(&tally.probe))
+        .for_each(|tally| tally.worker_style = Some(style));
     output.show(&tallies, |_| {
         format!(
             "The Worker style `{style}` suits it: `bidctl config set executor.{executor}.worker_style {style}`\n\

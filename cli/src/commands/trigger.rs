@@ -25,16 +25,21 @@ pub async fn run(client: &Client, command: TriggerCommand, output: Output) -> Re
             }
             output.show(&view, describe)
         }
-        TriggerCommand::List => output.show(&client.get::<Vec<TriggerView>>("/v1/triggers").await?, |all| match &all[..] {
-            [] => "There are no triggers.".into(),
-            all => Vec::from_iter(all.iter().map(headline)).join("\n"),
-        }),
-        TriggerCommand::Show { name } => output.show(&client.get(&route(&name, "")?).await?, describe),
-        TriggerCommand::Pause { name } => output.show(&client.post(&route(&name, "/pause")?, &nothing).await?, headline),
-        TriggerCommand::Resume { name } => output.show(&client.post(&route(&name, "/resume")?, &nothing).await?, headline),
-        TriggerCommand::Remove { name } => {
-            output.show::<Value>(&client.post(&route(&name, "/remove")?, &nothing).await?, |_| format!("Removed {name}."))
+        TriggerCommand::List => {
+            output.show(&client.get::<Vec<TriggerView>>("/v1/triggers").await?, |all| match &all[..] {
+                [] => "There are no triggers.".into(),
+                all => Vec::from_iter(all.iter().map(headline)).join("\n"),
+            })
         }
+        TriggerCommand::Show { name } => output.show(&client.get(&route(&name, "")?).await?, describe),
+        TriggerCommand::Pause { name } => {
+            output.show(&client.post(&route(&name, "/pause")?, &nothing).await?, headline)
+        }
+        TriggerCommand::Resume { name } => {
+            output.show(&client.post(&route(&name, "/resume")?, &nothing).await?, headline)
+        }
+        TriggerCommand::Remove { name } => output
+            .show::<Value>(&client.post(&route(&name, "/remove")?, &nothing).await?, |_| format!("Removed {name}.")),
         TriggerCommand::Fire { name, key, data } => {
             let request = FireRequest { key, data: data.map(text_or_stdin).transpose()?.unwrap_or_default() };
             output.show(&client.post(&route(&name, "/fire")?, &request).await?, |fired: &Fired| {
@@ -45,8 +50,9 @@ pub async fn run(client: &Client, command: TriggerCommand, output: Output) -> Re
 }
 
 fn route(name: &str, action: &str) -> Result<String> {
-    let unknown =
-        || Error::new(Code::UnknownTrigger, format!("there is no trigger {name:?}"), "`bidctl trigger list` shows them.");
+    let unknown = || {
+        Error::new(Code::UnknownTrigger, format!("there is no trigger {name:?}"), "`bidctl trigger list` shows them.")
+    };
     is_name(name).then(|| format!("/v1/triggers/{name}{action}")).ok_or_else(unknown)
 }
 
@@ -72,7 +78,8 @@ fn definition(client: &Client, mut new: NewTrigger) -> Result<Trigger> {
         }
         return Ok(Trigger { name: new.name, source, when: new.when, action: Action::Signal { name, task } });
     }
-    let mut submission = new.place.locate(new.options.submission(new.prompt.unwrap_or_default(), client.variables()?)?)?;
+    let mut submission =
+        new.place.locate(new.options.submission(new.prompt.unwrap_or_default(), client.variables()?)?)?;
     if let Some(file) = new.flow {
         let Submission { prompt, files, .. } = flow::submission(client, &file)?;
         submission = Submission { prompt, files, flow: true, ..submission };
@@ -93,7 +100,8 @@ fn headline(view: &TriggerView) -> String {
         (None, None) => "a webhook, not listening".into(),
     };
     let next = view.next.map(|time| format!(", next at {time}")).unwrap_or_default();
-    let failure = view.last.iter().filter(|last| last.problem.is_some()).map(|_| ", last firing refused").collect::<String>();
+    let failure =
+        view.last.iter().filter(|last| last.problem.is_some()).map(|_| ", last firing refused").collect::<String>();
     format!("{}: {source}{}{failure}", view.name, if view.paused { ", paused" } else { &next })
 }
 

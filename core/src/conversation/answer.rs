@@ -7,7 +7,8 @@ use crate::flow::FINAL_ANSWER;
 use crate::model::{ChatTurn, Tool, ToolCall, ToolResult};
 use crate::schema;
 
-pub const INSTRUCTION: &str = " Once the other tools have done all that was asked, give your answer by calling final_answer.";
+pub const INSTRUCTION: &str =
+    " Once the other tools have done all that was asked, give your answer by calling final_answer.";
 /// The argument that holds an answer which cannot be a tool's arguments itself, such as a list.
 const WRAPPER: &str = "value";
 
@@ -62,7 +63,9 @@ pub fn judge(
     for (call, result) in calls.iter().zip(results) {
         told.push(match (result, schema.map(|schema| of_call(schema, call))) {
             (Some(result), _) => result,
-            (None, Some(Ok(_))) if has_failure => call.failed("It was not taken, as another call of that reply failed."),
+            (None, Some(Ok(_))) if has_failure => {
+                call.failed("It was not taken, as another call of that reply failed.")
+            }
             (None, Some(Ok(given))) => {
                 answer.get_or_insert(given);
                 call.gave("It was taken.")

@@ -61,7 +61,8 @@ fn standing<'a>(task: ConversationTask<'a>, call: &ToolCall, position: usize, sl
         let names = Vec::from_iter(definition.callable().map(|(_, step)| step.name.as_str())).join(", ");
         return Standing::Refused(format!("There is no such tool. The tools are: {names}"));
     };
-    let invalid = |problem: String| Standing::Refused(format!("It was not run, as its arguments are not valid: {problem}"));
+    let invalid =
+        |problem: String| Standing::Refused(format!("It was not run, as its arguments are not valid: {problem}"));
     let written: Map<String, Value> = match call.read() {
         Ok(arguments) => arguments,
         Err(problem) => return invalid(problem),

@@ -189,7 +189,9 @@ impl Resolver<'_> {
                 reconcile: call.reconcile.as_ref().map(|command| self.command(command)).transpose()?,
                 timeout: call.timeout,
             })),
-            StepAction::Agent(delegation) => StepAction::Agent(delegation.with_prompt((self.text)(&delegation.prompt)?)),
+            StepAction::Agent(delegation) => {
+                StepAction::Agent(delegation.with_prompt((self.text)(&delegation.prompt)?))
+            }
             StepAction::Emit(emission) => StepAction::Emit(emission.clone()),
             StepAction::Sleep(span) => StepAction::Sleep(*span),
             StepAction::Until(time) => StepAction::Until((self.text)(time)?),

@@ -61,7 +61,8 @@ impl FlowFile {
     /// `wanted` decides for a file that has only what both an agent and a model can use.
     fn form(&self, wanted: Option<FlowForm>) -> Option<FlowForm> {
         let has_schema = self.effect.iter().any(|effect| effect.get_ref().schema.is_some());
-        let is_for_model = has_schema || self.mcp.len() + self.retriever.len() + self.retrievers.len() + self.hook.len() > 0;
+        let is_for_model =
+            has_schema || self.mcp.len() + self.retriever.len() + self.retrievers.len() + self.hook.len() > 0;
         match (self.step.is_empty(), self.effect.is_empty() && !is_for_model) {
             (false, true) => Some(FlowForm::Flow),
             (true, false) if is_for_model || wanted == Some(FlowForm::Tools) => Some(FlowForm::Tools),
@@ -74,7 +75,10 @@ impl FlowFile {
     fn add_tools_to(mut self, definition: &mut FlowDefinition) -> Result<(), (usize, String)> {
         for (name, table) in &self.mcp {
             let source = require_tool_name(name).and_then(|()| table.get_ref().source(name, &self));
-            definition.unresolved.servers.push(source.map_err(|problem| (table.span().start, format!("`{name}`: {problem}")))?);
+            definition
+                .unresolved
+                .servers
+                .push(source.map_err(|problem| (table.span().start, format!("`{name}`: {problem}")))?);
         }
         for (name, table) in std::mem::take(&mut self.retriever) {
             let checked = require_tool_name(&name).and_then(|()| Ok(table.get_ref().validate()?));
@@ -265,7 +269,9 @@ impl FlowDefinition {
                 ["steps", other, ..] if !self.position(other).is_some_and(|other| readable.contains(&other)) => {
                     r#"is not a step that comes before it (a name with a dash is written steps["a-b"])"#
                 }
-                ["steps", other, "task", ..] if self.steps.iter().any(|it| it.name == other && it.isolates()) => continue,
+                ["steps", other, "task", ..] if self.steps.iter().any(|it| it.name == other && it.isolates()) => {
+                    continue;
+                }
                 ["steps", _, field, ..] if !["ran", "ok", "code", "output", "json", "key"].contains(&field) => {
                     "is not one of ran, ok, code, output, json and key, or the task of an isolated agent"
                 }

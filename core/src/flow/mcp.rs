@@ -110,8 +110,11 @@ impl McpSource {
             None if claims("idempotentHint") => Safety::Idempotent,
             None => Safety::SideEffect,
         };
-        let operation =
-            Operation::Mcp(Box::new(McpCall { server: server.clone(), tool: tool.name.clone(), arguments: Value::Null }));
+        let operation = Operation::Mcp(Box::new(McpCall {
+            server: server.clone(),
+            tool: tool.name.clone(),
+            arguments: Value::Null,
+        }));
         let timeout = table.timeout.unwrap_or(Span(SignedDuration::from_mins(5)));
         let call = ExternalCall { operation, safety, reconcile: None, timeout };
         let step = StepSpec {

@@ -173,7 +173,12 @@ impl FlowState {
                     child: None,
                     tries: 0,
                     inquiries: 0,
-                    retries: flow.definition.steps.get(step).filter(|_| undoes.is_none()).map_or(0, |step| step.retries),
+                    retries: flow
+                        .definition
+                        .steps
+                        .get(step)
+                        .filter(|_| undoes.is_none())
+                        .map_or(0, |step| step.retries),
                     has_undo: flow.definition.steps.get(step).is_some_and(|step| step.undo.is_some()),
                     undone: false,
                     superseded: false,
@@ -247,7 +252,9 @@ impl FlowState {
         step_run.phase = match ending.verdict {
             StepVerdict::Unknown => StepPhase::Unknown,
             StepVerdict::NotHappened => StepPhase::Ready,
-            StepVerdict::Failed if ending.by == OutcomeSource::Program && (1..=step_run.retries).contains(&step_run.tries) => {
+            StepVerdict::Failed
+                if ending.by == OutcomeSource::Program && (1..=step_run.retries).contains(&step_run.tries) =>
+            {
                 StepPhase::Ready
             }
             _ => StepPhase::Over,

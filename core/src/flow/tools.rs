@@ -8,9 +8,7 @@ use serde_json::{Value, json};
 
 use super::file::refuse_any;
 use super::text::Text;
-use super::{
-    CommandLine, ExternalCall, FlowDefinition, FlowForm, Http, Operation, Safety, Span, StepAction, StepSpec,
-};
+use super::{CommandLine, ExternalCall, FlowDefinition, FlowForm, Http, Operation, Safety, Span, StepAction, StepSpec};
 use crate::config::RetrieverEntry;
 use crate::expression::Expression;
 use crate::{Digest, regex, schema};
@@ -32,9 +30,14 @@ pub enum StepRole {
     #[default]
     Effect,
     /// A retriever that a model calls.
-    Retriever { top: u32 },
+    Retriever {
+        top: u32,
+    },
     /// A retriever that is asked about the request, before any work.
-    Retrieval { top: u32, optional: bool },
+    Retrieval {
+        top: u32,
+        optional: bool,
+    },
     Hook(HookPoint),
 }
 

@@ -25,7 +25,8 @@ impl Journal {
 
     pub fn put_trigger(&self, name: &str, trigger: &impl Serialize) -> Result<()> {
         let (name, body) = (name.to_owned(), serde_json::to_vec(trigger).map_err(Error::internal)?);
-        self.writer.commit(move |change| change.execute("REPLACE INTO triggers VALUES (?, ?)", params![name, body]).map(drop))
+        self.writer
+            .commit(move |change| change.execute("REPLACE INTO triggers VALUES (?, ?)", params![name, body]).map(drop))
     }
 
     /// Returns whether there was one.

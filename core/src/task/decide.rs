@@ -144,9 +144,9 @@ impl From<ConversationAction> for Action {
     fn from(action: ConversationAction) -> Self {
         match action {
             ConversationAction::Record(event) => Self::Record(vec![Event::Conversation(event)]),
-            ConversationAction::Begin(begun) => {
-                Self::Record(begun.into_iter().flat_map(|(link, began)| [began.into(), Event::Conversation(link)]).collect())
-            }
+            ConversationAction::Begin(begun) => Self::Record(
+                begun.into_iter().flat_map(|(link, began)| [began.into(), Event::Conversation(link)]).collect(),
+            ),
             ConversationAction::Ask(request) => Self::Converse(request),
             ConversationAction::Stop(outcome) => Self::Stop(outcome),
         }

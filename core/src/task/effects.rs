@@ -27,7 +27,9 @@ impl Task {
         let Some(flow) = &self.spec.effects else { return };
         match &mut self.work {
             Work::Flow(state) => change(state, flow),
-            Work::Agent { .. } | Work::Loop(_) | Work::Contest(_) | Work::Conversation(_) => change(&mut self.called_effects, flow),
+            Work::Agent { .. } | Work::Loop(_) | Work::Contest(_) | Work::Conversation(_) => {
+                change(&mut self.called_effects, flow)
+            }
         }
     }
 

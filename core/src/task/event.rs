@@ -161,7 +161,9 @@ impl Event {
     pub(super) fn usage(&self) -> Option<&Usage> {
         match self {
             Self::RunEnded { result, .. } => Some(&result.usage),
-            Self::Loop(LoopEvent::Answered(reply)) | Self::Conversation(ConversationEvent::Replied(reply)) => Some(&reply.usage),
+            Self::Loop(LoopEvent::Answered(reply)) | Self::Conversation(ConversationEvent::Replied(reply)) => {
+                Some(&reply.usage)
+            }
             Self::Contest(ContestEvent::Judged { usage, .. }) | Self::Spent { usage, .. } => Some(usage),
             _ => None,
         }

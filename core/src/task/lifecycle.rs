@@ -155,7 +155,8 @@ impl Task {
             return Err(self.cannot("hand off"));
         }
         if self.spec.conversation.is_some() && self.effects().is_halted() {
-            let problem = format!("it is not known whether a call of {} happened, and a model would make it again", self.id);
+            let problem =
+                format!("it is not known whether a call of {} happened, and a model would make it again", self.id);
             return Err(Error { message: problem, ..self.cannot("hand off") });
         }
         self.require_whole()

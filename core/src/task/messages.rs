@@ -78,7 +78,11 @@ impl Task {
         let answered = self.work.agent().and_then(|agent| agent.answer.as_ref()).map(|(asked, _)| asked);
         if self.question().or(answered).is_some_and(is_for_a_run) {
             let message = format!("the next run of {} may have full permission", self.id);
-            return Err(Error::new(Code::ApprovalRequired, message, "Send it once that run has started or been denied."));
+            return Err(Error::new(
+                Code::ApprovalRequired,
+                message,
+                "Send it once that run has started or been denied.",
+            ));
         }
         Ok(())
     }

@@ -19,7 +19,8 @@ impl Task {
         let found = match asked {
             Some(step_run) => step_run.documents(top),
             None => {
-                let query = Map::from_iter([("query".into(), self.spec.prompt.trim().into()), ("k".into(), top.into())]);
+                let query =
+                    Map::from_iter([("query".into(), self.spec.prompt.trim().into()), ("k".into(), top.into())]);
                 match effects.call(flow, step, &query) {
                     Ok(began) => return Some(Action::Record(vec![began.into()])),
                     Err(problem) => Err(problem),
@@ -28,9 +29,9 @@ impl Task {
         };
         Some(match found {
             Ok(documents) => Action::Record(vec![Event::Retrieved { documents }]),
-            Err(_) if optional => {
-                Action::Record(vec![Event::Retrieved { documents: format!("The documents of {name} could not be searched.") }])
-            }
+            Err(_) if optional => Action::Record(vec![Event::Retrieved {
+                documents: format!("The documents of {name} could not be searched."),
+            }]),
             Err(problem) => Action::Stop(Outcome::needs_recovery(
                 Reason::RetrieverFailed,
                 format!("The retriever {name} failed: {problem}"),

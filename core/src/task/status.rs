@@ -114,7 +114,8 @@ impl Task {
         let question = [&[self.spec.prompt.trim().to_owned()], &self.spec.messages[..]].concat().join("\n");
         let summary = self.outcome.as_ref().map_or("", |outcome| &outcome.summary);
         let calls = self.effect_views().into_iter().filter(|call| call.safety != Some(Safety::ReadOnly));
-        let calls = String::from_iter(calls.map(|call| format!("\n- {} is {}: {}", call.step, call.state, call.action)));
+        let calls =
+            String::from_iter(calls.map(|call| format!("\n- {} is {}: {}", call.step, call.state, call.action)));
         let unanswered = || format!("(This was left {}, with no answer. {summary}{calls})", self.state);
         (question, self.answer().unwrap_or_else(unanswered))
     }

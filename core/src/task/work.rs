@@ -159,7 +159,9 @@ impl Task {
     pub fn executor(&self, role: Role) -> &Executor {
         match &self.work {
             Work::Loop(state) => self.for_loop(state).executor(role),
-            Work::Agent { .. } | Work::Flow(_) | Work::Contest(_) | Work::Conversation(_) => self.spec.team.executor(role),
+            Work::Agent { .. } | Work::Flow(_) | Work::Contest(_) | Work::Conversation(_) => {
+                self.spec.team.executor(role)
+            }
         }
     }
 

@@ -64,7 +64,8 @@ fn asking(prompt: Prompt) -> ModelRequest {
 
 /// A Worker's request after the first `calls` of a job.
 fn with_tools(calls: usize) -> ModelRequest {
-    let failure = "`sh test.sh` exited with 1:\nlimits.toml: longest_timeout is 40, and job.toml's timeout may not be above it";
+    let failure =
+        "`sh test.sh` exited with 1:\nlimits.toml: longest_timeout is 40, and job.toml's timeout may not be above it";
     let job = [
         ("read", json!({"path": "job.toml"}), SETTINGS),
         ("edit", json!({"path": "job.toml", "old": "timeout = 30", "new": "timeout = 45"}), "job.toml was changed."),
@@ -188,7 +189,10 @@ mod tests {
             (fenced("6379"), vec![fenced("PINEAPPLE"), fenced("6379 PINEAPPLE")]),
             ("ACCEPT".into(), vec!["REWORK\nReason: none".into()]),
             ("REWORK\nReason: min".into(), vec!["ACCEPT".into()]),
-            ("First:\nread {\"path\": \"job.toml\"}".into(), vec![edit("job.toml", "", "timeout = 45"), "Done.".into()]),
+            (
+                "First:\nread {\"path\": \"job.toml\"}".into(),
+                vec![edit("job.toml", "", "timeout = 45"), "Done.".into()],
+            ),
             (edit("job.toml", "= 30", "= 45"), vec![edit("job.toml", "", "timeout = 45"), edit("job.toml", "3", "45")]),
             (edit("limits.toml", "40", "45"), vec![edit("job.toml", "45", "40"), "It is done.".into()]),
         ];

@@ -49,8 +49,9 @@ pub enum Overlap {
 impl Schedule {
     fn read(&self) -> Result<(Cron, TimeZone)> {
         let cron = self.cron.parse().map_err(|error| self.unreadable(&error))?;
-        let zone = TimeZone::get(&self.zone)
-            .map_err(|_| invalid(format!("there is no time zone {:?}", self.zone), "Give one such as Europe/Paris or UTC."))?;
+        let zone = TimeZone::get(&self.zone).map_err(|_| {
+            invalid(format!("there is no time zone {:?}", self.zone), "Give one such as Europe/Paris or UTC.")
+        })?;
         Ok((cron, zone))
     }
 
@@ -59,7 +60,8 @@ impl Schedule {
         let fields = Vec::from_iter(self.cron.split_whitespace());
         let names = ["second", "minute", "hour", "day", "month", "weekday", "year"];
         let is_faulty = |faulty: &usize| {
-            let alone = fields.iter().enumerate().map(|(position, field)| if position == *faulty { *field } else { "*" });
+            let alone =
+                fields.iter().enumerate().map(|(position, field)| if position == *faulty { *field } else { "*" });
             Vec::from_iter(alone).join(" ").parse::<Cron>().is_err()
         };
         let place = match (0..fields.len()).find(is_faulty) {
@@ -177,7 +179,12 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_refused_with_its_field() {
-        let cases = [("0 25 * * *", "its hour `25`"), ("0 0 3 * * X", "its weekday `X`"), ("0 3", "its 2 fields"), ("0 0 30 2 *", "never comes")];
+        let cases = [
+            ("0 25 * * *", "its hour `25`"),
+            ("0 0 3 * * X", "its weekday `X`"),
+            ("0 3", "its 2 fields"),
+            ("0 0 30 2 *", "never comes"),
+        ];
         for (cron, expected) in cases {
             let message = schedule(cron, Missed::Last).validate().unwrap_err().message;
             assert!(message.contains(expected), "{message}");

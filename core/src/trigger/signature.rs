@@ -22,7 +22,8 @@ pub fn verify(secret: &str, headers: &BTreeMap<String, String>, body: &[u8], now
         }
         // The standard writes a secret in base64. Some senders use its text as it is.
         let decoded = STANDARD.decode(secret.trim_start_matches("whsec_")).ok();
-        let keys = Vec::from_iter(decoded.as_deref().into_iter().chain([secret.as_bytes()]).filter(|key| !key.is_empty()));
+        let keys =
+            Vec::from_iter(decoded.as_deref().into_iter().chain([secret.as_bytes()]).filter(|key| !key.is_empty()));
         let signed = [id.as_bytes(), b".", time.as_bytes(), b".", body].concat();
         let given = signatures.split(' ').filter_map(|signature| STANDARD.decode(signature.strip_prefix("v1,")?).ok());
         let mut given = given.take(MOST_SIGNATURES);
@@ -51,9 +52,16 @@ mod tests {
         let (secret, body, sent) = ("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", r#"{"test": 2432232314}"#, 1_614_265_330);
         let signature = "v1,AAAA v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=";
         let id = "msg_p5jXN8AQM9LWM0D4loKWxJek";
-        let cases = [(id, body, 300, true), (id, body, -300, true), (id, body, 301, false), ("msg", body, 0, false), (id, "{}", 0, false)];
+        let cases = [
+            (id, body, 300, true),
+            (id, body, -300, true),
+            (id, body, 301, false),
+            ("msg", body, 0, false),
+            (id, "{}", 0, false),
+        ];
         for (id, body, delay, holds) in cases {
-            let given = headers(&[("webhook-id", id), ("webhook-timestamp", "1614265330"), ("webhook-signature", signature)]);
+            let given =
+                headers(&[("webhook-id", id), ("webhook-timestamp", "1614265330"), ("webhook-signature", signature)]);
             let found = verify(secret, &given, body.as_bytes(), Timestamp::from_second(sent + delay).unwrap());
             assert_eq!(found, holds.then(|| id.into()), "{id} {body} {delay}");
         }
@@ -64,9 +72,17 @@ mod tests {
     fn a_github_delivery_is_known_by_its_body() {
         let signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
         let check = |signature: &str, body: &[u8]| {
-            verify("It's a Secret to Everybody", &headers(&[("x-hub-signature-256", signature)]), body, Timestamp::now())
+            verify(
+                "It's a Secret to Everybody",
+                &headers(&[("x-hub-signature-256", signature)]),
+                body,
+                Timestamp::now(),
+            )
         };
         assert_eq!(check(signature, b"Hello, World!"), Some(Digest::of("Hello, World!").to_string()));
-        assert_eq!([check(signature, b"Hello"), check(&signature[..15], b"Hello, World!"), check("sha256=", b"")], [None, None, None]);
+        assert_eq!(
+            [check(signature, b"Hello"), check(&signature[..15], b"Hello, World!"), check("sha256=", b"")],
+            [None, None, None]
+        );
     }
 }

@@ -2,8 +2,8 @@
 
 use bid_core::config::Config;
 use bid_core::journal::Journal;
-use bid_core::trigger::{Source, StoredTrigger};
 use bid_core::read_secret;
+use bid_core::trigger::{Source, StoredTrigger};
 
 use super::{Diagnosis, Health};
 use crate::setup::{Machine, NO_SERVICE};
@@ -11,7 +11,8 @@ use crate::setup::{Machine, NO_SERVICE};
 pub fn examine(machine: &Machine, config: &Config, journal: &Journal) -> Vec<Diagnosis> {
     let (mut findings, mut active) = (Vec::new(), 0);
     for (name, stored) in journal.triggers::<StoredTrigger>().unwrap_or_default() {
-        let warning = |detail: String, fix: String| Diagnosis::problem(&format!("trigger {name}"), Health::Warning, detail, fix);
+        let warning =
+            |detail: String, fix: String| Diagnosis::problem(&format!("trigger {name}"), Health::Warning, detail, fix);
         let stored = match stored {
             Ok(stored) if stored.is_paused => continue,
             Ok(stored) => stored,
@@ -24,7 +25,8 @@ pub fn examine(machine: &Machine, config: &Config, journal: &Journal) -> Vec<Dia
         if let Some(error) = stored.trigger.secret_files().into_iter().find_map(|file| read_secret(file).err()) {
             findings.push(warning(error.message, error.hint));
         } else if matches!(stored.trigger.source, Source::Webhook { .. }) && config.triggers.listen.is_none() {
-            findings.push(warning("nothing listens for it".into(), "Run `bidctl config set triggers.listen 8787`.".into()));
+            findings
+                .push(warning("nothing listens for it".into(), "Run `bidctl config set triggers.listen 8787`.".into()));
         } else if let Some(problem) = stored.last.and_then(|last| last.problem) {
             let fix = format!("Mend that, and try it with `bidctl trigger fire {name}`.");
             findings.push(warning(format!("its last firing was refused: {problem}"), fix));
@@ -32,8 +34,12 @@ pub fn examine(machine: &Machine, config: &Config, journal: &Journal) -> Vec<Dia
     }
     match (active, machine.has_service()) {
         (0, _) => {}
-        (_, true) => findings.push(Diagnosis::ok("triggers", format!("{active} active, and a service starts the Runner"))),
-        (_, false) => findings.push(Diagnosis::problem("triggers", Health::Warning, NO_SERVICE, "Run `bidctl setup --service`.")),
+        (_, true) => {
+            findings.push(Diagnosis::ok("triggers", format!("{active} active, and a service starts the Runner")))
+        }
+        (_, false) => {
+            findings.push(Diagnosis::problem("triggers", Health::Warning, NO_SERVICE, "Run `bidctl setup --service`."))
+        }
     }
     findings
 }

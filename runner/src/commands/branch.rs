@@ -136,7 +136,8 @@ impl Landing<'_> {
         if self.git.is_checked_out(self.name)? {
             return Err(self.refusal("that branch is checked out", "Give a new name, or apply it without --branch."));
         }
-        let is_ours = |branch: &Branch| branch.name == self.name && branch.commit == tip && (branch.base == base || tip == base);
+        let is_ours =
+            |branch: &Branch| branch.name == self.name && branch.commit == tip && (branch.base == base || tip == base);
         let started_here =
             tip == base && self.task.origin.base.as_ref().is_some_and(|it| it.branch.as_deref() == Some(self.name));
         if started_here || self.task.branch.as_ref().is_some_and(is_ours) {

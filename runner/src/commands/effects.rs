@@ -74,7 +74,15 @@ pub fn declare(config: &Config, declaration: Declaration, task: TaskId, dir: &Pa
     }
     let (nonce, mut env) = (uuid::Uuid::new_v4().simple().to_string(), env.storable());
     env.0.retain(|name, _| !secrets.contains(name));
-    Ok(Some(Box::new(FlowSpec { definition, task, dir: dir.into(), nonce, secrets, env, files: submission.files.clone() })))
+    Ok(Some(Box::new(FlowSpec {
+        definition,
+        task,
+        dir: dir.into(),
+        nonce,
+        secrets,
+        env,
+        files: submission.files.clone(),
+    })))
 }
 
 /// Finds now what would refuse an agent step's tools, schema or retrievers later, and gives the secrets that they need.

@@ -38,16 +38,27 @@ pub fn rehearse(runner: &Runner, submission: &Submission) -> Result<Spec> {
     })
 }
 
-fn trial_spec(runner: &Runner, config: &Config, prepared: &Prepared, previous: Option<(&Task, Sequel)>) -> Result<Spec> {
+fn trial_spec(
+    runner: &Runner,
+    config: &Config,
+    prepared: &Prepared,
+    previous: Option<(&Task, Sequel)>,
+) -> Result<Spec> {
     let spec = freeze(runner, config, TaskCode::nth(0).first(), prepared, previous, Digest::of(""))?;
     runner.grants.require_granted(&spec).map(|()| spec)
 }
 
 /// A server is a program, so it is asked for its tools only once the grant is known to allow it.
-fn prepare_with_tools(runner: &Runner, config: &Config, submission: &Submission, previous: Option<(&Task, Sequel)>) -> Result<Prepared> {
+fn prepare_with_tools(
+    runner: &Runner,
+    config: &Config,
+    submission: &Submission,
+    previous: Option<(&Task, Sequel)>,
+) -> Result<Prepared> {
     let mut prepared = prepare(runner, config, submission, previous.map(|(task, _)| task))?;
     if submission.tools.as_ref().is_some_and(|source| source.contains("mcp")) {
-        prepared.listings = tools::list(runner, &trial_spec(runner, config, &prepared, previous)?, &prepared.submission)?;
+        prepared.listings =
+            tools::list(runner, &trial_spec(runner, config, &prepared, previous)?, &prepared.submission)?;
     }
     Ok(prepared)
 }
@@ -148,7 +159,11 @@ fn validate(submission: &Submission, is_handoff: bool) -> Result<()> {
             "a flow names its agents and their checks in its steps",
             "Move them there.",
         ),
-        (submission.max_turns == Some(0) || submission.top == Some(0), "--max-turns and --top start at 1", "Give more."),
+        (
+            submission.max_turns == Some(0) || submission.top == Some(0),
+            "--max-turns and --top start at 1",
+            "Give more.",
+        ),
         (is_contest && !submission.retrieve.is_empty(), "--best-of takes no retriever", "Leave out --retrieve."),
         (!submission.flow && !submission.inputs.is_empty(), "only a flow takes inputs", "Leave them out."),
         (
@@ -183,7 +198,12 @@ fn validate(submission: &Submission, is_handoff: bool) -> Result<()> {
 pub(super) fn require_plain_conversation(submission: &Submission) -> Result<()> {
     let Submission { checks, protect, steps, best_of, input_files, reviewer, .. } = submission;
     let has_lists = checks.len() + protect.len() + steps.len() + best_of.len() + input_files.len() > 0;
-    if has_lists || reviewer.is_some() || submission.confirm || submission.checklist || has_team(&Submission { executor: None, ..submission.clone() }) {
+    if has_lists
+        || reviewer.is_some()
+        || submission.confirm
+        || submission.checklist
+        || has_team(&Submission { executor: None, ..submission.clone() })
+    {
         let message = "a conversation is one model with its tools, and takes no checks, steps, files or team";
         return Err(Error::new(Code::InvalidRequest, message, "Leave those flags out, or make it one step of a flow."));
     }
@@ -303,8 +323,10 @@ fn freeze(
             .then(|| copy_of(runner, id, &dir, repository.as_deref())),
     };
     let earlier_base = earlier.filter(|spec| spec.checks_out_base && !moves && sequel == Some(Sequel::Handoff));
-    let earlier_tools = earlier.filter(|spec| spec.conversation.is_some()).and_then(|spec| Some(&spec.effects.as_ref()?.definition));
-    let declaration = Declaration { submission, team: &team, converses: conversation.is_some(), earlier: earlier_tools, listings };
+    let earlier_tools =
+        earlier.filter(|spec| spec.conversation.is_some()).and_then(|spec| Some(&spec.effects.as_ref()?.definition));
+    let declaration =
+        Declaration { submission, team: &team, converses: conversation.is_some(), earlier: earlier_tools, listings };
     let effects = effects::declare(config, declaration, id, &dir)?;
     effects.iter().try_for_each(|flow| runner.states.require_known(&flow.definition))?;
     let flow = effects.as_ref().filter(|flow| flow.is_flow());

@@ -43,7 +43,12 @@ fn list_one(helper: &Invocation, server: &McpServer) -> Result<Vec<ListedTool>> 
 }
 
 /// Makes steps of what the file and the flags only name. Servers with no listing are left as they are.
-pub fn resolve(definition: &mut FlowDefinition, config: &Config, submission: &Submission, listings: &Listings) -> Result<()> {
+pub fn resolve(
+    definition: &mut FlowDefinition,
+    config: &Config,
+    submission: &Submission,
+    listings: &Listings,
+) -> Result<()> {
     let named = definition.unresolved.clone();
     for source in &named.servers {
         if let Some(listed) = listings.get(&source.server.name) {
@@ -57,7 +62,11 @@ pub fn resolve(definition: &mut FlowDefinition, config: &Config, submission: &Su
             let hint = format!("Add [retriever.{name}] to the config or the tools file. docs/tools.md describes it.");
             Error::new(Code::InvalidRequest, format!("there is no retriever {name}"), hint)
         })?;
-        let role = if is_upfront { StepRole::Retrieval { top, optional: entry.optional } } else { StepRole::Retriever { top } };
+        let role = if is_upfront {
+            StepRole::Retrieval { top, optional: entry.optional }
+        } else {
+            StepRole::Retriever { top }
+        };
         if !definition.steps.iter().any(|step| step.name == *name && step.role == role && is_upfront) {
             definition.add_retriever(name, entry, role).map_err(|problem| {
                 Error::new(Code::InvalidConfig, format!("[retriever.{name}]: {problem}"), "docs/tools.md describes it.")
@@ -79,17 +88,24 @@ pub fn alone(team: &Team) -> Result<Team> {
 }
 
 /// `None` unless the submission converses, or gives a model the next iteration of one that did.
-pub fn conversation(submission: &Submission, team: &Team, previous: Option<&Task>) -> Result<Option<Box<ConversationSpec>>> {
+pub fn conversation(
+    submission: &Submission,
+    team: &Team,
+    previous: Option<&Task>,
+) -> Result<Option<Box<ConversationSpec>>> {
     let earlier = previous.and_then(|task| task.spec.conversation.as_deref());
     if !submission.converses() && (earlier.is_none() || team.executor(Role::Worker).model().is_none()) {
-        let refusal = || Error::new(Code::InvalidRequest, "--max-turns is for a conversation", "Add --tools, or leave it out.");
+        let refusal =
+            || Error::new(Code::InvalidRequest, "--max-turns is for a conversation", "Add --tools, or leave it out.");
         return submission.max_turns.map_or(Ok(None), |_| Err(refusal()));
     }
     super::submit::require_plain_conversation(submission)?;
     submission.output_schema.iter().try_for_each(|schema| schema::require_usable(schema, "the output schema"))?;
     let mut history = earlier.map(|earlier| earlier.history.clone()).unwrap_or_default();
     history.extend(previous.map(Task::question_and_answer));
-    while history.iter().map(|(question, answer)| question.len() + answer.len()).sum::<usize>() > 2 * limits::PROMPT_BYTES {
+    while history.iter().map(|(question, answer)| question.len() + answer.len()).sum::<usize>()
+        > 2 * limits::PROMPT_BYTES
+    {
         history.remove(0);
     }
     Ok(Some(Box::new(ConversationSpec {

@@ -37,7 +37,8 @@ impl Driver {
             }
             (Err(outcome), usage) => {
                 let has_spent = usage.input_tokens > 0 || usage.output_tokens > 0;
-                self.record(Vec::from_iter(has_spent.then_some(Event::Spent { role: request.role, usage })), None).await?;
+                self.record(Vec::from_iter(has_spent.then_some(Event::Spent { role: request.role, usage })), None)
+                    .await?;
                 Err(outcome.into())
             }
         }

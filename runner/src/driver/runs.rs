@@ -165,7 +165,8 @@ impl Driver {
         agent_context.env.set("BID_ROLE", launch.role.to_string());
         agent_context.env.set("BID_PERMISSION", launch.access.to_string());
         agent_context.env.inherit(environment::WHEREABOUTS);
-        let effects = self.spec.effects.as_ref().filter(|flow| flow.is_for_agent()).map(|_| self.runner.bidctl.as_path());
+        let effects =
+            self.spec.effects.as_ref().filter(|flow| flow.is_for_agent()).map(|_| self.runner.bidctl.as_path());
         let attachments =
             Attachments { images: &self.spec.images, files: &self.spec.input_files, scratch: &lease.folder, effects };
         let mut invocation = blocking(|| agent_context.invocation(launch, &attachments))?;

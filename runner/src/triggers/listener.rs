@@ -92,7 +92,8 @@ pub async fn follow_config(runner: &Arc<Runner>) {
         }
         Err(error) => {
             tracing::error!(%configured, %error, "cannot listen for webhooks");
-            *lock(&listener.problem) = Some(format!("The Runner cannot listen on {configured}: {error}. Change `triggers.listen`."));
+            *lock(&listener.problem) =
+                Some(format!("The Runner cannot listen on {configured}: {error}. Change `triggers.listen`."));
         }
     }
 }
@@ -131,10 +132,15 @@ async fn deliver(runner: &Arc<Runner>, request: Request<Incoming>) -> Result<Fir
     let declared = head.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
     // What is only a little too large is still read, or its sender would see a broken connection and not the refusal.
     let limit = if declared.is_some_and(|length| length > 4 * BODY_BYTES) { 0 } else { 4 * BODY_BYTES };
-    let body = to_bytes(Body::new(body), limit).await.ok().filter(|body| body.len() <= BODY_BYTES).ok_or_else(too_large)?;
-    let headers: BTreeMap<_, _> =
-        head.headers.iter().filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned()))).collect();
-    let (secret, at) = (blocking(|| read_secret(secret_file)).map_err(|error| Error { code: Code::Io, ..error })?, Timestamp::now());
+    let body =
+        to_bytes(Body::new(body), limit).await.ok().filter(|body| body.len() <= BODY_BYTES).ok_or_else(too_large)?;
+    let headers: BTreeMap<_, _> = head
+        .headers
+        .iter()
+        .filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())))
+        .collect();
+    let (secret, at) =
+        (blocking(|| read_secret(secret_file)).map_err(|error| Error { code: Code::Io, ..error })?, Timestamp::now());
     let id = blocking(|| signature::verify(&secret, &headers, &body, at)).ok_or_else(|| {
         let hint = "Sign it as Standard Webhooks or GitHub does, with the trigger's secret and a true clock.";
         Error::new(Code::Unauthorized, "the signature is missing, wrong or too old", hint)
@@ -143,7 +149,11 @@ async fn deliver(runner: &Arc<Runner>, request: Request<Incoming>) -> Result<Fir
         return Err(Error::new(Code::TriggerPaused, "the trigger is paused", "Send it again later."));
     }
     if !runner.triggers.listener.admits(name) {
-        return Err(Error::new(Code::RateLimited, "the trigger has had too many deliveries", "Send it again in a minute."));
+        return Err(Error::new(
+            Code::RateLimited,
+            "the trigger has had too many deliveries",
+            "Send it again in a minute.",
+        ));
     }
     let body = String::from_utf8(body.into())
         .map_err(|_| Error::new(Code::InvalidRequest, "the body is not UTF-8", "Send application/json."))?;
@@ -160,15 +170,29 @@ fn respond(delivered: Result<Fired>) -> Response {
     };
     let is_about_delivery = matches!(
         error.code,
-        Code::UnknownRoute | Code::TooLarge | Code::Unauthorized | Code::TriggerPaused | Code::RateLimited | Code::InvalidRequest
-            | Code::InvalidFlow | Code::InvalidId | Code::UnknownTask | Code::KeyConflict | Code::WrongState | Code::GrantExceeded
+        Code::UnknownRoute
+            | Code::TooLarge
+            | Code::Unauthorized
+            | Code::TriggerPaused
+            | Code::RateLimited
+            | Code::InvalidRequest
+            | Code::InvalidFlow
+            | Code::InvalidId
+            | Code::UnknownTask
+            | Code::KeyConflict
+            | Code::WrongState
+            | Code::GrantExceeded
     );
     // Any other trouble is this machine's. The sender should try again, and is not told its paths.
     let error = if is_about_delivery {
         error
     } else {
         tracing::error!(%error, "could not take a webhook");
-        Error::new(Code::RunnerStopped, "the delivery could not be taken", "Send it again later. runner.log has the cause.")
+        Error::new(
+            Code::RunnerStopped,
+            "the delivery could not be taken",
+            "Send it again later. runner.log has the cause.",
+        )
     };
     let mut response = Refusal::from(error).into_response();
     if matches!(response.status(), StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS) {

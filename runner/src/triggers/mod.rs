@@ -60,7 +60,11 @@ impl Triggers {
     }
 
     /// Stores what `change` makes of the trigger of that name, or of there being none.
-    fn put(&self, name: &str, change: impl FnOnce(Result<StoredTrigger>) -> Result<StoredTrigger>) -> Result<Arc<StoredTrigger>> {
+    fn put(
+        &self,
+        name: &str,
+        change: impl FnOnce(Result<StoredTrigger>) -> Result<StoredTrigger>,
+    ) -> Result<Arc<StoredTrigger>> {
         blocking(|| {
             let _writing = lock(&self.writing);
             let stored = Arc::new(change(self.get(name).map(Arc::unwrap_or_clone))?);
@@ -133,7 +137,9 @@ pub fn add(runner: &Arc<Runner>, mut trigger: Trigger) -> Result<Arc<StoredTrigg
             let hint = format!("A definition is frozen. Run `bidctl trigger remove {name}` first.");
             Err(Error::new(Code::Conflict, format!("the trigger {name} exists already"), hint))
         }
-        Err(_) => Ok(StoredTrigger { trigger, is_paused: false, done_until: Timestamp::now(), last_task: None, last: None }),
+        Err(_) => {
+            Ok(StoredTrigger { trigger, is_paused: false, done_until: Timestamp::now(), last_task: None, last: None })
+        }
     })
 }
 
@@ -186,7 +192,8 @@ fn start(runner: &Arc<Runner>, submission: &Submission) -> Result<Fired> {
             other => earlier()?.ok_or_else(|| other.err().unwrap_or(Error::internal("a used key has no task")))?,
         },
     };
-    let content = runner.tasks.load_if_readable(id)?.and_then(|handle| Some(handle.task().spec.firing.as_ref()?.content));
+    let content =
+        runner.tasks.load_if_readable(id)?.and_then(|handle| Some(handle.task().spec.firing.as_ref()?.content));
     if content.is_some() && content != submission.firing.as_ref().map(|firing| firing.content) {
         let message = format!("that key started {id}, with other content");
         return Err(Error::new(Code::KeyConflict, message, "A new event needs a new id."));

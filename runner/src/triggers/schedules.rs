@@ -41,8 +41,10 @@ fn catch_up(runner: &Arc<Runner>, stored: &StoredTrigger) -> Result<()> {
     let is_busy = schedule.overlap == Overlap::Skip && last_task.is_some_and(|last| !last.task().state.is_final());
     let mut last = None;
     for at in instants {
-        let occasion = Occasion { id: at.to_string(), is_keyed: true, at, body: String::new(), headers: Default::default() };
-        let result = if is_busy { Ok(fired(FiringOutcome::Skipped, None)) } else { fire(runner, &stored.trigger, &occasion) };
+        let occasion =
+            Occasion { id: at.to_string(), is_keyed: true, at, body: String::new(), headers: Default::default() };
+        let result =
+            if is_busy { Ok(fired(FiringOutcome::Skipped, None)) } else { fire(runner, &stored.trigger, &occasion) };
         last = Some(match result {
             Err(error) if error.code == Code::DiskFull => return Err(error),
             Err(error) => {

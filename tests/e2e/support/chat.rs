@@ -23,7 +23,10 @@ pub fn says(text: &str) -> Says {
 
 pub fn calls(calls: &[(&str, Value)]) -> Says {
     let written = |arguments: &Value| arguments.as_str().map_or(arguments.to_string(), str::to_owned);
-    Says { calls: calls.iter().map(|(name, arguments)| ((*name).into(), written(arguments))).collect(), ..Says::default() }
+    Says {
+        calls: calls.iter().map(|(name, arguments)| ((*name).into(), written(arguments))).collect(),
+        ..Says::default()
+    }
 }
 
 #[derive(Clone)]
@@ -60,7 +63,9 @@ impl Chat {
         let shared = asked.clone();
         let url = http::serve(move |mut exchange: Exchange| {
             match exchange.path.as_str() {
-                "/v1/models" if format == "plain" => return exchange.json(200, &json!({"data": [{"owned_by": "llamacpp"}]})),
+                "/v1/models" if format == "plain" => {
+                    return exchange.json(200, &json!({"data": [{"owned_by": "llamacpp"}]}));
+                }
                 "/props" => return exchange.json(200, &json!({"chat_template_caps": {"supports_tool_calls": false}})),
                 _ if exchange.body.is_null() => return exchange.json(404, &json!({})),
                 _ => {}
@@ -112,14 +117,25 @@ fn events(format: &str, says: &Says) -> Vec<Value> {
                 events.push(json!({"type": "content_block_start", "content_block": start}));
                 events.extend(deltas.into_iter().map(|delta| json!({"type": "content_block_delta", "delta": delta})));
             };
-            block(json!({"type": "thinking", "thinking": ""}), vec![json!({"thinking": "Hm."}), json!({"signature": "sealed"})]);
+            block(
+                json!({"type": "thinking", "thinking": ""}),
+                vec![json!({"thinking": "Hm."}), json!({"signature": "sealed"})],
+            );
             block(json!({"type": "text", "text": ""}), vec![json!({"text": says.text})]);
             for (name, arguments) in &says.calls {
                 let pieces = halves(arguments).map(|piece| json!({"partial_json": piece}));
                 block(json!({"type": "tool_use", "id": "same", "name": name, "input": {}}), pieces.into());
             }
-            let ending = if says.is_cut_off { "max_tokens" } else if says.calls.is_empty() { "end_turn" } else { "tool_use" };
-            events.push(json!({"type": "message_delta", "delta": {"stop_reason": ending}, "usage": {"output_tokens": 10}}));
+            let ending = if says.is_cut_off {
+                "max_tokens"
+            } else if says.calls.is_empty() {
+                "end_turn"
+            } else {
+                "tool_use"
+            };
+            events.push(
+                json!({"type": "message_delta", "delta": {"stop_reason": ending}, "usage": {"output_tokens": 10}}),
+            );
         }
         "gemini" => {
             let call = |(name, arguments): &(String, String)| {
@@ -133,18 +149,24 @@ fn events(format: &str, says: &Says) -> Vec<Value> {
         _ => {
             let mut delta = |delta: Value| events.push(json!({"choices": [{"delta": delta}]}));
             match (format, says.calls.first()) {
-                ("plain", Some((name, arguments))) => delta(json!({"content": format!(r#"{{"tool": "{name}", "arguments": {arguments}}}"#)})),
+                ("plain", Some((name, arguments))) => {
+                    delta(json!({"content": format!(r#"{{"tool": "{name}", "arguments": {arguments}}}"#)}))
+                }
                 ("plain", None) => delta(json!({"content": json!({"answer": says.text}).to_string()})),
                 _ => {
                     delta(json!({"content": says.text}));
                     for (index, (name, arguments)) in says.calls.iter().enumerate() {
                         let [first, second] = halves(arguments);
-                        delta(json!({"tool_calls": [{"index": index, "id": "same", "function": {"name": name, "arguments": first}}]}));
+                        delta(
+                            json!({"tool_calls": [{"index": index, "id": "same", "function": {"name": name, "arguments": first}}]}),
+                        );
                         delta(json!({"tool_calls": [{"index": index, "function": {"arguments": second}}]}));
                     }
                 }
             }
-            events.push(json!({"choices": [{"delta": {}, "finish_reason": if says.is_cut_off { "length" } else { "stop" }}]}));
+            events.push(
+                json!({"choices": [{"delta": {}, "finish_reason": if says.is_cut_off { "length" } else { "stop" }}]}),
+            );
         }
     }
     events

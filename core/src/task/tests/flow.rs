@@ -15,8 +15,15 @@ use crate::task::{Action, Task};
 fn flow(definition: FlowDefinition) -> Task {
     let task = submitted(json!({"team": {"solo": Executor::flow()}}));
     let (dir, nonce) = (task.spec.dir.clone(), String::new());
-    let spec =
-        FlowSpec { files: Default::default(), definition, task: task.id, dir, nonce, secrets: Default::default(), env: Variables::default() };
+    let spec = FlowSpec {
+        files: Default::default(),
+        definition,
+        task: task.id,
+        dir,
+        nonce,
+        secrets: Default::default(),
+        env: Variables::default(),
+    };
     let mut task = Task::new(task.id, Spec { effects: Some(Box::new(spec)), ..task.spec }, task.created);
     record(&mut task, started());
     task

@@ -87,7 +87,10 @@ fn weigh_evidence(turn: Turn, review: &Review) -> Option<LoopAction> {
     let earlier_passed = state.accepted().all(|it| it.files.is_empty() || matches!(it.example, Some((_, true))));
     let by_examples = passes_example
         && earlier_passed
-        && !matches!(evidence, Evidence::CheckInputsChanged(_) | Evidence::ChangedOutside(_) | Evidence::OtherCallsChanged);
+        && !matches!(
+            evidence,
+            Evidence::CheckInputsChanged(_) | Evidence::ChangedOutside(_) | Evidence::OtherCallsChanged
+        );
     (!evidence.confirms() && !by_examples)
         .then(|| reject(format!("--confirm was given, and {evidence}."), Reason::Unconfirmed))
 }

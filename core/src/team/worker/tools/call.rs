@@ -40,7 +40,12 @@ pub fn tools() -> Vec<Tool> {
         Tool { name: name.into(), description: description.into(), schema }
     };
     vec![
-        tool("read", "Show a file, or a long one from a line on.", vec![("path", text()), ("from_line", json!({"type": "integer"}))], &["path"]),
+        tool(
+            "read",
+            "Show a file, or a long one from a line on.",
+            vec![("path", text()), ("from_line", json!({"type": "integer"}))],
+            &["path"],
+        ),
         tool("find", "List the lines of all files that hold this exact text.", vec![("text", text())], &["text"]),
         tool("list", "List a folder's files, with the names that they define.", vec![("folder", text())], &[]),
         tool(
@@ -49,7 +54,12 @@ pub fn tools() -> Vec<Tool> {
             vec![("path", text()), ("old", text()), ("new", text())],
             &["path", "old", "new"],
         ),
-        tool("run", "Run one program with its arguments, in the project.", vec![("argv", json!({"type": "array", "items": text()}))], &["argv"]),
+        tool(
+            "run",
+            "Run one program with its arguments, in the project.",
+            vec![("argv", json!({"type": "array", "items": text()}))],
+            &["argv"],
+        ),
     ]
 }
 
@@ -60,7 +70,9 @@ impl Call {
         Ok(match serde_json::from_value(tagged).map_err(|error| invalid(error.to_string()))? {
             Self::Read { path, from_line } => Self::Read { path: clean_path(&path)?, from_line },
             Self::Edit { path, old, new } => Self::Edit { path: clean_path(&path)?, old, new },
-            Self::List { folder: Some(folder) } if ["", ".", "./", "/"].contains(&folder.as_str()) => Self::List { folder: None },
+            Self::List { folder: Some(folder) } if ["", ".", "./", "/"].contains(&folder.as_str()) => {
+                Self::List { folder: None }
+            }
             Self::List { folder } => Self::List { folder: folder.as_deref().map(clean_path).transpose()? },
             Self::Find { text } if text.is_empty() => return Err(invalid("`text` is empty".into())),
             Self::Run { argv } if argv.is_empty() => return Err(invalid("`argv` is empty".into())),
@@ -75,7 +87,8 @@ mod tests {
 
     #[test]
     fn a_call_stays_inside_the_project_and_is_read_strictly() {
-        let read = |name: &str, arguments: &str| Call::read(&ToolCall { name: name.into(), arguments: arguments.into() });
+        let read =
+            |name: &str, arguments: &str| Call::read(&ToolCall { name: name.into(), arguments: arguments.into() });
         assert_eq!(read("read", r#"{"path": "./a//b"}"#), Ok(Call::Read { path: "a/b".into(), from_line: 0 }));
         assert_eq!(read("list", ""), Ok(Call::List { folder: None }));
         let refused = [

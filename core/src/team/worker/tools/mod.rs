@@ -45,7 +45,9 @@ pub(super) fn decide(turn: Turn) -> LoopAction {
     let limits = &task.spec.settings.r#loop;
     match (attempt.effort.overrun(limits), &session.last_word) {
         (Some(limit), _) => reject(limit, Reason::ReworksExhausted),
-        (_, Some((Ending::Overflow, _))) => reject("The Worker filled its context. Read less.", Reason::ReworksExhausted),
+        (_, Some((Ending::Overflow, _))) => {
+            reject("The Worker filled its context. Read less.", Reason::ReworksExhausted)
+        }
         _ if attempt.effort.has_stalled(limits) => {
             reject("The Worker stalled: its turns changed nothing and learned nothing.", Reason::ReworksExhausted)
         }
@@ -72,7 +74,8 @@ fn carry_out(turn: Turn, session: &ToolSession, call: Call) -> Result<LoopAction
         Call::Run { argv } => LoopAction::Launch(Program::Command { argv }),
         Call::Edit { path, old, new } => {
             let (scope, seen) = (vec![path.clone()], session.seen.clone());
-            let op = if old.is_empty() { FileOp::Write { path, text: new } } else { FileOp::Replace { path, old, new } };
+            let op =
+                if old.is_empty() { FileOp::Write { path, text: new } } else { FileOp::Replace { path, old, new } };
             LoopAction::Build(Draft { ops: vec![op], scope, seen, ..Draft::default() })
         }
     })

@@ -74,7 +74,8 @@ impl ToolSession {
         for change in &candidate.changes {
             let path = change.path.to_string();
             told += &format!("{path} was changed.");
-            let (before, after) = (change.before.as_ref().and_then(Node::digest), change.after.as_ref().and_then(Node::digest));
+            let (before, after) =
+                (change.before.as_ref().and_then(Node::digest), change.after.as_ref().and_then(Node::digest));
             if before == self.seen.get(&path).copied() {
                 self.seen.extend(after.map(|digest| (path, digest)));
             }
@@ -92,7 +93,8 @@ impl ToolSession {
     pub fn note_run(&mut self, result: &RunResult, effort: &mut Effort) -> String {
         let command = self.calls.front().map_or("", |call| &call.arguments);
         let no_tests = if result.no_tests { ", and ran no test" } else { "" };
-        let report = format!("It {}{no_tests}:\n{}", result.exit, text::fenced(&text::clip(&result.output, OUTPUT_BYTES)));
+        let report =
+            format!("It {}{no_tests}:\n{}", result.exit, text::fenced(&text::clip(&result.output, OUTPUT_BYTES)));
         let shown = format!("It ran {}. {}", text::one_line(command, 300), text::clip(&report, 3000));
         effort.spend(result.millis);
         self.end_call(Ok(report), effort);
