@@ -5,8 +5,8 @@ set -eu
 target=$1
 project=$(cd "$(dirname "$0")/.." && pwd)
 case $target in
-  # Static, so that it runs on any distribution.
-  *-linux-*) export RUSTFLAGS="-C target-feature=+crt-static" ;;
+  # Static, so that it runs on any distribution, and at a fixed address, so that it starts sooner.
+  *-linux-*) export RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static" ;;
 esac
 cargo build --manifest-path "$project/Cargo.toml" --target-dir "$project/target" --locked --profile dist \
   --package bidctl --features otlp --target "$target"

@@ -18,7 +18,9 @@ fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex), String> {
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
     let explain = |error| match error {
         CompileError::ValidationError { src, .. } => problems(&src),
-        CompileError::UnsupportedUrlScheme { url } | CompileError::LoadUrlError { url, .. } => format!("it refers to {url}, and must be whole in itself"),
+        CompileError::UnsupportedUrlScheme { url } | CompileError::LoadUrlError { url, .. } => {
+            format!("it refers to {url}, and must be whole in itself")
+        }
         error => text::one_line(&format!("{error:#}").replace(ADDRESS, ""), 400),
     };
     compiler.add_resource(ADDRESS, schema.clone()).map_err(explain)?;

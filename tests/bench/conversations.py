@@ -23,7 +23,9 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
         while True:
             _, _, length = (await reader.readuntil(b"\r\n\r\n")).lower().partition(b"content-length: ")
             body = reply(await reader.readexactly(int(length.split(b"\r")[0]))) if length else b"{}"
-            writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+            writer.write(
+                b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+            )
     except (asyncio.IncompleteReadError, ConnectionError):
         writer.close()
 
@@ -35,7 +37,11 @@ async def serve() -> None:
 
 
 def rate(bid: Bid, count: int, endpoint: str) -> float:
-    for key, value in (("max_parallel", AT_ONCE), ("executor.local.max_parallel", AT_ONCE), ("executor.local.endpoint", endpoint)):
+    for key, value in (
+        ("max_parallel", AT_ONCE),
+        ("executor.local.max_parallel", AT_ONCE),
+        ("executor.local.endpoint", endpoint),
+    ):
         bid.cli("config", "set", key, value)
     submissions = [{"prompt": "Act", "tools": TOOLS, "dir": str(bid.folder())} for _ in range(count)]
     spool, began = Spool(bid.home / "spool"), time.perf_counter()
