@@ -25,7 +25,12 @@ impl Invocation {
         let name = self.argv.first().map_or("", String::as_str);
         let path = self.env.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
         which::which_in(name, Some(path), &self.cwd).map_err(|_| {
-            io::Error::new(io::ErrorKind::NotFound, format!("{name} is not an executable on the submitter's PATH"))
+            let place = if name.contains('/') {
+                format!("from {}", self.cwd.display())
+            } else {
+                "on the submitter's PATH".into()
+            };
+            io::Error::new(io::ErrorKind::NotFound, format!("{name} is not an executable {place}"))
         })
     }
 

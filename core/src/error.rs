@@ -45,6 +45,7 @@ pub enum Code {
     ToolServerFailed,
     TriggerPaused,
     RateLimited,
+    Unavailable,
     JournalDamaged,
     JournalTooNew,
     DiskFull,

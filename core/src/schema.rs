@@ -3,7 +3,7 @@
 use boon::{CompileError, Compiler, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError};
 use serde_json::{Map, Value, json};
 
-use crate::{Code, Error, limits, text};
+use crate::{Code, Error, limits, regex, text};
 
 const ADDRESS: &str = "schema:root";
 /// The journal reads an entry back only up to a certain depth.
@@ -71,8 +71,18 @@ pub fn require_parameters(schema: &Value) -> Result<(), String> {
     if schema["type"] != "object" {
         return Err(r#"at /type: a tool's arguments must be of the type "object""#.into());
     }
+    require_names(schema["properties"].as_object().into_iter().flat_map(Map::keys))?;
     match ["anyOf", "oneOf", "allOf", "not", "enum"].into_iter().find(|keyword| schema.get(keyword).is_some()) {
         Some(keyword) => Err(format!("at /{keyword}: providers take that only within a property")),
+        None => Ok(()),
+    }
+}
+
+pub fn require_names<'a>(arguments: impl IntoIterator<Item = &'a String>) -> Result<(), String> {
+    match arguments.into_iter().find(|name| !regex!(r"^[A-Za-z0-9_.-]{1,64}$").is_match(name)) {
+        Some(name) => Err(format!(
+            "the argument {name:?} must be named in up to 64 ASCII letters, digits, dots, dashes and underscores"
+        )),
         None => Ok(()),
     }
 }
@@ -89,6 +99,19 @@ pub fn read(text: &str) -> Result<Value, String> {
     match has_rounded_number(&value) {
         true => Err("a number has too many digits; send it as text".into()),
         false => Ok(value),
+    }
+}
+
+/// Writes `42.0` as `42`. A schema takes them for the same, so whatever compares arguments must too.
+pub fn make_numbers_whole(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_numbers_whole),
+        Value::Object(fields) => fields.values_mut().for_each(make_numbers_whole),
+        _ => {
+            if let Some(whole) = value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0) {
+                *value = (whole as i64).into();
+            }
+        }
     }
 }
 

@@ -106,6 +106,13 @@ impl Runner {
             view.waiting_on =
                 self.queue.limit_on(handle.id).or(Some(Wait::Queue { behind: self.queue.ahead_of(handle.id) }));
         }
+        if let (Some(Wait::Task { id }), true) = (&view.waiting_on, view.flow)
+            && let Some(child) = self.tasks.in_memory(*id).map(|child| child.task())
+            && matches!(child.state, State::InputRequired | State::NeedsRecovery)
+        {
+            view.hint = Some(format!("{id} needs you: it is {}. See `bidctl task status {id}`.", child.state));
+            view.next.splice(..0, child.next_steps());
+        }
         if view.state == State::Running {
             view.seconds += jiff::Timestamp::now().duration_since(view.updated_at).as_millis().max(0) as f64 / 1000.0;
         }

@@ -100,6 +100,11 @@ impl Handle {
         self.changed.subscribe()
     }
 
+    /// Wakes those who follow it, for a change that is in no entry of its own.
+    pub fn announce(&self) {
+        self.changed.send_replace(());
+    }
+
     pub async fn until(&self, holds: impl Fn(&Task) -> bool) {
         self.changes().wait_for(|()| self.read(&holds)).await.ok();
     }

@@ -128,15 +128,15 @@ fn an_unknown_outcome_halts_and_never_reaches_the_model() {
 fn a_call_is_known_by_its_turn_unless_once_per_merges_it() {
     let tools = r#"effect = [
         { name = "ping", run = ["act", "ping"] },
-        { name = "mail", arguments = ["to"], once_per = ["to"], run = ["act", { from = "input.to" }] },
+        { name = "mail", schema = { type = "object", properties.to.type = "integer" }, once_per = ["to"], run = ["act", { from = "input.to" }] },
     ]"#;
     let user = User::with_acts();
-    let turn = calls(&[("ping", json!({})), ("mail", json!({"to": "a"})), ("mail", json!({"to": "a"}))]);
+    let turn = calls(&[("ping", json!({})), ("mail", json!({"to": 7})), ("mail", json!({"to": 7.0}))]);
     Chat::scripted(&user, "openai", vec![turn.clone(), turn, says("Sent.")]);
     user.proves(&converse(&user, tools, &[]), "completed");
     let mut acts = user.acts();
     acts.sort();
-    assert_eq!(acts, ["a", "ping", "ping"]);
+    assert_eq!(acts, ["7", "ping", "ping"]);
 }
 
 #[test]
@@ -291,4 +291,62 @@ fn bad_files_and_flags_are_refused_at_submit_with_their_place() {
         user.refused(&["task", "submit", "Go", "--tools", &tools, flags], "invalid_request");
     }
     assert_eq!(user.ok(&["task", "list"]), json!([]));
+}
+
+#[test]
+fn a_failed_repeat_does_not_settle_a_call_that_may_have_happened() {
+    let user = User::with_acts();
+    let chat = Chat::scripted(&user, "openai", vec![calls(&[("pay", json!({}))])]);
+    let tools = "effect = [{ name = 'pay', safety = 'idempotent', run = ['sh', '-c', '[ -e ../acts ] && exit 1; act pay; exit 75'] }]";
+    let id = converse(&user, tools, &[]);
+    assert_eq!((&user.ends(&id, "needs_recovery")["reason"], chat.asked().len()), (&json!("effect_unknown"), 1));
+
+    let id = converse(&user, "effect = [{ name = 'pay', safety = 'idempotent', run = ['await', 'never'] }]", &[]);
+    user.reached("never");
+    user.ok(&["task", "close", &id]);
+    assert_has(&user.refused(&["task", "send", &id, "Again"], "wrong_state"), &["not known", "task retry"]);
+}
+
+#[test]
+fn whoever_goes_on_from_an_unfinished_conversation_repeats_no_call() {
+    let user = User::with_acts();
+    user.agent("mine", "finish");
+    let chat = Chat::scripted(&user, "openai", vec![calls(&[("refund", json!({"cents": 5}))]), says("Refunded.")]);
+    user.file("tools.toml", TOOLS);
+    let flow = user.flow("step = [{ name = 'a', agent = { prompt = 'Refund', tools = 'tools.toml', max_turns = 1 } }]");
+    user.ends(&flow, "failed");
+    user.ok(&["task", "retry", &flow]);
+    user.proves(&flow, "completed");
+    assert_eq!(user.acts(), ["refund-5"]);
+
+    for executor in ["chat", "mine"] {
+        let id = user.ends(&converse(&user, TOOLS, &["--max-turns=1"]), "failed").id();
+        user.ends(&user.ok(&["task", "handoff", &id, "Go on", "--executor", executor]).id(), "completed");
+        let told = if executor == "mine" {
+            user.note("mine.1.input")
+        } else {
+            chat.asked().pop().unwrap().messages()[1]["content"].text().into()
+        };
+        assert_has(&told, &[r#"refund {"cents":5}: done"#]);
+    }
+}
+
+#[test]
+fn a_flow_says_when_its_conversation_needs_the_user_and_when_a_call_failed() {
+    let user = User::new();
+    Chat::scripted(&user, "openai", vec![calls(&[("pay", json!({})), ("made.up", json!({}))]), says("All is well.")]);
+    let key = user.text(&["approve", "keygen", "me"]).lines().last().unwrap().to_owned();
+    user.file(
+        "tools.toml",
+        format!("approvers = ['{key}']\neffect = [{{ name = 'pay', approval.need = 1, run = ['./gone.sh'] }}]"),
+    );
+    let flow = user.flow("step = [{ name = 'a', agent = { prompt = 'Pay', tools = 'tools.toml' } }]");
+    eventually(|| user.status(&flow)["hint"].is_string());
+    let child = user.status(&flow)["waiting_on"].id();
+    assert_has(user.status(&flow)["next"][0].text(), &["approve", &child]);
+    user.ok(&["approve", &child, "--yes"]);
+    assert_has(
+        user.ends(&flow, "completed")["effects"][0]["detail"].text(),
+        &["The call pay failed", "./gone.sh", "project"],
+    );
 }

@@ -113,12 +113,13 @@ fn retrieved_documents_are_recorded_so_the_prompt_is_the_same_after_a_kill() {
 fn an_agent_gets_documents_too_and_a_retriever_that_fails_stops_the_task_unless_optional() {
     let user = User::new();
     user.agent("mine", "finish");
-    user.configure("retriever.kb.argv", r#"["cat", "../corpus"]"#);
+    user.configure("retriever.kb.argv", r#"["cat", "corpus"]"#);
+    user.write("corpus", r#"[{"text": "The project's own"}]"#);
     let task = user.runs(&["Work", "--executor=mine", "--retrieve=kb"], "needs_recovery");
     assert_eq!((&task["reason"], user.launches("mine")), (&json!("retriever_failed"), 0));
     user.configure("retriever.kb.optional", true);
     user.runs(&["Work", "--executor=mine", "--retrieve=kb"], "completed");
-    user.file("corpus", r#"[{"text": "Use tabs"}]"#);
+    user.file("bid/corpus", r#"[{"text": "Use tabs"}]"#);
     user.ok(&["task", "recover", &task.id()]);
     user.proves(&task.id(), "completed");
     assert_has(&user.note("mine.2.input"), &["Use tabs"]);

@@ -165,7 +165,7 @@ fn the_official_sdk_lists_calls_and_is_asked_for_approval() {
 fn a_task_is_corrected_and_landed_under_the_same_approvals() {
     let (user, mut caller) = start("echo $RUN >made; printf 'Making it\\\\n'; finish");
     user.commit_all();
-    let id = caller.call("submit", json!({"prompt": "Work", "base": "HEAD"})).id();
+    let id = caller.call("submit", json!({"prompt": "Work", "isolate": true})).id();
     user.ends(&id, "completed");
     let next = caller.call("send", json!({"id": id, "message": "More"})).id();
     user.ends(&next, "completed");

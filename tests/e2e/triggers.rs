@@ -111,6 +111,7 @@ fn the_listener_is_off_until_set_and_refuses_what_is_unsigned_large_or_too_frequ
         hook.deliver("a", "{}"),
     ];
     assert_eq!(statuses.map(|(status, _)| status), [401, 401, 401, 404, 404, 404, 413, 400, 400]);
+    assert_has(&user.text(&["trigger", "show", "ci"]), &["signature was missing", "refused"]);
     user.ok(&["trigger", "pause", "ci"]);
     assert_eq!(hook.deliver("a", body).0, 503);
     user.ok(&["trigger", "resume", "ci"]);
@@ -159,7 +160,7 @@ fn a_webhook_filters_keys_and_signals() {
         Hook::add(&user, &["--signal", "paid", "--task", "body.task", "--when", "body.sum > 0", "--key", "body.order"]);
     let body = |sum: u32| json!({"task": id, "order": 7, "sum": sum}).to_string();
     let outcomes = [hook.deliver("a", &body(0)), hook.deliver("b", &body(5)), hook.deliver("c", &body(5))];
-    assert_eq!(json!(outcomes), json!([[200, outcomes[0].1], [202, outcomes[1].1], [200, outcomes[2].1]]));
+    assert_eq!(outcomes.clone().map(|(status, _)| status), [200, 202, 200]);
     assert_eq!(outcomes.map(|(_, fired)| fired["outcome"].clone()), ["filtered", "signalled", "repeated"]);
     assert_eq!(hook.deliver("d", &body(6)).0, 409);
     user.proves(&id, "completed");
@@ -198,11 +199,10 @@ fn secrets_come_from_files_and_a_grant_limits_every_firing() {
         "grant_exceeded",
     );
     user.ok(&[&add[..], &[&secret, "--grant", &user.file("grant", user.text(&["grant", "--effect", "a"]))]].concat());
-    user.env.remove("TOKEN");
     let id = user.ok(&["trigger", "fire", "t"]).id();
     user.kill_runner();
     user.ok(&["signal", &id, "go"]);
-    assert!(user.ends(&id, "completed")["grant"].is_array() || user.status(&id)["grant"].is_object());
+    assert!(!user.ends(&id, "completed")["grant"].is_null());
     assert_eq!(user.acts(), ["from the file"]);
     assert!(!user.has_stored("from the shell"));
 }
@@ -211,7 +211,8 @@ fn secrets_come_from_files_and_a_grant_limits_every_firing() {
 fn a_bad_trigger_is_refused_when_it_is_added() {
     let user = User::new();
     let flow = format!("--flow={}", user.file("flow.toml", FLOW));
-    let cases: [(&[&str], _, _); 7] = [
+    let cases: [(&[&str], _, _); 8] = [
+        (&["--cron=0 3 * * *", &flow, "--input=what=body.x"], "invalid_trigger", "id, time"),
         (&["--cron=0 25 * * *", &flow], "invalid_trigger", "its hour `25`"),
         (&["--cron=0 3 * * *", "--zone=Paris", &flow], "invalid_trigger", "Europe/Paris"),
         (&["--cron=0 3 * * *", &flow, "--input=what=main"], "invalid_trigger", "'main'"),

@@ -40,7 +40,7 @@ fn message(question: &Question, turn: usize, said: &ChatTurn) -> Value {
             json!({"role": "assistant", "content": calls::filled(text)})
         }
         ChatTurn::Model { text, calls, verbatim } => {
-            let block = |(position, call): (usize, &ToolCall)| json!({"type": "tool_use", "id": calls::id(turn, position), "name": call.name, "input": calls::arguments(call)});
+            let block = |(position, call): (usize, &ToolCall)| json!({"type": "tool_use", "id": calls::id(turn, position), "name": calls::name(&call.name), "input": calls::arguments(call)});
             let mut uses = calls.iter().enumerate().map(block);
             let mut blocks =
                 question.own_parts(verbatim.as_ref()).unwrap_or(vec![json!({"type": "text", "text": text})]);

@@ -47,7 +47,7 @@ fn contents(question: &Question) -> Vec<Value> {
             ChatTurn::Results(results) => {
                 let parts = results.iter().enumerate().map(|(position, result)| {
                     let field = if result.is_error { "error" } else { "output" };
-                    let mut response = json!({"name": result.name, "response": {field: result.text}});
+                    let mut response = json!({"name": calls::name(&result.name), "response": {field: result.text}});
                     if let Some(Some(id)) = ids.get(position) {
                         response["id"] = id.clone();
                     }
@@ -62,7 +62,7 @@ fn contents(question: &Question) -> Vec<Value> {
 
 fn parts_of(text: &str, calls: &[ToolCall]) -> Vec<Value> {
     let said = (calls.is_empty() || !text.trim().is_empty()).then(|| json!({"text": calls::filled(text)}));
-    let part = |call: &ToolCall| json!({"functionCall": {"name": call.name, "args": calls::arguments(call)}, "thoughtSignature": UNSIGNED});
+    let part = |call: &ToolCall| json!({"functionCall": {"name": calls::name(&call.name), "args": calls::arguments(call)}, "thoughtSignature": UNSIGNED});
     said.into_iter().chain(calls.iter().map(part)).collect()
 }
 
@@ -83,6 +83,11 @@ pub fn parse_chunk(reply: &mut PartialReply, chunk: &Value) -> Result<(), Failur
     match candidate["finishReason"].as_str() {
         Some(reason @ ("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "LANGUAGE")) => {
             reply.refuse(reason)
+        }
+        Some("MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL") => {
+            reply.calls = vec![ToolCall { name: calls::UNREADABLE.into(), arguments: String::new() }];
+            reply.parts.clear();
+            reply.finish(true);
         }
         Some(reason) => reply.finish(reason == "STOP"),
         None => {}

@@ -69,7 +69,7 @@ pub fn messages(question: &Question, written: fn(Value) -> Value) -> Value {
             }
             ChatTurn::Model { text, calls, .. } => {
                 let call = |(position, call): (usize, &ToolCall)| {
-                    let function = json!({"name": call.name, "arguments": written(calls::arguments(call))});
+                    let function = json!({"name": calls::name(&call.name), "arguments": written(calls::arguments(call))});
                     json!({"id": calls::id(turn, position), "type": "function", "function": function})
                 };
                 let calls = Vec::from_iter(calls.iter().enumerate().map(call));

@@ -1,7 +1,7 @@
 //! Tools for a server that has no tool calls: the prompt lists them, and a schema holds the reply to one call.
 
 use bid_core::model::{ChatTurn, Message, ModelRequest, Speaker, Tool, ToolCall, spoken};
-use bid_core::schema;
+use bid_core::{regex, schema};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -72,8 +72,8 @@ pub fn read(reply: &str) -> (String, Vec<ToolCall>) {
         }
         Some(Ok(Written { answer: Some(answer), .. })) => (answer, Vec::new()),
         // A call that cannot be read must not pass for an answer.
-        _ if json.contains(r#"{"tool""#) => {
-            (reply.into(), vec![ToolCall { name: "unreadable".into(), arguments: String::new() }])
+        _ if regex!(r#""tool"\s*:"#).is_match(json) => {
+            (reply.into(), vec![ToolCall { name: calls::UNREADABLE.into(), arguments: String::new() }])
         }
         _ => (reply.into(), Vec::new()),
     }
@@ -88,7 +88,7 @@ mod tests {
         let cases = [
             (r#"{"tool": "a", "arguments": {"n": 1.10}}"#, Some(("a", r#"{"n": 1.10}"#))),
             ("```json\n{\"tool\": \"a\"}\n```", Some(("a", ""))),
-            (r#"I will call {"tool": "a"}"#, Some(("unreadable", ""))),
+            ("I will call {\n \"tool\": \"a\"}", Some(("unreadable", ""))),
             (r#"{"tool": "a", "arguments": {"#, Some(("unreadable", ""))),
             (r#"{"answer": "42"}"#, None),
             ("42", None),

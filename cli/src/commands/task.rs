@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use bid_core::Result;
 use bid_core::api::{Instruction, PatchView, Removal, ReportView, Submission, TaskView};
+use bid_core::outcome::State;
 
 use super::several::for_each;
 use super::submit::{accepted, submit};
@@ -35,8 +36,13 @@ pub async fn run(client: &Client, command: TaskCommand, output: Output) -> Resul
             let instruction =
                 Instruction { message: Some(text_or_stdin(message)?), interrupt, ..Instruction::default() };
             let view = client.instruct(&id, "/send", instruction).await?;
-            if !output.json && !interrupt && !view.unread.is_empty() {
-                output::note("It gets the message at its next turn. --interrupt would have cut this one short.");
+            match view.state {
+                _ if output.json || view.unread.is_empty() => {}
+                State::Running if interrupt => {}
+                State::Running => {
+                    output::note("It gets the message at its next turn. --interrupt would have cut this one short.")
+                }
+                state => output::note(&format!("It is {state}, and gets the message once it goes on.")),
             }
             accepted(&view, output)
         }

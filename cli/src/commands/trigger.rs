@@ -100,8 +100,8 @@ fn headline(view: &TriggerView) -> String {
         (None, None) => "a webhook, not listening".into(),
     };
     let next = view.next.map(|time| format!(", next at {time}")).unwrap_or_default();
-    let failure =
-        view.last.iter().filter(|last| last.problem.is_some()).map(|_| ", last firing refused").collect::<String>();
+    let missed = view.last.as_ref().filter(|last| last.problem.is_some());
+    let failure = missed.map(|last| format!(", last firing {}", last.outcome)).unwrap_or_default();
     format!("{}: {source}{}{failure}", view.name, if view.paused { ", paused" } else { &next })
 }
 

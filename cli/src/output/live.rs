@@ -28,7 +28,11 @@ impl Live {
         let current = view.steps.iter().position(|step| step.state == StepState::Running).unwrap_or(0);
         let first = current.saturating_sub(2).min(view.steps.len().saturating_sub(room));
         let steps = view.steps.iter().skip(first).take(room).map(task::step);
-        let activity = view.activity.iter().map(|activity| format!("  {}", one_line(activity, 100)));
+        let activity = view
+            .activity
+            .iter()
+            .chain(view.hint.iter().filter(|_| view.state.is_active()))
+            .map(|activity| format!("  {}", one_line(activity, 100)));
         let lines: Vec<_> = [task::headline(view)].into_iter().chain(steps).chain(activity).collect();
         if !self.terminal.is_term() {
             lines.iter().filter(|line| !self.shown.contains(line)).for_each(|line| note(line));

@@ -96,7 +96,8 @@ impl Config {
     }
 
     fn parse(source: &str, path: &Path) -> Result<Self> {
-        let config: Self = parse_toml(source, path)?;
+        let mut config: Self = parse_toml(source, path)?;
+        config.retriever.values_mut().for_each(|entry| entry.folder = path.parent().map(Path::to_owned));
         let tables: ExecutorTables = parse_toml(source, path)?;
         for (name, table) in &tables.executor {
             if let Err(problem) = config.executor[name].validate(name) {

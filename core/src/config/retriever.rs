@@ -1,6 +1,7 @@
 //! A retriever, as the config file or a tools file has it: the user's own search over their own documents.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,9 @@ pub struct RetrieverEntry {
     /// Whether a task goes on without its documents when it fails.
     pub optional: bool,
     pub timeout: Option<u32>,
+    /// The config's folder, for one from the config. Run in a project, its `./search.py` would be that project's program.
+    #[serde(skip)]
+    pub folder: Option<PathBuf>,
 }
 
 impl RetrieverEntry {

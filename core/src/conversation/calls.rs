@@ -73,6 +73,7 @@ fn standing<'a>(task: ConversationTask<'a>, call: &ToolCall, position: usize, sl
             Ok(Verdict::Denied(reason)) => return Standing::Refused(format!("It was denied, and not run: {reason}")),
             Err(hook) => return Standing::Unscreened(hook),
         };
+    arguments.values_mut().for_each(schema::make_numbers_whole);
     if let Err(problem) = schema::validate(&tool.parameters(), &arguments.clone().into()) {
         return invalid(problem);
     }

@@ -111,6 +111,11 @@ fn denial(what: &str, reason: &str) -> ConversationAction {
 }
 
 impl<'a> ConversationTask<'a> {
+    pub fn activity(&self) -> String {
+        let is_asking = self.state.reply.is_none() && self.state.answer.is_none() && self.exhaustion().is_none();
+        format!("turn {}", self.state.turns + u32::from(is_asking))
+    }
+
     fn users_words(&self) -> ConversationEvent {
         let mut turns = Vec::new();
         if self.state.exchange.is_empty() {
@@ -130,7 +135,7 @@ impl<'a> ConversationTask<'a> {
             let last = self.state.exchange.last().map(ChatTurn::input).unwrap_or_default().join("\n");
             Outcome::failed(Reason::OutputInvalid, format!("The model gave {INVALID_ANSWERS} unusable answers. {last}"))
         } else if self.state.turns >= self.settings.max_turns {
-            Outcome::failed(Reason::TurnsExhausted, format!("It had no answer after {} turns.", self.state.turns))
+            Outcome::failed(Reason::TurnsExhausted, format!("It had no answer by turn {}.", self.state.turns))
         } else {
             return None;
         };

@@ -89,10 +89,6 @@ impl ConversationState {
         }
     }
 
-    pub fn activity(&self) -> String {
-        format!("turn {}", self.turns + 1)
-    }
-
     pub(super) fn unscreened(&self) -> Vec<String> {
         self.exchange[self.screened..].iter().flat_map(ChatTurn::input).map(str::to_owned).collect()
     }

@@ -1,6 +1,7 @@
 //! What a step does: as written, with [`Text`], and with its arguments fixed, as strings.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -61,6 +62,9 @@ pub struct CommandLine<T = String> {
     pub argv: Vec<T>,
     pub env: BTreeMap<String, T>,
     pub stdin: Option<T>,
+    /// Where it runs, if not in the task's folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -160,6 +164,7 @@ impl Resolver<'_> {
         Ok(CommandLine {
             argv: command.argv.iter().map(&mut self.text).collect::<Result<_, _>>()?,
             env: self.table(&command.env)?,
+            folder: command.folder.clone(),
             stdin: command.stdin.as_ref().map(&mut self.text).transpose()?,
         })
     }

@@ -310,6 +310,7 @@ impl StepTable {
         ])?;
         if form == FlowForm::Tools {
             require_tool_name(&self.name)?;
+            schema::require_names(&self.arguments)?;
         }
         let schema = self.schema.take().map(|schema| self.take_arguments_from(schema)).transpose()?;
         let find = |name: &String| {
@@ -473,7 +474,7 @@ fn command(argv: Vec<Text>, env: BTreeMap<String, Text>, stdin: Option<Text>) ->
         ),
         (is_spliced, r#"a value inside a script would be run as code; pass it in `env`, or as a later argument"#),
     ])?;
-    Ok(CommandLine { argv, env, stdin })
+    Ok(CommandLine { argv, env, stdin, folder: None })
 }
 
 impl Approval {

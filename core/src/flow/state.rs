@@ -7,8 +7,8 @@ use rpds::VectorSync;
 use serde_json::{Map, Value};
 
 use super::{
-    ApprovalDecision, ApprovalRequest, ApprovalTally, Condition, EffectEvent, FlowSpec, Gate, OutcomeSource,
-    StepAction, StepOutcome, StepVerdict,
+    ApprovalDecision, ApprovalRequest, ApprovalTally, Condition, EffectEvent, FlowForm, FlowSpec, Gate, OutcomeSource,
+    Safety, StepAction, StepOutcome, StepVerdict,
 };
 use crate::TaskId;
 use crate::outcome::Reason;
@@ -36,6 +36,10 @@ pub struct StepRun {
     pub inquiries: u32,
     /// How often it is tried again after it has failed.
     pub(super) retries: u32,
+    /// Whether it is a model's call that changes something, and whether a try of that may have happened. A later try
+    /// that fails says nothing of the earlier one, and a model that heard of a failure would call again, under a new key.
+    is_models_change: bool,
+    may_have_happened: bool,
     has_undo: bool,
     pub undone: bool,
     /// It did not succeed, and the user has asked for another go.
@@ -157,7 +161,10 @@ impl FlowState {
     pub fn apply(&mut self, flow: &FlowSpec, event: EffectEvent, at: Timestamp) {
         match event {
             EffectEvent::Began { step, label, work, undoes, arguments, .. } => {
+                let changes = work.call().is_some_and(|call| call.safety != Safety::ReadOnly);
                 let mut step_run = StepRun {
+                    is_models_change: changes && flow.definition.form == FlowForm::Tools,
+                    may_have_happened: false,
                     step,
                     key: flow.key(&label),
                     label,
@@ -249,8 +256,14 @@ impl FlowState {
 
     fn end(&mut self, position: usize, ending: StepOutcome, at: Timestamp) {
         let step_run = &mut self.step_runs[position];
+        step_run.may_have_happened = match ending.verdict {
+            StepVerdict::Unknown => step_run.is_models_change,
+            StepVerdict::NotHappened => step_run.may_have_happened && ending.by == OutcomeSource::Program,
+            _ => step_run.may_have_happened,
+        };
         step_run.phase = match ending.verdict {
             StepVerdict::Unknown => StepPhase::Unknown,
+            StepVerdict::Failed | StepVerdict::NotHappened if step_run.may_have_happened => StepPhase::Unknown,
             StepVerdict::NotHappened => StepPhase::Ready,
             StepVerdict::Failed
                 if ending.by == OutcomeSource::Program && (1..=step_run.retries).contains(&step_run.tries) =>

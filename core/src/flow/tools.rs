@@ -1,6 +1,7 @@
 //! What a tools file adds to an effects file. Hooks and retrievers are read-only effects, so they run as any other does.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
@@ -67,14 +68,19 @@ impl HookTable {
         let name = self.name.unwrap_or(format!("{}_{number}", self.on));
         require_tool_name(&name)?;
         let timeout = self.timeout.unwrap_or(Span(SignedDuration::from_secs(HOOK_SECONDS)));
-        Ok(StepSpec::calling(&name, reading(given_json(self.argv), timeout), StepRole::Hook(self.on), json!({})))
+        Ok(StepSpec::calling(&name, reading(given_json(self.argv, None), timeout), StepRole::Hook(self.on), json!({})))
     }
 }
 
 /// A program that gets a call's arguments, as JSON, on its standard input.
-fn given_json(argv: Vec<String>) -> Operation<Text> {
+fn given_json(argv: Vec<String>, folder: Option<PathBuf>) -> Operation<Text> {
     let stdin = Some(Text::Computed { from: Expression::input() });
-    Operation::Run(CommandLine { argv: argv.into_iter().map(Text::Literal).collect(), env: BTreeMap::new(), stdin })
+    Operation::Run(CommandLine {
+        argv: argv.into_iter().map(Text::Literal).collect(),
+        env: BTreeMap::new(),
+        stdin,
+        folder,
+    })
 }
 
 fn reading(operation: Operation<Text>, timeout: Span) -> ExternalCall<Text> {
@@ -184,7 +190,7 @@ impl FlowDefinition {
                 body: None,
                 json: Some(json!({"from": "input"})),
             }),
-            None => given_json(entry.argv.clone().unwrap_or_default()),
+            None => given_json(entry.argv.clone().unwrap_or_default(), entry.folder.clone()),
         };
         self.secrets.extend(entry.secret_headers.values().cloned());
         let timeout = Span(SignedDuration::from_secs(entry.timeout.unwrap_or(RETRIEVER_SECONDS).into()));

@@ -42,7 +42,7 @@ impl StepRun {
         self.work.call().is_some_and(|call| call.safety != Safety::SideEffect || call.reconcile.is_some())
     }
 
-    fn only_reads(&self) -> bool {
+    pub(crate) fn only_reads(&self) -> bool {
         self.work.call().is_some_and(|call| call.safety == Safety::ReadOnly)
     }
 
@@ -78,6 +78,13 @@ impl StepRun {
 impl FlowState {
     pub fn is_halted(&self) -> bool {
         self.open().any(|(_, step_run)| step_run.is_halted())
+    }
+
+    /// Whether something may have been changed that is not known to have been.
+    pub fn has_doubt(&self) -> bool {
+        let is_unsettled =
+            |step_run: &StepRun| matches!(step_run.phase, StepPhase::Unknown | StepPhase::Claimed { .. });
+        self.open().any(|(_, step_run)| is_unsettled(step_run) && !step_run.only_reads())
     }
 
     pub fn has_claim(&self) -> bool {

@@ -154,7 +154,7 @@ impl Task {
         if !self.work.takes_messages() || self.state.is_active() || self.state == State::InputRequired {
             return Err(self.cannot("hand off"));
         }
-        if self.spec.conversation.is_some() && self.effects().is_halted() {
+        if self.spec.conversation.is_some() && self.effects().has_doubt() {
             let problem =
                 format!("it is not known whether a call of {} happened, and a model would make it again", self.id);
             return Err(Error { message: problem, ..self.cannot("hand off") });

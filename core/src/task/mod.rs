@@ -3,6 +3,7 @@
 //! [`Task::apply`] folds recorded facts and never parses or judges, so an old journal reads the same
 //! in every later release. All judgement is in [`decide`].
 
+mod calls;
 mod decide;
 mod effects;
 mod event;

@@ -53,7 +53,7 @@ impl Task {
             steps.extend(self.origin.base.iter().map(|_| format!("task apply {id} --branch NAME")));
             steps.extend(self.require_can_hand_off().is_ok().then(|| format!("task rebase {id}")));
         }
-        let is_halted = self.spec.conversation.is_some() && self.effects().is_halted();
+        let is_halted = self.spec.conversation.is_some() && !self.state.is_active() && self.effects().has_doubt();
         let is_busy = self.closing || self.state == State::InputRequired;
         if self.work.takes_messages() && !is_busy && !is_halted && !self.spec.checklist {
             steps.extend(each(&["task send ID \"MESSAGE\""]));

@@ -7,7 +7,7 @@ use crate::agent::marker;
 use crate::checks::{CheckResult, CheckStatus, Evidence, is_test_path};
 use crate::config::{Backend, Executor, Permission, Source};
 use crate::conversation::Answer;
-use crate::flow::{Safety, StepRunView};
+use crate::flow::StepRunView;
 use crate::grant::Chain;
 use crate::outcome::{State, StepResult, StepState, StepView, Wait};
 use crate::run::{Program, Role};
@@ -109,17 +109,6 @@ impl Task {
         }
     }
 
-    /// What a conversation that goes on from this task is told of it. One that ended early must not repeat its calls.
-    pub fn question_and_answer(&self) -> (String, String) {
-        let question = [&[self.spec.prompt.trim().to_owned()], &self.spec.messages[..]].concat().join("\n");
-        let summary = self.outcome.as_ref().map_or("", |outcome| &outcome.summary);
-        let calls = self.effect_views().into_iter().filter(|call| call.safety != Some(Safety::ReadOnly));
-        let calls =
-            String::from_iter(calls.map(|call| format!("\n- {} is {}: {}", call.step, call.state, call.action)));
-        let unanswered = || format!("(This was left {}, with no answer. {summary}{calls})", self.state);
-        (question, self.answer().unwrap_or_else(unanswered))
-    }
-
     /// The answer of a conversation that has completed.
     pub fn final_answer(&self) -> Option<&Answer> {
         match &self.work {
@@ -214,7 +203,7 @@ impl Task {
             _ if self.closing => "closing".into(),
             (_, Work::Flow(state)) => state.activity(),
             (None, _) if self.effects().has_claim() => self.effects().activity(),
-            (_, Work::Conversation(state)) => state.activity(),
+            (_, Work::Conversation(_)) => self.for_conversation().map(|it| it.activity()).unwrap_or_default(),
             (Some(Program::Check { command }), _) => format!("checking: {command}"),
             (Some(Program::Baseline { command }), _) => format!("checking before the work: {command}"),
             (Some(Program::Command { argv }), _) => format!("running: {}", argv.join(" ")),
@@ -270,6 +259,7 @@ impl Task {
                 .push(format!("Its changes to files could not be recorded, so `diff` and `undo` lack them: {cause}"));
         }
         warnings.extend(self.work.plan().into_iter().flat_map(LoopState::warnings));
+        warnings.extend(self.call_warnings());
         if self.work.agent().is_some_and(|agent| agent.lost_session) {
             warnings
                 .push("The agent's session could not be resumed, so it went on in a new one with the brief.".into());

@@ -159,10 +159,12 @@ impl Trigger {
             Action::Start { inputs, .. } => expressions.extend(inputs.values()),
             Action::Signal { task, .. } => expressions.push(task),
         }
+        let is_schedule = matches!(self.source, Source::Schedule(_));
+        let known = if is_schedule { &["id", "time"][..] } else { &["body", "headers", "id", "time"] };
         for name in expressions.into_iter().flat_map(Expression::names) {
-            if !["body", "headers", "id", "time"].contains(&name.split('.').next().unwrap_or_default()) {
-                let hint = format!("It is an expression, so fixed text goes in quotes: \"'{name}'\".");
-                return Err(invalid(format!("`{name}` is not `body`, `headers`, `id` or `time`"), &hint));
+            if !known.contains(&name.split('.').next().unwrap_or_default()) {
+                let hint = format!("Correct that name. If it is meant as fixed text, put it in quotes: \"'{name}'\".");
+                return Err(invalid(format!("`{name}` is none of what this trigger has: {}", known.join(", ")), &hint));
             }
         }
         Ok(())
@@ -181,8 +183,13 @@ impl Trigger {
     }
 
     pub fn plan(&self, occasion: &Occasion) -> Result<Plan> {
-        let unusable =
-            |problem: String| Error::new(Code::InvalidRequest, problem, "`bidctl trigger show` has what it reads.");
+        let unusable = |problem: String| {
+            Error::new(
+                Code::InvalidRequest,
+                problem,
+                "The body lacks that. To `trigger fire`, give a body with --data.",
+            )
+        };
         let body = match occasion.body.trim() {
             "" => Value::Null,
             body => serde_json::from_str(body).map_err(|error| {
@@ -193,7 +200,10 @@ impl Trigger {
         if !self.when.as_ref().map_or(Ok(true), |when| when.holds(&values)).map_err(unusable)? {
             return Ok(Plan::Filtered);
         }
-        let compute = |from: &Expression| text_from_json(from, &values, "body", &occasion.body).map_err(unusable);
+        let compute = |from: &Expression| match from.to_string() {
+            number if number.parse::<serde_json::Number>().is_ok() => Ok(number),
+            _ => text_from_json(from, &values, "body", &occasion.body).map_err(unusable),
+        };
         let key = match &self.source {
             Source::Webhook { key: Some(key), .. } if !occasion.is_keyed => compute(key)?,
             _ => occasion.id.clone(),

@@ -3,7 +3,7 @@
 use bid_core::config::Config;
 use bid_core::journal::Journal;
 use bid_core::read_secret;
-use bid_core::trigger::{Source, StoredTrigger};
+use bid_core::trigger::{Fired, Source, StoredTrigger};
 
 use super::{Diagnosis, Health};
 use crate::setup::{Machine, NO_SERVICE};
@@ -27,9 +27,11 @@ pub fn examine(machine: &Machine, config: &Config, journal: &Journal) -> Vec<Dia
         } else if matches!(stored.trigger.source, Source::Webhook { .. }) && config.triggers.listen.is_none() {
             findings
                 .push(warning("nothing listens for it".into(), "Run `bidctl config set triggers.listen 8787`.".into()));
-        } else if let Some(problem) = stored.last.and_then(|last| last.problem) {
-            let fix = format!("Mend that, and try it with `bidctl trigger fire {name}`.");
-            findings.push(warning(format!("its last firing was refused: {problem}"), fix));
+        } else if let (Source::Schedule(_), Some(Fired { outcome, problem: Some(problem), .. })) =
+            (stored.trigger.source, stored.last)
+        {
+            let fix = format!("See to that, and then try it with `bidctl trigger fire {name}`.");
+            findings.push(warning(format!("its last firing was {outcome}: {problem}"), fix));
         }
     }
     match (active, machine.has_service()) {

@@ -35,7 +35,7 @@ impl IntoResponse for Refusal {
             Code::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Code::ModelFailed | Code::GitFailed | Code::ToolServerFailed => StatusCode::BAD_GATEWAY,
             Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
-            Code::RunnerStopped | Code::TriggerPaused => StatusCode::SERVICE_UNAVAILABLE,
+            Code::RunnerStopped | Code::TriggerPaused | Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Code::JournalDamaged | Code::Io | Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };

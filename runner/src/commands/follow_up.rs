@@ -112,7 +112,7 @@ pub(super) fn recollect(runner: &Runner, task: &Task, team: &Team, sequel: Seque
         executor: view.executor,
         state: task.state,
         request: text::clip(&[&[asked.trim().to_owned()], &task.spec.messages[..]].concat().join("\n"), 4000),
-        summary: format!("{undone}{}", view.summary.unwrap_or_default()),
+        summary: format!("{undone}{}{}", view.summary.unwrap_or_default(), task.calls_made()),
         files: view.files,
         answer: view.answer.map(|answer| text::clip(&answer, 8000)),
         session,

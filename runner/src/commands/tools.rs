@@ -82,7 +82,7 @@ pub fn alone(team: &Team) -> Result<Team> {
         model if model.model().is_some() => Ok(Team::Solo(Box::new(model.clone()))),
         agent => {
             let message = format!("{} is an agent, and only a model takes --tools or --output-schema", agent.name);
-            Err(Error::new(Code::InvalidRequest, message, "Name a model with --executor, or give the agent --effects."))
+            Err(Error::new(Code::InvalidRequest, message, "Name a model with --executor."))
         }
     }
 }

@@ -1,14 +1,15 @@
 //! A flow's agent step. It is an ordinary task, submitted with the step's key so that there is only ever one.
 
-use bid_core::api::Submission;
+use bid_core::api::{Instruction, Submission};
 use bid_core::flow::{EffectEvent, FlowSpec, OutcomeSource, StepAction, StepOutcome, StepRun, StepVerdict};
 use bid_core::outcome::State;
 use bid_core::task::{Event, Task};
-use bid_core::{Code, Digest, Error, text};
+use bid_core::{Code, Digest, Error, Result, TaskId, text};
 
 use super::{ActionResult, Driver};
 use crate::blocking;
 use crate::commands::{lifecycle, submit};
+use crate::tasks::Handle;
 
 impl Driver {
     pub(super) async fn delegate(&self, flow: &FlowSpec, position: usize, step_run: &StepRun) -> ActionResult {
@@ -22,8 +23,8 @@ impl Driver {
                 None if self.handle.read(|task| task.closing) => {
                     return unfinished(StepVerdict::Cancelled, "the flow was closed".into());
                 }
-                None => match submit::submit(&self.runner, &self.submission(flow, step_run, key)?) {
-                    Ok(child) => child.id,
+                None => match self.set_going(position, step_run, self.submission(flow, step_run, key)?) {
+                    Ok(child) => child,
                     Err(error) if matches!(error.code, Code::DiskFull | Code::Io | Code::InvalidConfig) => {
                         return Err(error.into());
                     }
@@ -40,7 +41,7 @@ impl Driver {
         };
         tokio::select! {
             biased;
-            () = child.until(|task| task.state.is_final()) => {}
+            () = self.relay_states(&child) => {}
             // It may end by itself first.
             () = self.handle.until(|task| task.closing) => drop(lifecycle::close(&self.runner, &child).await),
         }
@@ -49,6 +50,30 @@ impl Driver {
         let verdict =
             if closing && ending.verdict != StepVerdict::Done { StepVerdict::Cancelled } else { ending.verdict };
         Ok(self.changed(changes).into_iter().chain([ended(StepOutcome { verdict, ..ending })]).collect())
+    }
+
+    /// A conversation that an earlier run of this step left unfinished goes on. A new one would make its calls again.
+    fn set_going(&self, position: usize, step_run: &StepRun, submission: Submission) -> Result<TaskId> {
+        let task = self.handle.task();
+        let earlier = task.effects().step_runs.iter().take(position).rfind(|earlier| earlier.step == step_run.step);
+        let earlier = earlier.filter(|earlier| earlier.superseded && submission.converses()).and_then(|it| it.child);
+        let Some(child) = earlier.map(|id| self.runner.tasks.load_if_readable(id)).transpose()?.flatten() else {
+            return Ok(submit::submit(&self.runner, &submission)?.id);
+        };
+        if child.read(|child| matches!(child.state, State::Failed | State::Closed)) {
+            lifecycle::retry(&self.runner, &child, &Instruction { env: submission.env, ..Instruction::default() })?;
+        }
+        Ok(child.id)
+    }
+
+    /// Returns once `child` has ended. Until then, whoever follows the flow is woken when the child's state changes.
+    async fn relay_states(&self, child: &Handle) {
+        let mut state = child.read(|task| task.state);
+        while !state.is_final() {
+            child.until(|task| task.state != state).await;
+            state = child.read(|task| task.state);
+            self.handle.announce();
+        }
     }
 
     fn submission(&self, flow: &FlowSpec, step_run: &StepRun, key: String) -> Result<Submission, super::Halt> {
@@ -76,11 +101,12 @@ fn ending(child: &Task) -> StepOutcome {
         Some(answer) => answer.text.clone(),
         None => child.outcome.as_ref().map(|outcome| outcome.summary.clone()).unwrap_or_default(),
     };
+    let detail = format!("{} is {}\n{}", child.id, child.state, child.call_warnings().join("\n"));
     let verdict = if child.state == State::Completed { StepVerdict::Done } else { StepVerdict::Failed };
     StepOutcome {
         is_inexact: text::was_clipped(&summary),
         output: summary,
-        ..StepOutcome::new(verdict, OutcomeSource::Task, format!("{} is {}", child.id, child.state))
+        ..StepOutcome::new(verdict, OutcomeSource::Task, detail.trim_end())
     }
 }
 

@@ -263,10 +263,9 @@ impl Driver {
 
     fn kept_secrets(&self, names: &BTreeSet<String>) -> Result<Variables, Halt> {
         let mut secrets = self.runner.tasks.secrets(self.handle.id).only(names);
+        // The file stands, whatever the shell of an approver may hold under that name.
         for (name, file) in self.spec.secret_files.iter().filter(|(name, _)| names.contains(*name)) {
-            if secrets.get(name).is_none() {
-                secrets.set(name, crate::blocking(|| bid_core::read_secret(file))?);
-            }
+            secrets.set(name, crate::blocking(|| bid_core::read_secret(file))?);
         }
         let Some(name) = names.iter().find(|name| secrets.get(name).is_none()) else { return Ok(secrets) };
         let summary = format!("{name} was only in memory, and the Runner has restarted.");

@@ -48,9 +48,11 @@ impl Driver {
         env.set("BID_IDEMPOTENCY_KEY", &step_run.key);
         env.set("BID_STEP", &step_run.label);
         let reconciler = if reconciles { call.reconcile.as_ref() } else { None };
+        let mut cwd = self.spec.workdir().to_owned();
         let (argv, stdin) = match (&call.operation, reconciler) {
             (_, Some(command)) | (Operation::Run(command), None) => {
                 env.0.extend(command.env.clone());
+                cwd = command.folder.clone().unwrap_or(cwd);
                 (command.argv.clone(), command.stdin.clone().unwrap_or_default())
             }
             (Operation::Http(http), None) => (
@@ -62,7 +64,7 @@ impl Driver {
                 serde_json::json!(mcp::Request::Call((**call).clone())).to_string(),
             ),
         };
-        let invocation = Invocation { argv, cwd: self.spec.workdir().into(), env, stdin };
+        let invocation = Invocation { argv, cwd, env, stdin };
         let timeout = call.timeout.0.as_secs_f64().ceil() as u64;
         Ok(RunSpec { reader: Reader::Separate, ..self.plain_run_spec(invocation, timeout) })
     }

@@ -39,6 +39,8 @@ pub struct Listener {
     problem: Mutex<Option<String>>,
     /// For each trigger, when its present minute began and how many deliveries it has had.
     counts: Mutex<HashMap<String, (Instant, u32)>>,
+    /// When each trigger last had a delivery whose signature was wrong. Strangers must not cause writes, so it is not stored.
+    unsigned: Mutex<HashMap<String, Timestamp>>,
     changing: tokio::sync::Mutex<()>,
 }
 
@@ -55,6 +57,10 @@ impl Listener {
             Some(open) => Ok(open.address.to_string()),
             None => Err(lock(&self.problem).clone().unwrap_or(OFF.into())),
         }
+    }
+
+    pub fn last_unsigned(&self, name: &str) -> Option<Timestamp> {
+        lock(&self.unsigned).get(name).copied()
     }
 
     /// Only signed deliveries count, so that a stranger cannot use up a sender's share.
@@ -142,6 +148,7 @@ async fn deliver(runner: &Arc<Runner>, request: Request<Incoming>) -> Result<Fir
     let (secret, at) =
         (blocking(|| read_secret(secret_file)).map_err(|error| Error { code: Code::Io, ..error })?, Timestamp::now());
     let id = blocking(|| signature::verify(&secret, &headers, &body, at)).ok_or_else(|| {
+        lock(&runner.triggers.listener.unsigned).insert(name.into(), at);
         let hint = "Sign it as Standard Webhooks or GitHub does, with the trigger's secret and a true clock.";
         Error::new(Code::Unauthorized, "the signature is missing, wrong or too old", hint)
     })?;
@@ -189,7 +196,7 @@ fn respond(delivered: Result<Fired>) -> Response {
     } else {
         tracing::error!(%error, "could not take a webhook");
         Error::new(
-            Code::RunnerStopped,
+            Code::Unavailable,
             "the delivery could not be taken",
             "Send it again later. runner.log has the cause.",
         )

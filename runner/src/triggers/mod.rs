@@ -52,7 +52,14 @@ impl Triggers {
     }
 
     pub fn view(&self, stored: &StoredTrigger) -> TriggerView {
-        stored.view(self.listener.address())
+        let mut view = stored.view(self.listener.address());
+        let unreadable =
+            stored.trigger.secret_files().into_iter().filter_map(|file| blocking(|| read_secret(file)).err());
+        view.warnings.extend(unreadable.map(|error| error.message));
+        let unsigned = self.listener.last_unsigned(&view.name);
+        view.warnings
+            .extend(unsigned.map(|at| format!("At {at:.0} a delivery's signature was missing, wrong or too old.")));
+        view
     }
 
     pub fn secret_files(&self) -> Vec<PathBuf> {
@@ -147,7 +154,9 @@ pub fn add(runner: &Arc<Runner>, mut trigger: Trigger) -> Result<Arc<StoredTrigg
 pub fn fire_and_note(runner: &Arc<Runner>, trigger: &Trigger, occasion: &Occasion) -> Result<Fired> {
     let fired = fire(runner, trigger, occasion);
     let news = fired.clone().unwrap_or_else(|error| refused(&error));
+    // The user who fires it by hand is shown a refusal at once.
     if news.outcome != FiringOutcome::Repeated
+        && (fired.is_ok() || !occasion.headers.is_empty())
         && let Err(error) = runner.triggers.note(&trigger.name, Some(news), None)
     {
         tracing::warn!(trigger = trigger.name, %error, "could not note its last firing");

@@ -1,29 +1,39 @@
 //! Firing schedules as they fall due.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use bid_core::trigger::{FiringOutcome, Occasion, Overlap, Source, StoredTrigger};
+use bid_core::trigger::{Fired, FiringOutcome, Occasion, Overlap, Source, StoredTrigger};
 use bid_core::{Code, Result};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{fire, fired, refused};
 use crate::Runner;
 use crate::driver::sleep_until;
 
-const AFTER_STORAGE_TROUBLE: Duration = Duration::from_secs(10);
+/// A firing that meets trouble which may pass, such as a network that is not up yet, is tried so often, so far apart.
+const TRIES: u32 = 20;
+const PAUSE: SignedDuration = SignedDuration::from_secs(15);
 
 pub async fn run(runner: Arc<Runner>) {
+    // For each schedule that is in trouble: its tries so far, and when the next is.
+    let mut troubled = HashMap::<String, (u32, Timestamp)>::new();
     loop {
+        let due = |stored: &StoredTrigger, troubled: &HashMap<_, (u32, Timestamp)>| {
+            Some(stored.next()?.max(troubled.get(&stored.trigger.name).map_or(Timestamp::MIN, |(_, time)| *time)))
+        };
         for stored in runner.triggers.all() {
-            if stored.next().is_some_and(|time| time <= Timestamp::now())
-                && let Err(error) = catch_up(&runner, &stored)
-            {
-                tracing::warn!(trigger = stored.trigger.name, %error, "could not fire, and will try again");
-                tokio::time::sleep(AFTER_STORAGE_TROUBLE).await;
+            if due(&stored, &troubled).is_none_or(|time| time > Timestamp::now()) {
+                continue;
+            }
+            let name = &stored.trigger.name;
+            let tries = troubled.remove(name).map_or(0, |(tries, _)| tries) + 1;
+            if let Err(error) = catch_up(&runner, &stored, tries < TRIES) {
+                tracing::warn!(trigger = name, %error, "could not fire, and will try again");
+                troubled.insert(name.clone(), (tries, Timestamp::now() + PAUSE));
             }
         }
-        let next = runner.triggers.all().iter().filter_map(|stored| stored.next()).min();
+        let next = runner.triggers.all().iter().filter_map(|stored| due(stored, &troubled)).min();
         tokio::select! {
             biased;
             () = runner.stopped() => return,
@@ -34,19 +44,26 @@ pub async fn run(runner: Arc<Runner>) {
 }
 
 /// The schedule moves on only afterwards. A Runner that dies between finds the same instants due, and their keys used.
-fn catch_up(runner: &Arc<Runner>, stored: &StoredTrigger) -> Result<()> {
+fn catch_up(runner: &Arc<Runner>, stored: &StoredTrigger, may_try_again: bool) -> Result<()> {
     let Source::Schedule(schedule) = &stored.trigger.source else { return Ok(()) };
     let (instants, done_until) = schedule.due(stored.done_until, Timestamp::now());
     let last_task = stored.last_task.map(|id| runner.tasks.load_if_readable(id)).transpose()?.flatten();
-    let is_busy = schedule.overlap == Overlap::Skip && last_task.is_some_and(|last| !last.task().state.is_final());
+    let blocker = last_task.filter(|last| schedule.overlap == Overlap::Skip && !last.task().state.is_final());
     let mut last = None;
     for at in instants {
         let occasion =
             Occasion { id: at.to_string(), is_keyed: true, at, body: String::new(), headers: Default::default() };
-        let result =
-            if is_busy { Ok(fired(FiringOutcome::Skipped, None)) } else { fire(runner, &stored.trigger, &occasion) };
+        let result = match blocker.as_ref().map(|last| last.task()) {
+            Some(last) => Ok(Fired {
+                problem: Some(format!("{} is {}", last.id, last.state)),
+                ..fired(FiringOutcome::Skipped, None)
+            }),
+            None => fire(runner, &stored.trigger, &occasion),
+        };
         last = Some(match result {
-            Err(error) if error.code == Code::DiskFull => return Err(error),
+            Err(error) if may_try_again && matches!(error.code, Code::DiskFull | Code::Io | Code::ToolServerFailed) => {
+                return Err(error);
+            }
             Err(error) => {
                 tracing::warn!(trigger = stored.trigger.name, %error, "its task was refused");
                 refused(&error)
