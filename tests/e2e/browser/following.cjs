@@ -96,7 +96,7 @@ async function flows(page) {
   await page.sees(".timeline .output", "went wrong");
   assert.equal(bid("task", "close", id).steps[0].state, "blocked");
   await page.sees(".effects .badge", "unknown");
-  assert.equal(await page.locator("main .running").count(), 0);
+  await page.locator("main .running").first().waitFor({ state: "detached" });
   await page.open(flow(`step = [{ name = "wait", signal = "go" }]`));
   await page.sees(".now", "waiting for the signal go");
 }
