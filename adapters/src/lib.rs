@@ -1,4 +1,4 @@
-//! The outside world: model servers, agents, the sandbox and processes. Nothing here knows of the journal.
+//! The outside world: model servers, agents, the sandbox, processes and PostgreSQL. Nothing here knows of tasks.
 
 pub mod acp;
 pub mod agent;
@@ -9,6 +9,7 @@ pub mod http;
 pub mod llama;
 pub mod mcp;
 pub mod model;
+pub mod postgres;
 pub mod process;
 pub mod process_tree;
 pub mod request;

@@ -95,6 +95,10 @@ impl Client {
             }
             match request().await {
                 Err(error) if error.code == Code::RunnerUnreachable && crashes < 3 => crashes += 1,
+                // Its tasks wait for the database, so a wait for them does too.
+                Err(error) if error.code == Code::StoreUnavailable && daemon::is_running(&self.home) => {
+                    tokio::time::sleep(Duration::from_millis(500)).await;
+                }
                 result => return result,
             }
         }

@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use bid_core::config::environment::PROXIES;
+use bid_core::config::{Config, Variables};
 use bid_core::{Code, Error, Home, IoContext, Result, create_private_dir};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -62,6 +63,10 @@ async fn spawn(home: &Home) -> Result<()> {
     command.args(["runner", "serve", "--detach"]).current_dir("/").env_clear();
     command.envs(INHERITED.iter().chain(PROXIES).filter_map(|name| Some((name, std::env::var_os(name)?))));
     command.envs(std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_")));
+    // A task from another Runner has no shell on this machine, so it gets the variables of this one.
+    if let Some(config) = Config::load(&home.config).ok().filter(|config| config.store.url_file.is_some()) {
+        command.envs(Variables::of_submitter(&config).0);
+    }
     let located = [("BID_HOME", &home.data), ("BID_RUNNER_SPOOL", &home.spool), ("AGENTBC_RUNNER_SPOOL", &home.spool)];
     command.envs(located.into_iter().filter(|(name, _)| std::env::var_os(name).is_some_and(|value| !value.is_empty())));
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn().at("start", &program)?;

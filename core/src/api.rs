@@ -12,6 +12,7 @@ use crate::config::{Permission, Variables};
 use crate::flow::{Delegation, StepRunView};
 use crate::grant::{Chain, Grant, Limits, Spent};
 use crate::journal::Entry;
+use crate::keys::PublicKey;
 use crate::outcome::State;
 use crate::shared::{StateEvent, Values};
 use crate::snapshot::{Change, FileChange, summarize};
@@ -98,6 +99,11 @@ pub struct Submission {
     /// Files that hold secrets, by the names of their variables.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub secret_files: BTreeMap<String, PathBuf>,
+    /// Any Runner may take it, or only the one that is named.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub anywhere: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on: Option<String>,
     /// Only the Runner sets it.
     #[serde(skip)]
     pub firing: Option<Firing>,
@@ -127,6 +133,10 @@ impl Submission {
             top: step.top,
             ..Self::default()
         })
+    }
+
+    pub fn may_move(&self) -> bool {
+        self.anywhere || self.on.is_some()
     }
 
     pub fn converses(&self) -> bool {
@@ -226,6 +236,58 @@ pub struct RunnerView {
     pub journal_format: Option<usize>,
     pub home: PathBuf,
     pub spool: PathBuf,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RosterView {
+    /// The shared store, if there is one.
+    pub database: Option<String>,
+    pub runners: Vec<MemberView>,
+    /// The tasks that wait for a Runner to take them.
+    pub queued: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MemberView {
+    pub name: String,
+    pub state: MemberState,
+    /// Whether it is the Runner that answered.
+    pub here: bool,
+    pub version: String,
+    pub seen_at: Timestamp,
+    pub running: u32,
+    /// Its other tasks that have not ended.
+    pub waiting: u32,
+    pub executors: Vec<String>,
+    pub secrets: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum MemberState {
+    Up,
+    Draining,
+    Down,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DrainRequest {
+    pub name: Option<String>,
+    pub undo: bool,
+}
+
+/// What `store init` or `store import` found or made.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StoreView {
+    pub database: String,
+    pub created: bool,
+    pub entries: u64,
+    pub runner: String,
+    pub audit_key: PublicKey,
+    /// The private key, if this home has it.
+    pub key_file: Option<PathBuf>,
 }
 
 /// What the Runner's own process cannot get at.

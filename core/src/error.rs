@@ -48,6 +48,11 @@ pub enum Code {
     Unavailable,
     JournalDamaged,
     JournalTooNew,
+    StoreUnavailable,
+    UnsafeStore,
+    UnknownRunner,
+    RunnerDown,
+    TaskMoved,
     DiskFull,
     Io,
     RunnerAlreadyRunning,
@@ -58,6 +63,13 @@ pub enum Code {
     DownloadFailed,
     InstallFailed,
     Internal,
+}
+
+impl Code {
+    /// Whether it is trouble with the disk or the database, after which the same work can succeed.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::DiskFull | Self::Io | Self::StoreUnavailable)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

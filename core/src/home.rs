@@ -33,6 +33,21 @@ impl Home {
         self.data.join("journal.db")
     }
 
+    /// Where the journal is kept once a shared store has taken it over.
+    pub fn imported_journal(&self) -> PathBuf {
+        self.data.join("journal.imported.db")
+    }
+
+    /// Says which shared store the home has joined.
+    pub fn enrolment(&self) -> PathBuf {
+        self.data.join("store.json")
+    }
+
+    /// Whether a Runner has ever had a journal here, be it its own or a shared one.
+    pub fn has_tasks(&self) -> bool {
+        self.journal().exists() || self.enrolment().exists()
+    }
+
     pub fn snapshots(&self) -> PathBuf {
         self.data.join("snapshots.db")
     }

@@ -9,6 +9,7 @@ pub mod config;
 pub mod contest;
 pub mod conversation;
 mod digest;
+pub mod enrolment;
 mod error;
 mod expression;
 mod files;

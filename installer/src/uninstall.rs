@@ -33,6 +33,8 @@ impl Data {
                     home.viewer(),
                     home.log(),
                     home.audit_key(),
+                    home.enrolment(),
+                    home.imported_journal(),
                 ];
                 [home.journal(), home.snapshots()].into_iter().flat_map(with_companions).chain(rest).collect()
             }

@@ -73,7 +73,10 @@ impl Collector {
         self.is_requested.store(false, Ordering::Relaxed);
         let mut tasks = Vec::new();
         for id in runner.journal.list(None, None, u32::MAX)? {
-            tasks.extend(runner.tasks.load_if_readable(id)?.map(|handle| handle.read(holdings)));
+            // What another Runner's task needs is on that machine, or in the shared store.
+            if !runner.journal.holder(id)?.is_elsewhere {
+                tasks.extend(runner.tasks.load_if_readable(id)?.map(|handle| handle.read(holdings)));
+            }
         }
         snapshot::collect(&runner.objects, &tasks, budget / 5 * 4)?;
         TermIndex::clear(&runner.home.term_index())?;
@@ -104,7 +107,7 @@ impl Drop for Collection<'_> {
     }
 }
 
-fn holdings(task: &Task) -> Holdings {
+pub fn holdings(task: &Task) -> Holdings {
     let ledger = &task.ledger;
     let (own, pending) = (ledger.all(), ledger.pending.iter().flat_map(|patch| &patch.changes));
     let changes =
@@ -115,6 +118,12 @@ fn holdings(task: &Task) -> Holdings {
         spared: !task.state.is_final() || task.has_unapplied_work() || ledger.pending.is_some(),
         only_copies: overwritten.filter_map(Node::digest).collect(),
         changed: changes.flat_map(Change::digests).collect(),
-        snapshots: task.snapshots.iter().copied().chain(task.run.as_ref().map(|run| run.before)).collect(),
+        snapshots: task
+            .snapshots
+            .iter()
+            .copied()
+            .chain(task.run.as_ref().map(|run| run.before))
+            .chain(task.whereabouts.packed)
+            .collect(),
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bid_core::api::{GrantRequest, GrantView, Submission};
-use bid_core::audit::journal_key;
+use bid_core::audit::{journal_key, public_key};
 use bid_core::config::{Config, Permission, Variables};
 use bid_core::grant::{Chain, Grant, Limits, Link, Party, Spent, exceeded};
 use bid_core::journal::Journal;
@@ -73,7 +73,7 @@ impl Grants {
 
     /// The chain of a grant that this home signed.
     fn open(&self, grant: &Grant) -> Result<Chain> {
-        blocking(|| grant.open(&journal_key(&self.home)?.public))
+        blocking(|| grant.open(&public_key(&self.home)?))
     }
 
     /// A task cannot get out from under its own grant by showing another.

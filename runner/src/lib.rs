@@ -3,6 +3,7 @@
 mod admission;
 mod api;
 mod checklist;
+mod cluster;
 mod collector;
 mod commands;
 mod crash;
@@ -45,6 +46,7 @@ use bid_core::task::Task;
 use bid_core::{Home, Result, TaskId, TaskRef};
 use tokio::sync::{mpsc, watch};
 
+pub use cluster::enrol as store;
 pub use serve::serve;
 use tasks::Handle;
 
@@ -53,6 +55,8 @@ struct Runner {
     /// This program, which also plays the supervisor and the sandbox's helper.
     bidctl: PathBuf,
     journal: Arc<Journal>,
+    /// `None` for a Runner that has a journal of its own.
+    cluster: Option<Arc<cluster::Cluster>>,
     objects: Objects,
     tasks: Arc<tasks::Tasks>,
     summaries: summaries::Summaries,
@@ -89,6 +93,17 @@ impl Runner {
         blocking(|| self.task(self.journal.resolve(task)?))
     }
 
+    /// Like [`find`](Self::find), with whatever another Runner has added up to this moment.
+    fn find_current(&self, task: TaskRef) -> Result<Arc<Handle>> {
+        blocking(|| {
+            let id = self.journal.resolve(task)?;
+            match self.cluster.as_ref().and_then(|_| self.tasks.once_loaded(id)) {
+                Some(handle) => self.refresh(&handle).map(|()| handle),
+                None => self.task(id),
+            }
+        })
+    }
+
     /// The best task of a `--best-of` that has ended. Any other task stands for itself.
     fn winner_or(&self, handle: Arc<Handle>) -> Result<Arc<Handle>> {
         match handle.read(Task::winner) {
@@ -100,7 +115,8 @@ impl Runner {
     /// The task as clients see it, with what it is waiting for in this Runner.
     fn view(&self, handle: &Handle) -> TaskView {
         let mut view = handle.read(Task::view);
-        if let Some(wait) = handle.waiting() {
+        let for_runner = self.cluster.as_ref().and_then(|cluster| handle.read(|task| cluster.wait_of(handle, task)));
+        if let Some(wait) = for_runner.or_else(|| handle.waiting()) {
             view.waiting_on = Some(wait);
         } else if let (State::Pending, Some(Wait::Queue { .. })) = (view.state, &view.waiting_on) {
             view.waiting_on =

@@ -23,6 +23,7 @@ pub struct Need {
     parent: Option<TaskId>,
     /// Every executor with a role.
     executors: Vec<String>,
+    may_move: bool,
 }
 
 /// A usage limit that one task has met, and that others need not meet in turn.
@@ -38,7 +39,8 @@ impl Need {
         let limit = |executor: &bid_core::config::Executor| Some((executor.name.clone(), executor.max_parallel?.get()));
         let limited = spec.team.members().into_iter().filter_map(limit).collect();
         let executors = spec.team.members().iter().map(|executor| executor.name.clone()).collect();
-        Self { task: Some(*id), folder: spec.workdir().into(), slot: true, limited, parent: spec.parent, executors }
+        let (folder, may_move) = (spec.workdir().into(), spec.mobility.is_some());
+        Self { task: Some(*id), folder, slot: true, limited, parent: spec.parent, executors, may_move }
     }
 
     /// For an undo or an apply, which write to the project itself.
@@ -50,6 +52,7 @@ impl Need {
             limited: Vec::new(),
             parent: caller,
             executors: Vec::new(),
+            may_move: false,
         }
     }
 
@@ -71,6 +74,7 @@ struct QueueState {
     running: Vec<QueueEntry>,
     waiting: VecDeque<QueueEntry>,
     limits: Vec<Limit>,
+    on_free_slot: Option<Box<dyn Fn() + Send>>,
 }
 
 pub struct Queue(Arc<Mutex<QueueState>>);
@@ -93,6 +97,17 @@ impl Queue {
         if std::mem::replace(&mut state.max_parallel, max_parallel) < max_parallel {
             state.advance();
         }
+    }
+
+    pub fn on_free_slot(&self, tell: impl Fn() + Send + 'static) {
+        lock(&self.0).on_free_slot = Some(Box::new(tell));
+    }
+
+    /// How many more tasks it has slots for. One that waits here counts only if it could have gone to another Runner.
+    pub fn room(&self) -> usize {
+        let state = lock(&self.0);
+        let waiting = state.waiting.iter().filter(|entry| entry.need.may_move).count();
+        state.max_parallel.saturating_sub(waiting + state.running.iter().filter(|entry| entry.need.slot).count())
     }
 
     pub fn join(&self, need: Need) -> Ticket {
@@ -207,6 +222,10 @@ impl QueueState {
 }
 
 impl Ticket {
+    pub fn is_granted(&self) -> bool {
+        *self.granted.borrow()
+    }
+
     pub async fn granted(&mut self) {
         self.granted.wait_for(|granted| *granted).await.ok();
     }
@@ -218,6 +237,7 @@ impl Drop for Ticket {
         state.running.retain(|entry| entry.number != self.number);
         state.waiting.retain(|entry| entry.number != self.number);
         state.advance();
+        state.on_free_slot.iter().for_each(|tell| tell());
     }
 }
 
@@ -235,11 +255,12 @@ mod tests {
             limited: Vec::new(),
             parent: None,
             executors: Vec::new(),
+            may_move: false,
         }
     }
 
     fn granted(tickets: &[Ticket]) -> Vec<bool> {
-        tickets.iter().map(|ticket| *ticket.granted.borrow()).collect()
+        tickets.iter().map(Ticket::is_granted).collect()
     }
 
     #[test]

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use bid_core::journal::{Entry, Listing};
+use bid_core::journal::{Entry, Epoch, Listing};
 use bid_core::spec::Spec;
 use bid_core::task::{Event, Task};
-use bid_core::{Result, TaskId};
+use bid_core::{Code, Result, TaskId};
 use jiff::Timestamp;
 
+use crate::collector::holdings;
 use crate::notifier::Notification;
-use crate::tasks::Handle;
+use crate::tasks::{Handle, Writer};
 use crate::{Runner, blocking, crash};
 
 impl Runner {
@@ -17,7 +18,8 @@ impl Runner {
         let task = Task::new(id, spec.clone(), Timestamp::now());
         let entry = Entry { number: 1, at: task.created, event: Event::Submitted(Box::new(spec)) };
         let handle = self.tasks.add(task, |task| {
-            self.append(id, 0, &[entry], Listing { details: Some(task.details(true)), ..task.listing(&[]) })?;
+            let listing = task.routed(Listing { details: Some(task.details(true)), ..task.listing(&[]) });
+            self.append(id, 0, None, &[entry], listing)?;
             self.records.write_brief(task);
             Ok(())
         })?;
@@ -26,72 +28,146 @@ impl Runner {
     }
 
     /// Appends the events that `decide` gives for the task as it is now. They take effect only once they are on disk.
-    pub fn record(&self, handle: &Handle, decide: impl FnOnce(&Task) -> Result<Vec<Event>>) -> Result<()> {
+    /// If another Runner appends first, `decide` is asked again.
+    pub fn record(&self, handle: &Handle, mut decide: impl FnMut(&Task) -> Result<Vec<Event>>) -> Result<()> {
         self.record_at(handle, |task, _| decide(task))
     }
 
     /// Like [`record`](Self::record), for a decision that rests on the time that its entries will bear.
-    pub fn record_at(
+    pub fn record_at(&self, handle: &Handle, decide: impl FnMut(&Task, Timestamp) -> Result<Vec<Event>>) -> Result<()> {
+        self.record_in(None, handle, decide)
+    }
+
+    /// Likewise, for a driver. It is refused if the task has changed hands since `epoch`.
+    pub fn record_in(
         &self,
+        epoch: Option<Epoch>,
         handle: &Handle,
-        decide: impl FnOnce(&Task, Timestamp) -> Result<Vec<Event>>,
+        mut decide: impl FnMut(&Task, Timestamp) -> Result<Vec<Event>>,
     ) -> Result<()> {
         blocking(|| {
-            let writer = handle.writer()?;
-            let (mut task, at) = (handle.task(), Timestamp::now());
-            let events = decide(&task, at)?;
-            if events.is_empty() {
-                return Ok(());
-            }
-            let stops = events.iter().any(Event::is_news);
-            let listing = task.listing(&events);
-            let _change = (listing.state != <&str>::from(task.state)).then(|| self.tasks.begin_change(handle.id));
-            let entries: Vec<_> =
-                (task.revision + 1..).zip(events).map(|(number, event)| Entry { number, at, event }).collect();
-            if task.state.is_active() && !stops {
-                self.append(handle.id, task.revision, &entries, listing)?;
-                drop(task);
-                writer.apply(entries);
-                self.queue.note_limit(&handle.task());
-            } else {
-                // Readers see the new state only afterwards, so that whoever sees the task stopped finds its report.
-                let revision = task.revision;
-                let changed = Arc::make_mut(&mut task);
-                entries.iter().for_each(|entry| changed.apply(entry.clone()));
-                let summary = self.summaries.of(&task)?;
-                self.append(
-                    handle.id,
-                    revision,
-                    &entries,
-                    Listing { summary, details: Some(task.details(false)), ..listing },
-                )?;
-                if !task.state.is_active() {
-                    self.records.write_report(&task);
+            let mut writer = handle.writer()?;
+            loop {
+                let at = Timestamp::now();
+                let events = decide(&handle.task(), at)?;
+                if events.is_empty() {
+                    return Ok(());
                 }
-                self.queue.note_limit(&task);
-                writer.replace(task);
+                match self.commit(epoch, handle, &mut writer, events, at) {
+                    Err(error) if error.code == Code::Conflict && self.cluster.is_some() => {
+                        self.catch_up(handle, &writer)?
+                    }
+                    committed => return committed,
+                }
             }
-            if stops {
-                self.announce_stop(&handle.task());
+        })
+    }
+
+    fn commit(
+        &self,
+        epoch: Option<Epoch>,
+        handle: &Handle,
+        writer: &mut Writer,
+        events: Vec<Event>,
+        at: Timestamp,
+    ) -> Result<()> {
+        let (mut task, stops) = (handle.task(), events.iter().any(Event::is_news));
+        let (mut listing, revision) = (task.listing(&events), task.revision);
+        let _change = (listing.state != <&str>::from(task.state)).then(|| self.tasks.begin_change(handle.id));
+        let entries: Vec<_> = (revision + 1..).zip(events).map(|(number, event)| Entry { number, at, event }).collect();
+        let stays_active = task.state.is_active() && !stops;
+        if stays_active && task.spec.mobility.is_none() {
+            self.append(handle.id, revision, epoch, &entries, listing)?;
+            drop(task);
+            writer.apply(entries);
+            self.queue.note_limit(&handle.task());
+        } else {
+            // Readers see the new state only afterwards, so that whoever sees the task stopped finds its report.
+            let changed = Arc::make_mut(&mut task);
+            entries.iter().for_each(|entry| changed.apply(entry.clone()));
+            if !stays_active {
+                listing = Listing { summary: self.summaries.of(&task)?, details: Some(task.details(false)), ..listing };
             }
-            self.note_change();
+            if task.spec.mobility.is_some() && !handle.holder().is_elsewhere {
+                self.share_objects(&task, writer)?;
+            }
+            let listing = task.routed(listing);
+            let goes_home = listing.routing.goes_home;
+            self.append(handle.id, revision, epoch, &entries, listing)?;
+            if !task.state.is_active() {
+                self.records.write_report(&task);
+            }
+            self.queue.note_limit(&task);
+            writer.replace(task);
+            if goes_home && let Ok(holder) = self.journal.holder(handle.id) {
+                handle.set_holder(holder);
+            }
+        }
+        if stops {
+            self.announce_stop(&handle.task());
+        }
+        self.note_change();
+        Ok(())
+    }
+
+    /// Whatever the task's entries are about to name must be where the next Runner can find it.
+    fn share_objects(&self, task: &Task, writer: &mut Writer) -> Result<()> {
+        let (holdings, shared) = (holdings(task), writer.shared.get_or_insert_default());
+        let new =
+            shared.beyond(&self.objects, &[holdings.changed, holdings.only_copies].concat(), &holdings.snapshots)?;
+        self.objects.share(task.id, &Vec::from_iter(new.objects.iter().copied()))?;
+        shared.extend(new);
+        Ok(())
+    }
+
+    /// Learns what other Runners have done to the task. It waits for the task's writer only if there are new entries.
+    pub fn refresh(&self, handle: &Handle) -> Result<()> {
+        blocking(|| {
+            let (holder, revision) = (self.journal.holder(handle.id)?, self.journal.revision(handle.id)?);
+            if revision > handle.task().revision {
+                self.catch_up(handle, &handle.writer()?)?;
+            }
+            handle.set_holder(holder);
             Ok(())
         })
     }
 
-    fn append(&self, id: TaskId, revision: u32, entries: &[Entry<Event>], listing: Listing) -> Result<()> {
+    fn catch_up(&self, handle: &Handle, writer: &Writer) -> Result<()> {
+        match self.journal.entries(handle.id, handle.task().revision, u32::MAX) {
+            Ok(entries) => writer.apply(entries),
+            // The entry of a deletion has no content.
+            Err(error) => return self.journal.resolve(handle.id.into()).and(Err(error)),
+        }
+        self.queue.note_limit(&handle.task());
+        Ok(())
+    }
+
+    fn append(
+        &self,
+        id: TaskId,
+        revision: u32,
+        epoch: Option<Epoch>,
+        entries: &[Entry<Event>],
+        listing: Listing,
+    ) -> Result<()> {
         crash::point();
-        self.journal.append(id, revision, entries, listing)?;
+        self.journal.append(id, revision, epoch, entries, listing)?;
         crash::point();
         Ok(())
+    }
+
+    pub fn notify_desktop(&self, task: &Task) {
+        if let Some(notification) = Notification::of(task) {
+            self.notifications.send(notification).ok();
+        }
     }
 
     fn announce_stop(&self, task: &Task) {
         if task.state.is_final() {
             self.tasks.forget_secrets(task.id);
         }
-        if let Some(notification) = Notification::of(task) {
-            self.notifications.send(notification).ok();
+        if !task.is_away() {
+            self.notify_desktop(task);
         }
         if !task.state.is_active()
             && let Err(error) = self.post_notifications(task)

@@ -1,5 +1,6 @@
 //! Starting and stopping the Runner.
 
+use std::collections::HashMap;
 use std::fs::{File, TryLockError};
 use std::io::Write;
 use std::sync::Arc;
@@ -17,9 +18,9 @@ use crate::records::Records;
 use crate::states::States;
 use crate::summaries::Summaries;
 use crate::suspects::Suspects;
-use crate::tasks::Tasks;
+use crate::tasks::{Handle, Tasks};
 use crate::triggers::{self, Triggers};
-use crate::{Runner, api, driver, notifier, outbox, publisher, sessions, viewer};
+use crate::{Runner, api, blocking, cluster, driver, notifier, outbox, publisher, sessions, viewer};
 
 /// Enough to walk or remove the deepest tree that the limits on paths and open files allow.
 const STACK_BYTES: usize = 8 << 20;
@@ -43,15 +44,20 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
     let (stops, to_export) = tokio::sync::mpsc::unbounded_channel();
     let (letters, to_deliver) = tokio::sync::mpsc::unbounded_channel();
     outbox::waiting(&home.outbox()).into_iter().for_each(|letter| drop(letters.send(letter)));
-    let journal = Arc::new(Journal::open(&home.journal())?);
-    let tasks = Arc::new(Tasks::new(journal.clone()));
     let bidctl = std::env::current_exe().map_err(Error::internal)?;
+    let build = Summaries::build_of(&bidctl);
+    let cluster = cluster::enrol::join(&home, build)?.map(Arc::new);
+    let shared = cluster.as_ref().map(|cluster| cluster.store.clone());
+    let journal =
+        Arc::new(shared.clone().map_or_else(|| Journal::open(&home.journal()), |store| Ok(Journal::shared(store)))?);
+    let tasks = Arc::new(Tasks::new(journal.clone()));
     let runner = Arc::new(Runner {
-        objects: Objects::open(&home.snapshots())?,
+        cluster,
+        objects: Objects::open(&home.snapshots())?.backed_by(shared),
         // A typo in the config must not keep the user from their tasks. Submitting reports it.
         queue: Queue::new(Config::load(&home.config).unwrap_or_default().max_parallel.get()),
         grants: Grants::new(home.clone(), journal.clone(), tasks.clone()),
-        summaries: Summaries::new(journal.clone(), tasks.clone(), &bidctl),
+        summaries: Summaries::new(journal.clone(), tasks.clone(), build),
         states: States::new(journal.clone()),
         triggers: Triggers::load(journal.clone())?,
         records: Records::at(home.records()),
@@ -104,7 +110,7 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
 }
 
 /// The lock decides who the Runner is. The pid inside is only there for people.
-fn claim(home: &Home) -> Result<File> {
+pub(crate) fn claim(home: &Home) -> Result<File> {
     let path = home.lock();
     let mut file = File::options().create(true).append(true).open(&path).at("open", &path)?;
     match file.try_lock() {
@@ -119,16 +125,32 @@ fn claim(home: &Home) -> Result<File> {
     Ok(file)
 }
 
+/// The tasks that an earlier Runner of this home had not done with, though another may have taken some since.
+fn left_unsettled(runner: &Runner) -> Result<Vec<Arc<Handle>>> {
+    let mut ids = runner.journal.unsettled()?;
+    if let Some(cluster) = &runner.cluster {
+        let owned = HashMap::<_, _>::from_iter(cluster.store.owned()?);
+        ids.retain(|id| owned.contains_key(id) || runner.home.runs(*id).exists());
+    }
+    let mut tasks = Vec::new();
+    for id in ids {
+        match runner.task(id) {
+            Ok(handle) => tasks.push(handle),
+            Err(error) if error.code == Code::StoreUnavailable => return Err(error),
+            // One damaged task does not hold up the others. Asking about it gives the error.
+            Err(error) => tracing::error!(task = %id, %error, "cannot resume"),
+        }
+    }
+    Ok(tasks)
+}
+
 async fn run(runner: Arc<Runner>, ready: impl FnOnce()) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::internal)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::internal)?;
-    let unsettled = runner.journal.unsettled()?.into_iter().filter_map(|id| {
-        // One damaged task does not hold up the others. Asking about it gives the error.
-        runner.task(id).inspect_err(|error| tracing::error!(task = %id, %error, "cannot resume")).ok()
-    });
-    let unsettled = unsettled.collect();
+    let (size, unsettled) = (runner.journal.size()?, blocking(|| left_unsettled(&runner))?);
     let server = api::listen(&runner)?;
     driver::resume_all(&runner, unsettled);
+    runner.cluster.iter().try_for_each(|cluster| cluster::start(&runner, cluster, size))?;
     viewer::reopen(&runner).await;
     triggers::listener::follow_config(&runner).await;
     tokio::spawn(triggers::schedules::run(runner.clone()));
@@ -145,7 +167,7 @@ async fn run(runner: Arc<Runner>, ready: impl FnOnce()) -> Result<()> {
     // Lets replies go out, but not a client that has stopped reading hold us up.
     tokio::time::timeout(Duration::from_secs(2), server).await.ok();
     runner.servers.stop_all().await;
-    if let Err(error) = crate::blocking(|| runner.journal.compact().and_then(|()| runner.objects.compact())) {
+    if let Err(error) = blocking(|| runner.journal.compact().and_then(|()| runner.objects.compact())) {
         tracing::warn!(%error, "could not empty the write-ahead logs");
     }
     tracing::info!("stopped");

@@ -121,6 +121,7 @@ async fn start(runner: &Runner, server: &LocalServer, env: &Variables) -> Result
         umask: Default::default(),
         scratch: None,
         tethered: true,
+        start_by: None,
     };
     let mut supervisor = lease.start(&runner.bidctl, &run_spec).await?;
     Ok(Running { address, lease, _tether: supervisor.stdin.take(), supervisor })

@@ -40,7 +40,7 @@ impl States {
             let hint = "Use up to 64 letters, digits, dashes and underscores.";
             return Err(Error::new(Code::InvalidRequest, format!("{name:?} cannot name a state"), hint));
         }
-        blocking(|| {
+        unless_overtaken(|| {
             let registry = Registry::parse(&source, "the registry")?;
             let findings = registry.check()?;
             if !findings.ok {
@@ -52,7 +52,10 @@ impl States {
             }
             let _writing = lock(&self.writing);
             if self.journal.state_revision(&name)? == 0 {
-                self.append_to_state(&name, 1, StateEvent::Created { values: registry.start()?, registry: source })?;
+                let created = StateEvent::Created { values: registry.start()?, registry: source.clone() };
+                if !self.append_to_state(&name, 1, created)? {
+                    return Ok(None);
+                }
             } else if !self.current(&name)?.source.lines().eq(source.lines()) {
                 let hint = "A registry cannot be changed. Create it under a new name.";
                 return Err(Error::new(
@@ -61,7 +64,7 @@ impl States {
                     hint,
                 ));
             }
-            self.show(&name)
+            self.show(&name).map(Some)
         })
     }
 
@@ -74,13 +77,13 @@ impl States {
                 "Give the key some text, or leave it out.",
             ));
         }
-        blocking(|| {
+        unless_overtaken(|| {
             let _writing = lock(&self.writing);
             let current = self.current(name)?;
             if let Some(number) = key.as_ref().map(|key| self.journal.emission(name, key)).transpose()?.flatten() {
                 return match self.state_entry(name, number)? {
                     StateEvent::Emitted { event: earlier, applied, values, .. } if earlier == event => {
-                        Ok(Emitted { repeated: true, applied, values })
+                        Ok(Some(Emitted { repeated: true, applied, values }))
                     }
                     _ => Err(Error::new(
                         Code::KeyConflict,
@@ -90,12 +93,10 @@ impl States {
                 };
             }
             let (applied, values) = current.registry.apply(&event, &current.values)?;
-            self.append_to_state(
-                name,
-                current.revision + 1,
-                StateEvent::Emitted { event, key, by, applied, values: values.clone() },
-            )?;
-            Ok(Emitted { repeated: false, applied, values })
+            let emitted =
+                StateEvent::Emitted { event: event.clone(), key: key.clone(), by, applied, values: values.clone() };
+            let is_added = self.append_to_state(name, current.revision + 1, emitted)?;
+            Ok(is_added.then_some(Emitted { repeated: false, applied, values }))
         })
     }
 
@@ -158,12 +159,27 @@ impl States {
             .ok_or_else(|| Error::new(Code::UnknownState, format!("there is no state {name:?}"), hint))
     }
 
-    fn append_to_state(&self, name: &str, number: u32, event: StateEvent) -> Result<()> {
+    /// Returns false if another Runner has added an entry of that number.
+    fn append_to_state(&self, name: &str, number: u32, event: StateEvent) -> Result<bool> {
         let key = if let StateEvent::Emitted { key, .. } = &event { key.clone() } else { None };
         crash::point();
-        self.journal.append_to_state(name, &Entry { number, at: Timestamp::now(), event }, key.as_deref())?;
+        match self.journal.append_to_state(name, &Entry { number, at: Timestamp::now(), event }, key.as_deref()) {
+            Err(error) if error.code == Code::Conflict => return Ok(false),
+            appended => appended?,
+        }
         crash::point();
         self.changed.send_replace(());
-        Ok(())
+        Ok(true)
     }
+}
+
+/// Repeats `change` for as long as it gives `None`, which says that another Runner came first.
+fn unless_overtaken<T>(change: impl Fn() -> Result<Option<T>>) -> Result<T> {
+    blocking(|| {
+        loop {
+            if let Some(done) = change()? {
+                return Ok(done);
+            }
+        }
+    })
 }

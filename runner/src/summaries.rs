@@ -16,12 +16,15 @@ pub struct Summaries {
 }
 
 impl Summaries {
+    pub fn new(journal: Arc<Journal>, tasks: Arc<Tasks>, build: Digest) -> Self {
+        Self { journal, tasks, build }
+    }
+
     /// Rows are tied to the size and time of `program`, so that an upgrade never shows what an older one made.
-    pub fn new(journal: Arc<Journal>, tasks: Arc<Tasks>, program: &Path) -> Self {
+    pub fn build_of(program: &Path) -> Digest {
         let stamp = program.metadata().and_then(|file| Ok(format!("{} {:?}", file.len(), file.modified()?)));
         // A program that has just been replaced cannot be told from another, so it shares no rows.
-        let build = Digest::of(stamp.unwrap_or_else(|_| uuid::Uuid::new_v4().to_string()));
-        Self { journal, tasks, build }
+        Digest::of(stamp.unwrap_or_else(|_| uuid::Uuid::new_v4().to_string()))
     }
 
     /// `None` for a task that is under way, whose row also depends on what it waits for in this Runner.

@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use bid_core::api::Wait;
 use bid_core::config::Variables;
-use bid_core::journal::{Entry, Journal};
+use bid_core::journal::{Entry, Epoch, Holder, Journal};
 use bid_core::outcome::State;
 use bid_core::run::Progress;
+use bid_core::snapshot::Reach;
 use bid_core::spec::Spec;
 use bid_core::task::{Event, Task};
 use bid_core::{Code, Error, Result, TaskId};
@@ -32,7 +33,9 @@ pub struct Tasks {
 pub struct Handle {
     pub id: TaskId,
     current: Mutex<Arc<Task>>,
-    writing: Mutex<()>,
+    /// It guards what has been put in a shared store for the task.
+    writing: Mutex<Option<Box<Reach>>>,
+    holder: Mutex<Holder>,
     /// What it waits for, where the journal cannot know.
     waiting: Mutex<Option<Wait>>,
     progress: Mutex<Option<Box<Progress>>>,
@@ -46,7 +49,7 @@ pub struct Handle {
 /// The sole right to change a task, or the files that are kept for it.
 pub struct Writer<'a> {
     handle: &'a Handle,
-    _writing: MutexGuard<'a, ()>,
+    pub shared: MutexGuard<'a, Option<Box<Reach>>>,
 }
 
 pub struct StateChange<'a> {
@@ -61,11 +64,12 @@ impl Drop for StateChange<'_> {
 }
 
 impl Handle {
-    fn new(task: Task) -> Arc<Self> {
+    fn new(task: Task, holder: Holder) -> Arc<Self> {
         Arc::new(Self {
             id: task.id,
             current: Mutex::new(Arc::new(task)),
             writing: Mutex::default(),
+            holder: Mutex::new(holder),
             waiting: Mutex::default(),
             progress: Mutex::default(),
             draft: watch::Sender::default(),
@@ -89,7 +93,26 @@ impl Handle {
         if self.is_deleted() {
             return Err(Error::new(Code::UnknownTask, format!("{} was deleted", self.id), "Submit a new task."));
         }
-        Ok(Writer { handle: self, _writing: writing })
+        Ok(Writer { handle: self, shared: writing })
+    }
+
+    pub fn holder(&self) -> Holder {
+        lock(&self.holder).clone()
+    }
+
+    /// Passes over one that is older than the one it has.
+    pub fn set_holder(&self, holder: Holder) {
+        let mut known = lock(&self.holder);
+        if holder.epoch > known.epoch {
+            *known = holder;
+            drop(known);
+            self.announce();
+        }
+    }
+
+    /// Returns once the task has changed hands since `epoch`.
+    pub async fn moved_on_from(&self, epoch: Epoch) {
+        self.changes().wait_for(|()| lock(&self.holder).epoch != epoch).await.ok();
     }
 
     pub fn is_deleted(&self) -> bool {
@@ -168,7 +191,9 @@ impl Tasks {
             if let Some(handle) = slot.upgrade().filter(|handle| !handle.is_deleted()) {
                 return Ok(handle);
             }
-            let handle = Handle::new(self.replay(id)?);
+            // In this order, so that a task which has just become ours comes with all of its entries.
+            let holder = self.journal.holder(id)?;
+            let handle = Handle::new(self.replay(id)?, holder);
             *slot = Arc::downgrade(&handle);
             Ok(handle)
         })
@@ -178,6 +203,19 @@ impl Tasks {
     pub fn in_memory(&self, id: TaskId) -> Option<Arc<Handle>> {
         let slot = lock(&self.slots).get(&id)?.clone();
         slot.try_lock().ok()?.upgrade().filter(|handle| !handle.is_deleted())
+    }
+
+    /// Likewise, but it waits for whoever is loading it, who may have read less than the caller knows to be there.
+    pub fn once_loaded(&self, id: TaskId) -> Option<Arc<Handle>> {
+        let slot = lock(&self.slots).get(&id)?.clone();
+        lock(&slot).upgrade().filter(|handle| !handle.is_deleted())
+    }
+
+    /// Wakes those who follow a task that another Runner has.
+    pub fn announce_all(&self) {
+        let ids = Vec::from_iter(lock(&self.slots).keys().copied());
+        let handles = ids.into_iter().filter_map(|id| self.in_memory(id));
+        handles.filter(|handle| handle.holder().is_elsewhere).for_each(|handle| handle.announce());
     }
 
     /// Newest first. A read that follows never shows a task in an earlier state than the list had it in.
@@ -216,7 +254,8 @@ impl Tasks {
         let slot = self.slot(task.id);
         let mut slot = lock(&slot);
         store(&task)?;
-        let handle = Handle::new(task);
+        let holder = Holder { runner: task.spec.runner.clone(), ..Holder::default() };
+        let handle = Handle::new(task, holder);
         *slot = Arc::downgrade(&handle);
         Ok(handle)
     }

@@ -21,6 +21,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
+import cluster
 import conversations
 import flows
 from lab import AgentBc, Bid, Lab, Pueue, disk_bytes, median_ms, megabytes, seconds, until
@@ -132,7 +133,7 @@ def sleepers(bench: Bench) -> Rows:
     rate = flows.rate(bid, 20_000)
     if bench.peers:
         dbos = Lab(PEERS / "dbos/bin/python", bench.folder())
-        theirs = float(dbos.cli(HERE / "dbos_flows.py", 5000, 5000))
+        theirs = float(dbos.cli(HERE / "dbos_flows.py", 5000, 5000, "sqlite:///dbos.sqlite", "nap"))
         beside = f"DBOS {theirs:.0f}, on 5,000 ({rate / theirs:.1f} times)"
     figure = f"{rate:.0f} a second, {megabytes(bid.pid, 'VmHWM'):.0f} MB at most"
     yield "20,000 flows with a 100 ms sleep", figure, beside
@@ -257,7 +258,40 @@ def viewer(bench: Bench) -> Rows:
     yield "The viewer opens a 5,000-line diff", f"{times['diff']:.0f} ms", ""
 
 
-EVERY_PART = (tasks, stored, snapshot, sleepers, tools, idle, flood, loop, long_flow, busy, viewer)
+def postgres(bench: Bench) -> Rows:
+    def runners(url: str, count: int, lease: int = 30) -> list[Bid]:
+        return [cluster.join(bench.bid(), url, f"runner-{number}", lease) for number in range(count)]
+
+    server = cluster.Postgres(bench.folder())
+    bench.cleanup.callback(server.stop)
+    loads = [("nap", 6000, "a 100 ms sleep", "sleep = '100ms'", 1000), ("run", 1500, "one program", "run = ['true']", 12)]
+    for work, count, words, step, in_flight in loads:
+        rates, beside = [], ""
+        for size in (1, 3):
+            group = runners(server.database(f"{work}_{size}"), size)
+            rates.append(cluster.rate(group, count, step))
+            for bid in group:
+                bid.stop()
+        if bench.peers:
+            dbos, url = Lab(PEERS / "dbos/bin/python", bench.folder()), server.database(f"{work}_dbos")
+            theirs = float(dbos.cli(HERE / "dbos_flows.py", count, in_flight, url, work))
+            beside = f"DBOS {theirs:.0f} ({rates[0] / theirs:.1f} and {rates[1] / theirs:.1f} times)"
+        figure = f"{rates[0]:.0f} a second on one Runner, {rates[1]:.0f} on three"
+        yield f"PostgreSQL: {count:,} flows with {words}", figure, beside
+    url = server.database("takeover")
+    pair, leases = runners(url, 2, cluster.LEASE), []
+    for number in range(6):
+        time.sleep(cluster.LEASE)
+        leases.append(cluster.takeover_leases(pair[number % 2], pair[1 - number % 2]))
+    yield "PostgreSQL: from a Runner's death to its takeover", f"{max(leases):.2f} leases at worst, of 6", ""
+    for bid in pair:
+        bid.stop()
+    for size in (1, 20):
+        few, many = (server.entries_a_second(url, clients, size) for clients in (3, 100))
+        yield f"PostgreSQL: the counter, with {size} to a commit", f"{many:.0f} entries a second from 100", f"from 3, {few:.0f}"
+
+
+EVERY_PART = (tasks, stored, snapshot, sleepers, tools, idle, flood, loop, long_flow, busy, viewer, postgres)
 PARTS = {part.__name__: part for part in EVERY_PART}
 
 

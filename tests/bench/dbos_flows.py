@@ -1,19 +1,29 @@
-"""dbos_flows.py COUNT IN_FLIGHT: DBOS on SQLite runs workflows that sleep for 100 ms. Prints their rate."""
+"""dbos_flows.py COUNT IN_FLIGHT DATABASE nap|run: DBOS runs workflows of one step. Prints their rate."""
 
 import asyncio
+import subprocess
 import sys
 import time
 
 from dbos import DBOS  # type: ignore[import-not-found]
 
 
-async def nap() -> None:
-    await DBOS.sleep_async(0.1)
+def run_program() -> None:
+    subprocess.run(["true"], check=True)
 
 
-async def main(count: int, in_flight: int) -> None:
-    DBOS(config={"name": "bench", "system_database_url": "sqlite:///dbos.sqlite", "log_level": "ERROR"})
-    workflow, room = DBOS.workflow()(nap), asyncio.Semaphore(in_flight)
+async def main(count: int, in_flight: int, database: str, work: str) -> None:
+    DBOS(config={"name": "bench", "system_database_url": database, "log_level": "ERROR"})
+
+    async def program() -> None:
+        await asyncio.to_thread(run_program)
+
+    step = DBOS.step()(program)
+
+    async def flow() -> None:
+        await (DBOS.sleep_async(0.1) if work == "nap" else step())
+
+    workflow, room = DBOS.workflow()(flow), asyncio.Semaphore(in_flight)
     DBOS.launch()
 
     async def one() -> None:
@@ -27,4 +37,4 @@ async def main(count: int, in_flight: int) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(int(sys.argv[1]), int(sys.argv[2])))
+    asyncio.run(main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3], sys.argv[4]))

@@ -105,7 +105,7 @@ fn a_journal_that_breaks_the_definition_fails_even_when_it_is_properly_signed() 
         entries.retain_mut(|entry| edit(&mut entry.event));
         (1..).zip(&mut entries).for_each(|(number, entry)| entry.number = number);
         let journal = &Journal::open(&folder.path().join("journal.db")).unwrap();
-        journal.append(id, 0, &entries, Task::replay(id, entries[..1].to_vec()).unwrap().listing(&[])).unwrap();
+        journal.append(id, 0, None, &entries, Task::replay(id, entries[..1].to_vec()).unwrap().listing(&[])).unwrap();
         let notary = Notary { journal, key: PrivateKey::read(&user.home.join("audit.key")).unwrap() };
         notary.evidence(id).and_then(|evidence| evidence.verify(&notary.key.public)).is_ok()
     };

@@ -12,6 +12,7 @@ mod being_told;
 mod browser;
 mod chains;
 mod checks;
+mod cluster;
 mod confirmation;
 mod containment;
 mod conversations;

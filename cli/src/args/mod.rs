@@ -109,6 +109,9 @@ pub enum Command {
     /// Control the background Runner, which otherwise starts on demand
     #[command(subcommand)]
     Runner(RunnerCommand),
+    /// Keep the journal in PostgreSQL, so that several Runners can share it
+    #[command(subcommand)]
+    Store(StoreCommand),
     /// Show or change settings
     Config {
         #[command(subcommand)]
@@ -233,12 +236,30 @@ pub enum RunnerCommand {
     },
     /// Say whether it is running, without starting it
     Status,
+    /// List the Runners that share this one's store
+    List,
+    /// Have a Runner take no more tasks from others, and hand on those of its own that can move
+    Drain {
+        /// [default: this one]
+        name: Option<String>,
+        /// Let it take tasks again
+        #[arg(long)]
+        undo: bool,
+    },
     /// Run it in the foreground
     Serve {
         /// Leave the terminal, and tell the starting client on standard output how the start went
         #[arg(long, hide = true)]
         detach: bool,
     },
+}
+
+#[derive(Subcommand)]
+pub enum StoreCommand {
+    /// Make the store in the database that `store.url_file` names, unless it is there
+    Init,
+    /// Move this home's journal into that database, which must be empty. Its proofs stay valid
+    Import,
 }
 
 #[derive(Subcommand)]

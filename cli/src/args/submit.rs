@@ -37,6 +37,12 @@ pub struct Place {
     /// Work in a new folder that BID makes
     #[arg(long, conflicts_with = "dir")]
     managed: bool,
+    /// Let any Runner take it that has its executors and secrets
+    #[arg(long, help_heading = "Runners")]
+    anywhere: bool,
+    /// Run it on this Runner
+    #[arg(long, value_name = "RUNNER", conflicts_with = "anywhere", help_heading = "Runners")]
+    on: Option<String>,
 }
 
 #[derive(Args)]
@@ -209,6 +215,7 @@ impl Options {
 
 impl Place {
     pub fn locate(self, submission: Submission) -> Result<Submission> {
+        let submission = Submission { anywhere: self.anywhere, on: self.on, ..submission };
         if self.managed || self.dir.as_deref() == Some(Path::new(DEFAULT_PATH)) {
             return Ok(Submission { managed: true, ..submission });
         }
@@ -221,7 +228,7 @@ impl Place {
 
     /// For a `run` with no prompt, which can only go on with what `init` was told.
     pub fn into_workspace(self, options: &Options) -> Result<Workspace> {
-        if self.managed || *options != Options::default() {
+        if self.managed || self.anywhere || self.on.is_some() || *options != Options::default() {
             return Err(Error::new(Code::Usage, "these flags need a prompt", "Say what the task should do."));
         }
         Ok(Workspace { dir: self.dir })

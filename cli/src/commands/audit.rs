@@ -1,5 +1,5 @@
 use bid_core::api::Note;
-use bid_core::audit::{self, Proven, journal_key};
+use bid_core::audit::{self, Proven, public_key};
 use bid_core::text::one_line;
 use bid_core::{Result, limits};
 use serde_json::json;
@@ -17,7 +17,7 @@ pub async fn run(client: impl FnOnce() -> Result<Client>, command: AuditCommand,
     let package = |package: Box<RawValue>| output::verbatim(format!("{package}\n"));
     match command {
         AuditCommand::Key => {
-            let key = journal_key(&client()?.home)?.public;
+            let key = public_key(&client()?.home)?;
             output.show(&json!({"key": key}), |_| key.to_string())
         }
         AuditCommand::Checkpoint => note(client()?.get("/v1/audit/checkpoint").await?),

@@ -90,7 +90,7 @@ pub async fn uninstall(client: &Client, flags: &Uninstall, output: Output) -> Re
         return Err(Error::new(Code::WrongState, "the Runner is using that data, and is not to be stopped", hint));
     }
     // Runs outlive their Runner, and must not be left working for records that are gone.
-    let stops = !leaves_runner && (daemon::is_running(home) || !doomed.is_empty() && home.journal().exists());
+    let stops = !leaves_runner && (daemon::is_running(home) || !doomed.is_empty() && home.has_tasks());
     let stopping = stops.then(|| "stop the Runner, and close running and queued tasks".to_owned());
     let changes: Vec<_> =
         stopping.into_iter().chain(plan.changes()).chain(doomed.iter().map(|data| data.removal().into())).collect();

@@ -15,6 +15,7 @@ mod probe;
 mod runner;
 mod several;
 pub mod state;
+mod store;
 mod stream;
 mod submit;
 mod task;
@@ -25,7 +26,7 @@ mod workspace;
 
 use std::process::ExitCode;
 
-use bid_core::api::{Instruction, Removal, ViewerRequest};
+use bid_core::api::{DrainRequest, Instruction, Removal, ViewerRequest};
 use bid_core::{Error, Home, IoContext, Result};
 
 use crate::args::flow::FlowCommand;
@@ -79,6 +80,11 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
         Command::Runner(RunnerCommand::Start) => done(block_on(runner::start(&client()?, output))),
         Command::Runner(RunnerCommand::Stop { cancel }) => done(block_on(runner::stop(&client()?, cancel, output))),
         Command::Runner(RunnerCommand::Status) => done(block_on(runner::status(&client()?, output))),
+        Command::Runner(RunnerCommand::List) => done(block_on(runner::list(&client()?, output))),
+        Command::Runner(RunnerCommand::Drain { name, undo }) => {
+            done(block_on(runner::drain(&client()?, DrainRequest { name, undo }, output)))
+        }
+        Command::Store(command) => done(block_on(store::run(&client()?, command, output))),
         Command::Config { command } => done(block_on(config::run(&client()?, command, output))),
         Command::Model(ModelCommand::Pull { model, if_needed }) => {
             let local = block_on(bid_installer::pull(&Home::from_env()?, &model, if_needed))?;

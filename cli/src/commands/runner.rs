@@ -1,10 +1,10 @@
-use bid_core::api::{RunnerView, StopRunner};
+use bid_core::api::{DrainRequest, RunnerView, StopRunner};
 use bid_core::{Error, Result};
 use hyper::Method;
 
 use crate::client::Client;
 use crate::daemon::{self, PATIENCE};
-use crate::output::Output;
+use crate::output::{Output, table};
 
 pub async fn start(client: &Client, output: Output) -> Result<()> {
     output.show(&client.get("/v1/runner").await?, describe)
@@ -12,6 +12,14 @@ pub async fn start(client: &Client, output: Output) -> Result<()> {
 
 pub async fn status(client: &Client, output: Output) -> Result<()> {
     output.show(&look(client).await?, describe)
+}
+
+pub async fn list(client: &Client, output: Output) -> Result<()> {
+    output.show(&client.get("/v1/runners").await?, table::runners)
+}
+
+pub async fn drain(client: &Client, request: DrainRequest, output: Output) -> Result<()> {
+    output.show(&client.post("/v1/runners/drain", &request).await?, table::runners)
 }
 
 /// Never starts one.
@@ -34,7 +42,7 @@ pub async fn stop(client: &Client, cancel: bool, output: Output) -> Result<()> {
 
 pub async fn halt(client: &Client, cancel: bool) -> Result<()> {
     // Runs outlive their Runner, so ending them can mean starting one.
-    if daemon::is_running(&client.home) || cancel && client.home.journal().exists() {
+    if daemon::is_running(&client.home) || cancel && client.home.has_tasks() {
         let _: serde_json::Value = client.post("/v1/runner/stop", &StopRunner { cancel }).await?;
         let home = client.home.clone();
         tokio::task::spawn_blocking(move || daemon::wait_until_stopped(&home)).await.map_err(Error::internal)??;

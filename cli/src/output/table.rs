@@ -1,6 +1,6 @@
-//! Tasks and spending, in columns.
+//! Tasks, Runners and spending, in columns.
 
-use bid_core::api::{TaskView, UsageRow, UsageView};
+use bid_core::api::{MemberView, RosterView, TaskView, UsageRow, UsageView};
 use bid_core::text::{harmless, one_line};
 use bid_core::usage::Usage;
 use console::{Alignment, measure_text_width, pad_str};
@@ -19,9 +19,32 @@ pub fn tasks(views: &[TaskView]) -> String {
         };
         let project = view.project.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let (id, state, age) = (view.id.to_string(), view.state.to_string(), age(view.created_at));
-        [id, state, view.executor.clone(), project, age, cost(&view.usage), work, view.title.clone()]
+        let executor =
+            view.runner.iter().fold(view.executor.clone(), |executor, runner| format!("{executor}@{runner}"));
+        [id, state, executor, project, age, cost(&view.usage), work, view.title.clone()]
     };
     columns(["ID", "STATE", "EXECUTOR", "PROJECT", "AGE", "COST", "WORK", "REQUEST"], views.iter().map(row))
+}
+
+pub fn runners(view: &RosterView) -> String {
+    let row = |member: &MemberView| {
+        let name = if member.here { format!("{} (here)", member.name) } else { member.name.clone() };
+        let [running, waiting] = [member.running, member.waiting].map(|count| count.to_string());
+        let (state, seen) = (member.state.to_string(), age(member.seen_at));
+        [
+            name,
+            state,
+            seen,
+            running,
+            waiting,
+            member.version.clone(),
+            member.executors.join(","),
+            member.secrets.join(","),
+        ]
+    };
+    let heading = ["NAME", "STATE", "SEEN", "RUNNING", "WAITING", "VERSION", "EXECUTORS", "SECRETS"];
+    let queued = if view.queued > 0 { format!("Queued for a Runner: {}", view.queued) } else { String::new() };
+    columns(heading, view.runners.iter().map(row)) + &queued
 }
 
 pub fn usage(view: &UsageView) -> String {

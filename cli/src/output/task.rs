@@ -41,6 +41,7 @@ pub fn status(view: &TaskView) -> String {
         headline(view),
         format!("  {} in {}, {:.0} s{}", view.executor, view.dir.display(), view.seconds, usage(view)),
     ];
+    lines.extend(view.runner.iter().map(|name| format!("  Runner: {name}")));
     lines.extend(view.base.iter().filter(|_| view.copy.is_some()).map(|base| format!("  Base: {base}")));
     lines.extend(view.stacked_on.iter().map(|below| format!("  Built on the work of {below}")));
     lines.extend(view.branch.iter().map(|branch| format!("  Branch: {} at {:.10}", branch.name, branch.commit)));

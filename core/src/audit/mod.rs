@@ -11,6 +11,7 @@ pub use evidence::EvidenceFile;
 pub use proof::Consistency;
 pub use summary::Summary;
 
+use crate::enrolment::Enrolment;
 use crate::grant::{self, Chain, Grant};
 use crate::journal::Journal;
 use crate::keys::{PrivateKey, PublicKey};
@@ -22,9 +23,23 @@ pub struct Notary<'a> {
     pub key: PrivateKey,
 }
 
-/// Made on first use. Its name is the journal's name in checkpoints.
+/// The public half of the journal's key. A home that has joined a shared store knows it without having the key.
+pub fn public_key(home: &Home) -> Result<PublicKey> {
+    match Enrolment::of(home)? {
+        Some(enrolment) => Ok(enrolment.audit_key),
+        None => Ok(journal_key(home)?.public),
+    }
+}
+
+/// Made on first use, unless the journal is shared and has one. Its name is the journal's name in checkpoints.
 pub fn journal_key(home: &Home) -> Result<PrivateKey> {
     let (path, name) = (home.audit_key(), format!("bid-{}", &uuid::Uuid::new_v4().simple().to_string()[..16]));
+    if let Some(Enrolment { audit_key, .. }) = Enrolment::of(home)? {
+        return PrivateKey::read(&path).ok().filter(|key| key.public == audit_key).ok_or_else(|| {
+            let hint = format!("Copy audit.key to {} from the home that made the store.", path.display());
+            Error::new(Code::InvalidKey, format!("this Runner lacks the store's key, {}", audit_key.name()), hint)
+        });
+    }
     match path.exists() {
         true => PrivateKey::read(&path),
         // Another process may have been first.

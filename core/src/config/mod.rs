@@ -1,6 +1,7 @@
 //! `config.toml`, and how it becomes the settings that a task freezes.
 
 mod access;
+mod cluster;
 mod edit;
 mod entry;
 pub mod environment;
@@ -19,6 +20,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use access::{AuditSettings, McpSettings, NotificationSettings, Notifier, Privilege, TriggerSettings};
+pub use cluster::{RunnerSettings, StoreSettings};
 pub use edit::{edit, unset};
 pub use entry::{ExecutorEntry, ExecutorKind};
 pub use environment::Variables;
@@ -54,6 +56,8 @@ pub struct Config {
     pub mcp: McpSettings,
     pub notifications: NotificationSettings,
     pub triggers: TriggerSettings,
+    pub store: StoreSettings,
+    pub runner: RunnerSettings,
     pub executor: BTreeMap<String, ExecutorEntry>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub retriever: BTreeMap<String, RetrieverEntry>,
@@ -78,6 +82,8 @@ impl Default for Config {
             mcp: McpSettings::default(),
             notifications: NotificationSettings::default(),
             triggers: TriggerSettings::default(),
+            store: StoreSettings::default(),
+            runner: RunnerSettings::default(),
             executor: BTreeMap::new(),
             retriever: BTreeMap::new(),
         }
@@ -98,6 +104,7 @@ impl Config {
     fn parse(source: &str, path: &Path) -> Result<Self> {
         let mut config: Self = parse_toml(source, path)?;
         config.retriever.values_mut().for_each(|entry| entry.folder = path.parent().map(Path::to_owned));
+        config.anchor_cluster_files(path.parent().unwrap_or(path));
         let tables: ExecutorTables = parse_toml(source, path)?;
         for (name, table) in &tables.executor {
             if let Err(problem) = config.executor[name].validate(name) {
@@ -135,7 +142,8 @@ impl Config {
     }
 
     pub fn key_files(&self, variables: &Variables) -> Vec<PathBuf> {
-        self.entries().filter_map(|entry| Some(variables.expand(entry.api_key_file.as_ref()?))).collect()
+        let of_executors = self.entries().filter_map(|entry| Some(variables.expand(entry.api_key_file.as_ref()?)));
+        of_executors.chain(self.store.url_file.clone()).chain(self.runner.secrets.values().cloned()).collect()
     }
 
     /// Every setting with the value in force, defaults included.

@@ -1,5 +1,6 @@
 //! What the journal holds of effects. Step runs are named by their position, counted from 0.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -54,6 +55,13 @@ pub enum EffectEvent {
         step_run: usize,
         run: u32,
         reconciles: bool,
+    },
+    /// Another Runner has taken the task from the `runner` that made this claim. Its program may be at work `until`.
+    Orphaned {
+        #[serde(rename = "act")]
+        step_run: usize,
+        runner: String,
+        until: Timestamp,
     },
     Delegated {
         #[serde(rename = "act")]

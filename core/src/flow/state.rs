@@ -31,6 +31,7 @@ pub struct StepRun {
     /// Whether its condition held when it was last looked at.
     pub observed: Option<bool>,
     pub child: Option<TaskId>,
+    pub orphan: Option<Box<Orphan>>,
     /// Claims since the user last stepped in: of the work, and of its reconciler.
     pub tries: u32,
     pub inquiries: u32,
@@ -44,6 +45,17 @@ pub struct StepRun {
     pub undone: bool,
     /// It did not succeed, and the user has asked for another go.
     pub superseded: bool,
+}
+
+/// A try of a step that a lost Runner claimed, and that may still be going.
+#[derive(Debug, Clone)]
+pub struct Orphan {
+    pub runner: String,
+    pub run: u32,
+    /// By then it has ended, or will never start.
+    pub until: Timestamp,
+    /// Whether its reconciler has said that it did not happen, too early for that to count.
+    pub(super) was_denied_early: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -133,6 +145,11 @@ impl StepRun {
         self.phase == StepPhase::Waiting && matches!(self.work, StepAction::Agent(_))
     }
 
+    /// Whether the Runner that lost it may say now how it ended.
+    pub fn takes_late_result(&self) -> bool {
+        self.orphan.is_some() && matches!(self.phase, StepPhase::Unknown | StepPhase::Ready)
+    }
+
     pub fn emits(&self) -> bool {
         self.phase == StepPhase::Waiting && matches!(self.work, StepAction::Emit(_))
     }
@@ -178,6 +195,7 @@ impl FlowState {
                     decisions: Vec::new(),
                     observed: None,
                     child: None,
+                    orphan: None,
                     tries: 0,
                     inquiries: 0,
                     retries: flow
@@ -233,6 +251,7 @@ impl FlowState {
                     step_run.inquiries += 1;
                 } else {
                     step_run.tries += 1;
+                    step_run.orphan = None;
                     step_run.inquiries = 0;
                     self.claimed.insert(step_run.step, at);
                 }
@@ -240,6 +259,7 @@ impl FlowState {
                 step_run.since = at;
                 self.runs = run;
             }
+            EffectEvent::Orphaned { step_run, runner, until } => self.orphan(step_run, runner, until, at),
             EffectEvent::Delegated { step_run, task } => self.step_runs[step_run].child = Some(task),
             EffectEvent::Ended { step_run, ending } => self.end(step_run, ending, at),
             EffectEvent::Signalled { name, key, data } => {
@@ -254,8 +274,25 @@ impl FlowState {
         self.rounds.get(&step).copied().unwrap_or(1)
     }
 
-    fn end(&mut self, position: usize, ending: StepOutcome, at: Timestamp) {
+    fn orphan(&mut self, position: usize, runner: String, until: Timestamp, at: Timestamp) {
+        let (step_run, detail) = (&mut self.step_runs[position], format!("the Runner {runner} was lost while it ran"));
+        if let StepPhase::Claimed { run, reconciles: false } = step_run.phase {
+            step_run.orphan = Some(Box::new(Orphan { runner, run, until, was_denied_early: false }));
+        }
+        self.end(position, StepOutcome::new(StepVerdict::Unknown, OutcomeSource::Rule, detail), at);
+    }
+
+    fn end(&mut self, position: usize, mut ending: StepOutcome, at: Timestamp) {
         let step_run = &mut self.step_runs[position];
+        step_run.orphan.take_if(|_| ending.by == OutcomeSource::Program);
+        if (ending.verdict, ending.by) == (StepVerdict::NotHappened, OutcomeSource::Reconciler)
+            && let Some(orphan) = step_run.orphan.as_mut().filter(|orphan| step_run.since < orphan.until)
+        {
+            let detail = format!("the Runner {} may still carry it out, until {:.0}", orphan.runner, orphan.until);
+            ending = StepOutcome::new(StepVerdict::Unknown, OutcomeSource::Rule, detail);
+            orphan.was_denied_early = true;
+            step_run.inquiries = 0;
+        }
         step_run.may_have_happened = match ending.verdict {
             StepVerdict::Unknown => step_run.is_models_change,
             StepVerdict::NotHappened => step_run.may_have_happened && ending.by == OutcomeSource::Program,
@@ -275,6 +312,7 @@ impl FlowState {
         step_run.ending = Some(ending);
         step_run.since = at;
         if step_run.phase == StepPhase::Over {
+            step_run.orphan = None;
             self.open.remove(&position);
         }
         if step_run.phase == StepPhase::Over && step_run.undoes.is_none() {

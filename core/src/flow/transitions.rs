@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::action::moment;
 use super::context::Context;
-use super::state::StepStatus;
+use super::state::{Orphan, StepStatus};
 use super::{
     ConditionReading, EffectEvent, FlowSpec, FlowState, OutcomeSource, Safety, StepAction, StepOutcome, StepPhase,
     StepRole, StepRun, StepSpec, StepVerdict, graph,
@@ -55,6 +55,16 @@ impl StepRun {
 
     /// When the passing of time alone next changes something.
     pub fn deadline(&self, flow: &FlowSpec) -> Option<Timestamp> {
+        // While a lost Runner may still carry it out, it is not tried again, and its reconciler is not asked again.
+        let must_wait = |orphan: &&Orphan| match self.phase {
+            StepPhase::Ready => true,
+            StepPhase::Unknown => orphan.was_denied_early,
+            _ => false,
+        };
+        self.own_deadline(flow).max(self.orphan.as_deref().filter(must_wait).map(|orphan| orphan.until))
+    }
+
+    fn own_deadline(&self, flow: &FlowSpec) -> Option<Timestamp> {
         match (self.phase, &self.work) {
             (StepPhase::Gated, _) => Some(self.gate(flow)?.within?.after(self.began)),
             (StepPhase::Held, _) => Some(self.condition(flow)?.within?.after(self.since)),
@@ -372,12 +382,16 @@ impl FlowState {
                         .condition(flow)
                         .is_some_and(|condition| condition.is_met(&reading.seen) == reading.holds)
             }),
+            EffectEvent::Orphaned { step_run, .. } => {
+                is(step_run, &|step_run| matches!(step_run.phase, StepPhase::Claimed { .. }))
+            }
             EffectEvent::Delegated { step_run, .. } => {
                 is(step_run, &|step_run| step_run.delegates() && step_run.child.is_none())
             }
             EffectEvent::Ended { step_run, ending } if ending.by != OutcomeSource::Rule => {
                 is(step_run, &|step_run| match (ending.by, step_run.phase) {
                     (OutcomeSource::Program, StepPhase::Claimed { reconciles, .. }) => !reconciles,
+                    (OutcomeSource::Program, _) => step_run.takes_late_result(),
                     (OutcomeSource::Reconciler, StepPhase::Claimed { reconciles, .. }) => reconciles,
                     (OutcomeSource::User, phase) => phase == StepPhase::Unknown,
                     (OutcomeSource::State, _) => step_run.emits(),

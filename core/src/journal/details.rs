@@ -1,10 +1,11 @@
 //! What tasks can be filtered, searched and totalled by. Like summaries, it is made from their entries.
 
 use jiff::Timestamp;
-use rusqlite::types::ToSql;
 use rusqlite::{Connection, params};
 
-use super::{DELETED, Journal};
+use super::parameter::{Parameter, values};
+use super::store::{Cells, Store};
+use super::{DELETED, END, Journal};
 use crate::usage::Usage;
 use crate::{Code, Error, Result, TaskId};
 
@@ -43,6 +44,17 @@ pub struct Details {
     pub request: Option<String>,
 }
 
+impl Details {
+    pub(super) fn cost_usd(&self) -> f64 {
+        self.spending.iter().filter_map(|(_, usage)| usage.cost_usd).sum()
+    }
+
+    /// Its executors that have used anything.
+    pub(super) fn spent(&self) -> impl Iterator<Item = &(String, Usage)> {
+        self.spending.iter().filter(|(_, usage)| *usage != Usage::default())
+    }
+}
+
 #[derive(Default, PartialEq)]
 pub struct Filter {
     pub project: Option<String>,
@@ -73,15 +85,14 @@ pub struct Spending {
 
 pub(super) fn store(db: &Connection, task: TaskId, details: &Details) -> rusqlite::Result<()> {
     let position: i64 = db.prepare_cached(&format!("SELECT {POSITION}"))?.query_row(key(task), |row| row.get(0))?;
-    let Details { project, executor, created, unapplied, spending, request } = details;
-    let cost: f64 = spending.iter().filter_map(|(_, usage)| usage.cost_usd).sum();
+    let (Details { project, executor, created, unapplied, request, .. }, cost) = (details, details.cost_usd());
     db.prepare_cached(
         "INSERT INTO details VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
          SET executor = ?3, cost_usd = ?5, unapplied = ?6 WHERE (executor, cost_usd, unapplied) != (?3, ?5, ?6)",
     )?
     .execute(params![position, project, executor, created.as_millisecond(), cost, unapplied])?;
     db.prepare_cached("DELETE FROM spending WHERE position = ?")?.execute([position])?;
-    for (executor, usage) in spending.iter().filter(|(_, usage)| *usage != Usage::default()) {
+    for (executor, usage) in details.spent() {
         let [input, cached, output] =
             [usage.input_tokens, usage.cached_tokens, usage.output_tokens].map(|it| it as f64);
         db.prepare_cached("INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?)")?.execute(params![
@@ -122,21 +133,24 @@ impl Journal {
         filter: &Filter,
     ) -> Result<Vec<TaskId>> {
         let (code, iteration) = before.map(key).unzip();
-        let (terms, since) =
-            (filter.search.as_deref().map(terms).transpose()?, filter.since.map(|it| it.as_millisecond()));
+        let (terms, since) = (
+            filter.search.as_deref().map(|words| self.terms(words)).transpose()?,
+            filter.since.map(|it| it.as_millisecond()),
+        );
         let min_cost = filter.min_cost.filter(|cost| *cost > 0.0);
+        let (join, searched) = (self.store.dialect("CROSS JOIN", "JOIN"), self.searched());
         let (source, position) = match terms {
-            Some(_) => ("requests CROSS JOIN details ON details.position = requests.rowid", "requests.rowid"),
-            None => ("details", "details.position"),
+            Some(_) => (format!("requests {join} details ON details.position = {searched}"), searched),
+            None => ("details".into(), "details.position"),
         };
         let mut sql = format!(
-            "SELECT code, iteration FROM {source} CROSS JOIN tasks ON tasks.position = details.position
-             WHERE {position} < coalesce({POSITION}, 1 << 62) AND state != '{DELETED}'"
+            "SELECT code, iteration FROM {source} {join} tasks ON tasks.position = details.position
+             WHERE {position} < coalesce({POSITION}, {END}) AND state != '{DELETED}'"
         );
-        let mut values: Vec<&dyn ToSql> = vec![&code, &iteration];
-        let conditions: [(bool, &str, &dyn ToSql); 6] = [
+        let mut values: Vec<&dyn Parameter> = vec![&code, &iteration];
+        let conditions: [(bool, &str, &dyn Parameter); 6] = [
             (state.is_some(), "state = ?", &state),
-            (terms.is_some(), "requests MATCH ?", &terms),
+            (terms.is_some(), self.has_terms(), &terms),
             (filter.project.is_some(), "project = ?", &filter.project),
             (filter.executor.is_some(), "executor = ?", &filter.executor),
             (since.is_some(), &format!("{position} >= {FIRST_SINCE}"), &since),
@@ -158,28 +172,30 @@ impl Journal {
 
     /// Counts all tasks, or those whose request holds these words.
     pub fn count(&self, search: Option<&str>) -> Result<Vec<Count>> {
-        let terms = search.map(terms).transpose()?;
-        let matching =
-            if terms.is_some() { "AND position IN (SELECT rowid FROM requests WHERE requests MATCH ?)" } else { "" };
+        let terms = search.map(|words| self.terms(words)).transpose()?;
+        let matching = terms
+            .iter()
+            .map(|_| format!("AND position IN (SELECT {} FROM requests WHERE {})", self.searched(), self.has_terms()));
         let sql = format!(
-            "SELECT project, state, count(*), sum(unapplied) FROM details JOIN tasks USING (position)
-             WHERE state != '{DELETED}' {matching} GROUP BY 1, 2"
+            "SELECT project, state, count(*), count(*) FILTER (WHERE unapplied) FROM details JOIN tasks USING (position)
+             WHERE state != '{DELETED}' {} GROUP BY 1, 2 ORDER BY 1, 2",
+            String::from_iter(matching)
         );
-        let read = |row: &rusqlite::Row| {
+        let read = |row: &Cells| {
             Ok(Count { project: row.get(0)?, state: row.get(1)?, tasks: row.get(2)?, unapplied: row.get(3)? })
         };
-        self.reader.with(|db| db.prepare(&sql)?.query_map(rusqlite::params_from_iter(&terms), read)?.collect())
+        self.store.select(&sql, &Vec::from_iter(terms.iter().map(|terms| terms as &dyn Parameter)), read)
     }
 
     /// Of the tasks submitted `since`, or of all.
     pub fn spending(&self, since: Option<Timestamp>) -> Result<Vec<Spending>> {
         let sql = format!(
-            "SELECT project, spending.executor, count(DISTINCT position), total(input_tokens), total(cached_tokens),
-                    total(output_tokens), sum(spending.cost_usd)
+            "SELECT project, spending.executor, count(DISTINCT position), sum(input_tokens), sum(cached_tokens),
+                    sum(output_tokens), sum(spending.cost_usd)
              FROM spending JOIN details USING (position) WHERE position >= {FIRST_SINCE} GROUP BY 1, 2"
         );
-        let read = |row: &rusqlite::Row| {
-            let count = |column| row.get::<_, f64>(column).map(|count| count as u64);
+        let read = |row: &Cells| {
+            let count = |column| row.get::<f64>(column).map(|count| count as u64);
             let usage = Usage {
                 input_tokens: count(3)?,
                 cached_tokens: count(4)?,
@@ -190,16 +206,20 @@ impl Journal {
             Ok(Spending { project: row.get(0)?, executor: row.get(1)?, tasks: row.get(2)?, usage })
         };
         let since = since.map_or(i64::MIN, |time| time.as_millisecond());
-        self.reader.with(|db| db.prepare(&sql)?.query_map([since], read)?.collect())
+        self.store.select(&sql, values![since], read)
     }
 
     pub fn unindexed(&self, limit: u32) -> Result<Vec<TaskId>> {
-        self.ids("SELECT code, iteration FROM unindexed JOIN tasks USING (position) LIMIT ?", [limit])
+        self.ids("SELECT code, iteration FROM unindexed JOIN tasks USING (position) LIMIT ?", values![limit])
     }
 
     /// Stores the details of tasks that had none. A damaged task has none to give.
     pub fn index(&self, tasks: Vec<(TaskId, Option<Details>)>) -> Result<()> {
-        self.writer.commit(move |change| {
+        let writer = match &self.store {
+            Store::Sqlite { writer, .. } => writer,
+            Store::Postgres(postgres) => return postgres.index(&tasks),
+        };
+        writer.commit(move |change| {
             for (task, details) in &tasks {
                 if change.execute(&format!("DELETE FROM unindexed WHERE position = {POSITION}"), key(*task))? > 0 {
                     details.iter().try_for_each(|details| store(change, *task, details))?;
@@ -208,22 +228,35 @@ impl Journal {
             Ok(())
         })
     }
-}
 
-/// A query for the index in which every word is plain text. It finds nothing shorter than three characters.
-fn terms(search: &str) -> Result<String> {
-    let quoted = |term: &str| format!("\"{}\"", term.replace('"', "\"\""));
-    let is_long = |term: &&str| term.chars().count() >= SHORTEST_TERM;
-    let mut terms = Vec::from_iter(search.split_whitespace().filter(is_long).map(quoted));
-    if terms.is_empty() {
-        terms.extend([search].into_iter().filter(is_long).map(quoted));
+    /// The column of `requests` that holds its task's position.
+    fn searched(&self) -> &'static str {
+        self.store.dialect("requests.rowid", "requests.position")
     }
-    match terms.is_empty() || search.contains('\0') {
-        true => Err(Error::new(
-            Code::InvalidRequest,
-            format!("cannot search for {search:?}"),
-            "Give three characters or more.",
-        )),
-        false => Ok(terms.join(" ")),
+
+    /// The condition that a request holds all of the [`terms`](Self::terms) in a parameter.
+    fn has_terms(&self) -> &'static str {
+        self.store.dialect(
+            "requests MATCH ?",
+            "NOT EXISTS (SELECT FROM jsonb_array_elements_text(?::jsonb) WHERE strpos(lower(request), lower(value)) = 0)",
+        )
+    }
+
+    /// The words of a search, each as plain text. Nothing shorter than three characters is looked for.
+    fn terms(&self, search: &str) -> Result<String> {
+        let is_long = |term: &&str| term.chars().count() >= SHORTEST_TERM;
+        let mut terms = Vec::from_iter(search.split_whitespace().filter(is_long));
+        if terms.is_empty() {
+            terms.extend([search].into_iter().filter(is_long));
+        }
+        if terms.is_empty() || search.contains('\0') {
+            let message = format!("cannot search for {search:?}");
+            return Err(Error::new(Code::InvalidRequest, message, "Give three characters or more."));
+        }
+        let quoted = |term: &&str| format!("\"{}\"", term.replace('"', "\"\""));
+        Ok(match self.store {
+            Store::Sqlite { .. } => Vec::from_iter(terms.iter().map(quoted)).join(" "),
+            Store::Postgres(_) => serde_json::json!(terms).to_string(),
+        })
     }
 }

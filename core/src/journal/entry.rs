@@ -6,6 +6,7 @@ use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::parameter::values;
 use super::{DELETED, Journal, tree};
 
 use crate::{Code, Digest, Error, Result};
@@ -35,9 +36,9 @@ struct EntryBody {
 
 /// An entry as it is stored.
 pub(super) struct Row {
-    number: u32,
-    body: Vec<u8>,
-    content: Option<(Digest, Vec<u8>)>,
+    pub number: u32,
+    pub body: Vec<u8>,
+    pub content: Option<(Digest, Vec<u8>)>,
 }
 
 impl Row {
@@ -90,17 +91,12 @@ impl<E: DeserializeOwned> Entry<E> {
 impl Journal {
     /// Up to `limit` entries after number `after`, each checked against its digest.
     pub(super) fn read<E: DeserializeOwned>(&self, subject: &str, after: u32, limit: u32) -> Result<Vec<Entry<E>>> {
-        let rows: Vec<(Vec<u8>, Option<Vec<u8>>)> = self.reader.with(|db| {
-            db.prepare_cached(
-                "SELECT body, bytes FROM entries LEFT JOIN blobs
-                 ON blobs.task = entries.task AND digest = unhex(CAST(body AS TEXT) ->> 'content')
-                 WHERE entries.task = ? AND number > ? ORDER BY number LIMIT ?",
-            )?
-            .query_map(params![subject, after, limit], |row| Ok((row.get(0)?, row.get(1)?)))?
-            .collect()
-        })?;
+        let entries = self.store.entries_with_content();
+        let sql =
+            format!("SELECT body, bytes FROM {entries} WHERE entries.task = ? AND number > ? ORDER BY number LIMIT ?");
+        let rows = self.store.select(&sql, values![subject, after, limit], |row| Ok((row.get(0)?, row.get(1)?)))?;
         let read = |(number, (body, content)): (u32, (Vec<u8>, Option<Vec<u8>>))| {
-            Entry::read(subject, number, &body, content.as_deref()).map_err(|fault| self.reader.damaged(fault))
+            Entry::read(subject, number, &body, content.as_deref()).map_err(|fault| self.store.damaged(fault))
         };
         (after + 1..).zip(rows).map(read).collect()
     }

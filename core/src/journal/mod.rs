@@ -5,7 +5,10 @@ mod database;
 mod details;
 mod entry;
 mod objects;
+mod parameter;
+mod postgres;
 mod states;
+mod store;
 mod summaries;
 mod term_index;
 mod tree;
@@ -13,6 +16,7 @@ mod triggers;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
@@ -23,6 +27,9 @@ pub use details::{Count, Details, Filter, Spending};
 use entry::Row;
 pub use entry::{Entry, Fact};
 pub use objects::{Batch, Objects, Scan};
+use parameter::{Parameter, values};
+pub use postgres::{Cell, Epoch, Failure, Holder, Letter, Membership, Moved, News, Postgres, RunnerRow, Server};
+use store::Store;
 pub use summaries::Summary;
 pub use term_index::TermIndex;
 pub use tree::Leaf;
@@ -53,7 +60,9 @@ const MIGRATIONS: &[&str] = &[
 
 pub const FORMAT: usize = MIGRATIONS.len();
 
-const DELETED: &str = "deleted";
+pub const DELETED: &str = "deleted";
+/// Beyond the position of any task.
+const END: i64 = 1 << 62;
 
 /// What the tasks under a grant have used between them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -63,6 +72,7 @@ pub struct Spent {
 }
 
 /// What the index keeps of a task, so that it can be found without replaying every task.
+#[derive(Default)]
 pub struct Listing {
     pub state: &'static str,
     /// Whether a starting Runner has anything to do for it.
@@ -77,17 +87,33 @@ pub struct Listing {
     pub summary: Option<Summary>,
     /// Given when it is submitted, and whenever it changes at rest.
     pub details: Option<Details>,
+    pub routing: Routing,
+}
+
+/// What a shared store keeps of a task, to pass it between Runners.
+#[derive(Debug, Default, PartialEq)]
+pub struct Routing {
+    /// What a Runner must have to take it, in words that only Runners read. `None` while it cannot move.
+    pub needs: Option<String>,
+    /// Whether it must get a Runner even if none has a free slot.
+    pub is_urgent: bool,
+    /// Whether the entries hand it back to the Runner that it was submitted to.
+    pub goes_home: bool,
+    pub holds_folder: bool,
 }
 
 pub struct Journal {
-    reader: Database,
-    writer: Commits,
+    store: Store,
 }
 
 impl Journal {
     pub fn open(path: &Path) -> Result<Self> {
         let database = Database::open(path, MIGRATIONS)?;
-        Ok(Self { reader: database.reader()?, writer: Commits::to(database) })
+        Ok(Self { store: Store::Sqlite { reader: database.reader()?, writer: Commits::to(database) } })
+    }
+
+    pub fn shared(postgres: Arc<Postgres>) -> Self {
+        Self { store: Store::Postgres(postgres) }
     }
 
     /// Opens the journal only to read it, once its structure and its tree are found sound. `None` if it holds nothing.
@@ -95,7 +121,7 @@ impl Journal {
         Database::examine(snapshots, objects::MIGRATIONS.len())?;
         let Some(reader) = Database::examine(path, FORMAT)? else { return Ok(None) };
         // That second connection is read-only too, and is never used.
-        let journal = Self { writer: Commits::to(reader.reader()?), reader };
+        let journal = Self { store: Store::Sqlite { writer: Commits::to(reader.reader()?), reader } };
         journal.examine_tree()?;
         Ok(Some(journal))
     }
@@ -109,13 +135,25 @@ impl Journal {
 
     /// Adds `entries` to a task whose last entry is number `revision`, and returns once they are all on disk.
     /// After an error none of them is. If the task has moved on from `revision`, the error is a conflict.
-    pub fn append<E: Fact>(&self, task: TaskId, revision: u32, entries: &[Entry<E>], listing: Listing) -> Result<()> {
+    /// A driver gives the `epoch` in which it got the task, and is refused once the task has changed hands.
+    pub fn append<E: Fact>(
+        &self,
+        task: TaskId,
+        revision: u32,
+        epoch: Option<Epoch>,
+        entries: &[Entry<E>],
+        listing: Listing,
+    ) -> Result<()> {
         if !(revision + 1..).zip(entries).all(|(number, entry)| entry.number == number) {
             return Err(Error::internal(format!("the entries of {task} do not follow on from {revision}")));
         }
         let id = task.to_string();
         let rows = entries.iter().map(|entry| Row::of(&id, entry)).collect::<Result<Vec<_>>>()?;
-        self.writer.commit(move |change| {
+        let writer = match &self.store {
+            Store::Sqlite { writer, .. } => writer,
+            Store::Postgres(postgres) => return postgres.append(task, &rows, &listing, epoch),
+        };
+        writer.commit(move |change| {
             rows.iter().try_for_each(|row| row.insert(change, &id))?;
             let (state, key) = (listing.state, listing.key.map(|key| key.0));
             let (workspace, parent) = (listing.workspace.as_deref().map(folder_key), listing.parent.map(|id| id.to_string()));
@@ -145,7 +183,15 @@ impl Journal {
 
     fn last_number(&self, subject: &str) -> Result<u32> {
         let sql = "SELECT coalesce(max(number), 0) FROM entries WHERE task = ?";
-        self.reader.with(|db| db.query_row(sql, [subject], |row| row.get(0)))
+        Ok(self.store.value(sql, values![subject])?.unwrap_or(0))
+    }
+
+    /// Who drives the task.
+    pub fn holder(&self, task: TaskId) -> Result<Holder> {
+        match &self.store {
+            Store::Sqlite { .. } => Ok(Holder::default()),
+            Store::Postgres(postgres) => postgres.holder(task),
+        }
     }
 
     /// Up to `limit` of a task's entries after number `after`, each checked against its digest.
@@ -154,46 +200,56 @@ impl Journal {
     }
 
     pub fn spent(&self, link: Digest) -> Result<Spent> {
-        let sql = "SELECT total(tokens), total(cost_usd) FROM budgets WHERE link = ?";
-        self.reader.with(|db| {
-            db.query_row(sql, [link.0], |row| Ok(Spent { tokens: row.get::<_, f64>(0)? as u64, cost_usd: row.get(1)? }))
-        })
+        let read = |row: &store::Cells| Ok(Spent { tokens: row.get::<f64>(0)? as u64, cost_usd: row.get(1)? });
+        let sql = "SELECT tokens, cost_usd FROM budgets WHERE link = ?";
+        Ok(self.store.select(sql, values![link.0], read)?.pop().unwrap_or_default())
     }
 
     /// Of the tasks that `task` dispatched, at any depth. Newest first.
     pub fn unsettled_below(&self, task: TaskId) -> Result<Vec<TaskId>> {
-        let sql = "WITH RECURSIVE below AS (SELECT * FROM tasks WHERE parent = ? UNION SELECT tasks.* FROM tasks
-                   JOIN below ON tasks.parent = format('%s-%03d', below.code, below.iteration))
-                   SELECT code, iteration FROM below WHERE unsettled ORDER BY position DESC";
-        self.ids(sql, [task.to_string()])
+        let id = self.store.dialect("format('%s-%03d', below.code, below.iteration)", "below.id");
+        let sql = format!(
+            "WITH RECURSIVE below AS (SELECT * FROM tasks WHERE parent = ? UNION SELECT tasks.* FROM tasks
+             JOIN below ON tasks.parent = {id}) SELECT code, iteration FROM below WHERE unsettled ORDER BY position DESC"
+        );
+        self.ids(&sql, values![task.to_string()])
     }
 
     pub fn resolve(&self, task: TaskRef) -> Result<TaskId> {
-        let sql = "SELECT code, iteration FROM tasks WHERE code = ?1 AND (?2 IS NULL OR iteration = ?2) AND state != ?3
+        let sql =
+            "SELECT code, iteration FROM tasks WHERE code = ?1 AND iteration = coalesce(?2, iteration) AND state != ?3
                    ORDER BY iteration DESC LIMIT 1";
-        self.ids(sql, params![task.code.to_string(), task.iteration, DELETED])?.pop().ok_or_else(|| {
+        self.ids(sql, values![task.code.to_string(), task.iteration, DELETED])?.pop().ok_or_else(|| {
             Error::new(Code::UnknownTask, format!("there is no task {task}"), "`bidctl task list` shows the tasks.")
         })
     }
 
     /// The task that was submitted with this key, even if it has been deleted.
     pub fn with_key(&self, key: Digest) -> Result<Option<TaskId>> {
-        Ok(self.ids("SELECT code, iteration FROM tasks WHERE key = ?", [key.0])?.pop())
+        Ok(self.ids("SELECT code, iteration FROM tasks WHERE key = ?", values![key.0])?.pop())
     }
 
+    /// Of this Runner's tasks, since the same path on another machine is another folder.
     pub fn newest_in(&self, workspace: &Path) -> Result<Option<TaskId>> {
-        let sql = "SELECT code, iteration FROM tasks WHERE workspace = ? ORDER BY position DESC LIMIT 1";
-        Ok(self.ids(sql, [folder_key(workspace)])?.pop())
+        let home = match &self.store {
+            Store::Sqlite { .. } => "",
+            Store::Postgres(postgres) => postgres.runner()?,
+        };
+        let column = self.store.dialect("''", "home");
+        let sql = format!(
+            "SELECT code, iteration FROM tasks WHERE workspace = ? AND {column} = ? ORDER BY position DESC LIMIT 1"
+        );
+        Ok(self.ids(&sql, values![folder_key(workspace), home])?.pop())
     }
 
     /// A code that no task has ever had.
     pub fn unused_code(&self, reserved: &HashSet<TaskCode>) -> Result<TaskCode> {
         let start = fastrand::u32(..TaskCode::COUNT);
         for code in (start..start + TaskCode::COUNT).map(TaskCode::nth).filter(|code| !reserved.contains(code)) {
-            let taken = self
-                .reader
-                .with(|db| db.prepare_cached("SELECT 1 FROM tasks WHERE code = ?")?.exists([code.to_string()]))?;
-            if !taken {
+            if self
+                .ids("SELECT code, iteration FROM tasks WHERE code = ? LIMIT 1", values![code.to_string()])?
+                .is_empty()
+            {
                 return Ok(code);
             }
         }
@@ -205,24 +261,29 @@ impl Journal {
         let (test, state) = state.map_or(("!=", DELETED), |state| ("=", state));
         let sql = format!(
             "SELECT code, iteration FROM tasks WHERE state {test} ? AND position <
-             coalesce((SELECT position FROM tasks WHERE code = ? AND iteration = ?), 1 << 62)
+             coalesce((SELECT position FROM tasks WHERE code = ? AND iteration = ?), {END})
              ORDER BY position DESC LIMIT ?"
         );
-        self.ids(&sql, params![state, before.map(|id| id.code.to_string()), before.map(|id| id.iteration), limit])
+        self.ids(&sql, values![state, before.map(|id| id.code.to_string()), before.map(|id| id.iteration), limit])
     }
 
     /// Oldest first.
     pub fn unsettled(&self) -> Result<Vec<TaskId>> {
-        self.ids("SELECT code, iteration FROM tasks WHERE unsettled ORDER BY position", [])
+        self.ids("SELECT code, iteration FROM tasks WHERE unsettled ORDER BY position", &[])
     }
 
-    /// Appends a tombstone to each task and drops its content. Its key's digest stays, so that the key stays used.
-    pub fn delete(&self, tasks: &[TaskId]) -> Result<()> {
+    /// Appends a tombstone to each task, which must be at the revision given with it, and drops its content.
+    /// Its key's digest stays, so that the key stays used.
+    pub fn delete(&self, tasks: &[(TaskId, u32)]) -> Result<()> {
         let mut tombstones = Vec::new();
-        for &task in tasks {
-            tombstones.push((task, Row::tombstone(&task.to_string(), self.revision(task)? + 1)?));
+        for &(task, revision) in tasks {
+            tombstones.push((task, Row::tombstone(&task.to_string(), revision + 1)?));
         }
-        self.writer.commit(move |change| {
+        let writer = match &self.store {
+            Store::Sqlite { writer, .. } => writer,
+            Store::Postgres(postgres) => return postgres.delete(&tombstones),
+        };
+        writer.commit(move |change| {
             for (task, tombstone) in &tombstones {
                 tombstone.insert(change, &task.to_string())?;
                 details::forget(change, *task)?;
@@ -239,81 +300,18 @@ impl Journal {
 
     /// Leaves everything in the one file, where a copy will find it.
     pub fn compact(&self) -> Result<()> {
+        let Store::Sqlite { reader, writer } = &self.store else { return Ok(()) };
         // A read that is under way would keep the log from being emptied.
-        self.reader.with(|_| Ok(self.writer.database.compact()))?
+        reader.with(|_| Ok(writer.database.compact()))?
     }
 
-    fn ids(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<Vec<TaskId>> {
-        let rows: Vec<(String, u32)> = self.reader.with(|db| {
-            db.prepare_cached(sql)?.query_map(parameters, |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
-        })?;
-        let id = |(code, iteration)| format!("{code}-{iteration}").parse().map_err(|error| self.reader.damaged(error));
+    fn ids(&self, sql: &str, parameters: &[&dyn Parameter]) -> Result<Vec<TaskId>> {
+        let rows: Vec<(String, u32)> = self.store.select(sql, parameters, |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let id = |(code, iteration)| format!("{code}-{iteration}").parse().map_err(|error| self.store.damaged(error));
         rows.into_iter().map(id).collect()
     }
 }
 
 fn folder_key(folder: &Path) -> [u8; 32] {
     Digest::of(folder.as_os_str().as_encoded_bytes()).0
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    impl Fact for Value {
-        fn kind(&self) -> &'static str {
-            "value"
-        }
-    }
-
-    fn append(journal: &Journal, revision: u32, event: Value) -> Result<()> {
-        let entry = Entry { number: revision + 1, at: jiff::Timestamp::UNIX_EPOCH, event };
-        let listing = Listing {
-            state: "pending",
-            unsettled: true,
-            key: None,
-            workspace: None,
-            parent: None,
-            charges: Vec::new(),
-            summary: None,
-            details: None,
-        };
-        journal.append(TaskCode::nth(0).first(), revision, &[entry], listing)
-    }
-
-    #[test]
-    fn a_summary_lasts_only_while_it_is_true_of_the_entries() {
-        let folder = tempfile::tempdir().unwrap();
-        let journal = Journal::open(&folder.path().join("journal.db")).unwrap();
-        let (task, build) = (TaskCode::nth(0).first(), Digest::of("build"));
-        let summarize = |revision| {
-            journal.keep_summaries(vec![(task, Summary { revision, build, body: b"row".into() })]).unwrap();
-            journal.summary(task, build).unwrap()
-        };
-        append(&journal, 0, json!("first")).unwrap();
-        assert_eq!(summarize(1).unwrap(), b"row");
-        assert_eq!(journal.summary(task, Digest::of("another build")).unwrap(), None);
-        append(&journal, 1, json!("second")).unwrap();
-        assert_eq!(journal.summary(task, build).unwrap(), None);
-        assert_eq!(summarize(1), None);
-        assert!(summarize(2).is_some());
-        journal.delete(&[task]).unwrap();
-        assert_eq!(journal.summary(task, build).unwrap(), None);
-        assert_eq!(summarize(2), None);
-    }
-
-    #[test]
-    fn an_append_that_is_stale_or_unreadable_is_refused_whole() {
-        let folder = tempfile::tempdir().unwrap();
-        let journal = Journal::open(&folder.path().join("journal.db")).unwrap();
-        append(&journal, 0, json!("first")).unwrap();
-        assert_eq!(append(&journal, 0, json!("stale")).unwrap_err().code, Code::Conflict);
-        let deep = (0..200).fold(Value::Null, |inner, _| json!([inner]));
-        assert_eq!(append(&journal, 1, deep).unwrap_err().code, Code::InvalidRequest);
-        append(&journal, 1, json!("second")).unwrap();
-        let entries = journal.entries::<Value>(TaskCode::nth(0).first(), 0, 10).unwrap();
-        assert_eq!(Vec::from_iter(entries.into_iter().map(|entry| entry.event)), ["first", "second"]);
-    }
 }

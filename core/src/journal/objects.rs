@@ -4,11 +4,13 @@
 use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rusqlite::{OptionalExtension, params};
 
 use super::database::Database;
-use crate::{Code, Digest, Error, Result};
+use super::postgres::{OBJECTS_AT_ONCE, Postgres};
+use crate::{Code, Digest, Error, Result, TaskId};
 
 pub(super) const MIGRATIONS: &[&str] = &[
     "
@@ -29,11 +31,63 @@ pub struct Scan {
     pub files: Vec<u8>,
 }
 
-pub struct Objects(Database);
+pub struct Objects {
+    database: Database,
+    /// Asked for whatever this machine lacks.
+    shared: Option<Arc<Postgres>>,
+}
 
 impl Objects {
     pub fn open(path: &Path) -> Result<Self> {
-        Database::open(path, MIGRATIONS).map(Self)
+        Ok(Self { database: Database::open(path, MIGRATIONS)?, shared: None })
+    }
+
+    pub fn backed_by(self, shared: Option<Arc<Postgres>>) -> Self {
+        Self { shared, ..self }
+    }
+
+    /// Puts these objects where other Runners find them, for as long as `task` exists. Collected ones are passed over.
+    pub fn share(&self, task: TaskId, digests: &[Digest]) -> Result<()> {
+        let Some(shared) = &self.shared else { return Ok(()) };
+        for digests in digests.chunks(OBJECTS_AT_ONCE) {
+            let (mut objects, mut size) = (Vec::new(), 0);
+            for digest in shared.use_objects(task, digests)? {
+                let Some(bytes) = self.stored(digest)? else { continue };
+                size += bytes.len();
+                objects.push((digest, bytes));
+                if size > BATCH_BYTES {
+                    shared.put_objects(&std::mem::take(&mut objects))?;
+                    size = 0;
+                }
+            }
+            shared.put_objects(&objects)?;
+        }
+        Ok(())
+    }
+
+    /// Fetches those of these objects that only the shared store has.
+    pub fn fetch(&self, digests: impl IntoIterator<Item = Digest>) -> Result<()> {
+        let Some(shared) = &self.shared else { return Ok(()) };
+        let (mut missing, mut batch) = (Vec::new(), self.batch());
+        for digest in digests {
+            missing.extend(self.size_of(digest)?.is_none().then_some(digest));
+        }
+        for digests in missing.chunks(OBJECTS_AT_ONCE) {
+            let mut sizes = shared.object_sizes(digests)?.into_iter().peekable();
+            while sizes.peek().is_some() {
+                let (mut part, mut size) = (Vec::new(), 0);
+                while let Some((digest, bytes)) = sizes.next_if(|_| size < BATCH_BYTES) {
+                    part.push(digest);
+                    size += bytes;
+                }
+                shared.objects(&part)?.into_iter().try_for_each(|bytes| batch.put(bytes).map(drop))?;
+            }
+        }
+        if missing.is_empty() { Ok(()) } else { batch.commit() }
+    }
+
+    fn stored(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
+        self.lookup("SELECT bytes FROM objects WHERE digest = ?", &digest.0)
     }
 
     pub fn batch(&self) -> Batch<'_> {
@@ -47,9 +101,13 @@ impl Objects {
     }
 
     pub fn get(&self, digest: Digest) -> Result<Vec<u8>> {
-        match self.lookup::<Vec<u8>>("SELECT bytes FROM objects WHERE digest = ?", &digest.0)? {
+        let stored = match self.stored(digest)? {
+            None => self.fetch([digest]).and_then(|()| self.stored(digest))?,
+            stored => stored,
+        };
+        match stored {
             Some(bytes) if Digest::of(&bytes) == digest => Ok(bytes),
-            Some(_) => Err(self.0.damaged(format!("object {digest} is altered"))),
+            Some(_) => Err(self.database.damaged(format!("object {digest} is altered"))),
             None => Err(Error::new(
                 Code::SnapshotMissing,
                 format!("the snapshot store no longer holds {}", digest.short()),
@@ -66,7 +124,7 @@ impl Objects {
     pub fn unchanged(&self, folder: &Path, fingerprint: Digest) -> Result<Option<Digest>> {
         let sql = "SELECT tree FROM scans WHERE folder = ? AND fingerprint = ?";
         let key = params![folder.as_os_str().as_bytes(), fingerprint.0];
-        self.0.with(|db| db.prepare_cached(sql)?.query_row(key, |row| row.get(0).map(Digest)).optional())
+        self.database.with(|db| db.prepare_cached(sql)?.query_row(key, |row| row.get(0).map(Digest)).optional())
     }
 
     /// What the last snapshot of `folder` noted about its files.
@@ -76,12 +134,12 @@ impl Objects {
 
     pub fn disk_bytes(&self) -> Result<u64> {
         let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        self.0.with(|db| db.query_row(sql, [], |row| row.get(0))).map(i64::unsigned_abs)
+        self.database.with(|db| db.query_row(sql, [], |row| row.get(0))).map(i64::unsigned_abs)
     }
 
     /// Drops every other object. Nothing may be taking a snapshot meanwhile.
     pub fn retain(&self, keep: &HashSet<Digest>) -> Result<()> {
-        self.0.with(|db| {
+        self.database.with(|db| {
             let change = db.transaction()?;
             let all: Vec<[u8; 32]> = change
                 .prepare("SELECT digest FROM objects")?
@@ -94,15 +152,15 @@ impl Objects {
             change.execute("DELETE FROM scans", [])?;
             change.commit()
         })?;
-        self.0.compact()
+        self.database.compact()
     }
 
     pub fn compact(&self) -> Result<()> {
-        self.0.compact()
+        self.database.compact()
     }
 
     fn lookup<T: rusqlite::types::FromSql>(&self, sql: &str, key: &[u8]) -> Result<Option<T>> {
-        self.0.with(|db| db.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional())
+        self.database.with(|db| db.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional())
     }
 }
 
@@ -133,7 +191,7 @@ impl Batch<'_> {
 
     pub fn commit(&mut self) -> Result<()> {
         self.bytes = 0;
-        self.store.0.with(|db| {
+        self.store.database.with(|db| {
             let change = db.transaction()?;
             for (digest, bytes) in self.objects.drain(..) {
                 change

@@ -1,8 +1,10 @@
 //! One row for each task at rest, so that a list needs no replay. Any row can be dropped and made again.
 
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, params};
 
 use super::Journal;
+use super::parameter::values;
+use super::store::Store;
 use crate::{Digest, Result, TaskId};
 
 /// The triggers keep a summary from outliving the content that it was made from, whoever removes or alters that.
@@ -36,29 +38,33 @@ fn insert(db: &Connection, task: &str, summary: &Summary) -> rusqlite::Result<()
     Ok(())
 }
 
-fn checksum(build: Digest, body: &[u8]) -> [u8; 32] {
+pub(super) fn checksum(build: Digest, body: &[u8]) -> [u8; 32] {
     Digest::of([&build.0, body].concat()).0
 }
 
 impl Journal {
     /// The task's summary, if `build` made it and it is undamaged.
     pub fn summary(&self, task: TaskId, build: Digest) -> Result<Option<Vec<u8>>> {
-        let row: Option<(Vec<u8>, Vec<u8>)> = self.reader.with(|db| {
-            db.prepare_cached("SELECT checksum, body FROM summaries WHERE task = ?")?
-                .query_row([task.to_string()], |row| Ok((row.get(0)?, row.get(1)?)))
-                .optional()
-        })?;
-        Ok(row.filter(|(stored, body)| *stored == checksum(build, body)).map(|(_, body)| body))
+        let sql = "SELECT checksum, body FROM summaries WHERE task = ?";
+        let rows: Vec<(Vec<u8>, Vec<u8>)> =
+            self.store.select(sql, values![task.to_string()], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(rows.into_iter().find(|(stored, body)| *stored == checksum(build, body)).map(|(_, body)| body))
     }
 
     /// Stores summaries that were made by replaying. That of a task which has moved on since is passed over.
     pub fn keep_summaries(&self, summaries: Vec<(TaskId, Summary)>) -> Result<()> {
-        self.writer.commit(move |change| {
-            summaries.iter().try_for_each(|(task, summary)| insert(change, &task.to_string(), summary))
-        })
+        match &self.store {
+            Store::Sqlite { writer, .. } => writer.commit(move |change| {
+                summaries.iter().try_for_each(|(task, summary)| insert(change, &task.to_string(), summary))
+            }),
+            Store::Postgres(postgres) => postgres.keep_summaries(&summaries),
+        }
     }
 
     pub fn drop_summary(&self, task: TaskId) -> Result<()> {
-        self.writer.commit(move |change| replace(change, &task.to_string(), None))
+        match &self.store {
+            Store::Sqlite { writer, .. } => writer.commit(move |change| replace(change, &task.to_string(), None)),
+            Store::Postgres(postgres) => postgres.drop_summary(task),
+        }
     }
 }

@@ -1,10 +1,17 @@
 //! The RFC 6962 tree whose leaves are the entries, in the order that they were written.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use rusqlite::{Connection, params};
 use tlog_tiles::{Hash, HashReader};
 
 use super::Journal;
-use crate::{Result, TaskId};
+use super::parameter::values;
+use super::store::{Cells, Store};
+use crate::{Error, Result, TaskId};
+
+const LEAVES_AT_ONCE: u64 = 2000;
 
 /// An entry's exact bytes, and its content's.
 pub struct Leaf {
@@ -13,6 +20,7 @@ pub struct Leaf {
     pub content: Option<String>,
 }
 
+/// Reads hashes within a write to SQLite.
 struct StoredHashes<'a>(&'a Connection);
 
 impl HashReader for StoredHashes<'_> {
@@ -40,54 +48,106 @@ pub(super) fn insert(db: &Connection, subject: &str, number: u32, body: &[u8]) -
     Ok(())
 }
 
+/// Reads the hashes of either database, and keeps the error that made that fail.
+struct CommittedHashes<'a> {
+    store: &'a Store,
+    known: RefCell<HashMap<u64, Hash>>,
+    failure: RefCell<Option<Error>>,
+}
+
+impl CommittedHashes<'_> {
+    fn load(&self, positions: impl Iterator<Item = u64>) -> Result<()> {
+        let missing = Vec::from_iter(positions.filter(|position| !self.known.borrow().contains_key(position)));
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let sql = self.store.dialect(
+            "SELECT position, hash FROM hashes WHERE position IN (SELECT value FROM json_each(?))",
+            "SELECT position, hash FROM hashes WHERE position = ANY (ARRAY (SELECT jsonb_array_elements(?::jsonb)::bigint))",
+        );
+        let read = |row: &Cells| Ok((row.get::<i64>(0)?.cast_unsigned(), Hash(row.get(1)?)));
+        self.known.borrow_mut().extend(self.store.select(
+            sql,
+            values![serde_json::json!(missing).to_string()],
+            read,
+        )?);
+        Ok(())
+    }
+}
+
+impl HashReader for CommittedHashes<'_> {
+    fn read_hashes(&self, positions: &[u64]) -> Result<Vec<Hash>, tlog_tiles::Error> {
+        self.failure.replace(self.load(positions.iter().copied()).err());
+        let known = self.known.borrow();
+        positions
+            .iter()
+            .map(|position| known.get(position).copied().ok_or(tlog_tiles::Error::IndexesNotInTree))
+            .collect()
+    }
+}
+
 impl Journal {
     pub fn size(&self) -> Result<u64> {
-        let sql = "SELECT coalesce(max(position), 0) FROM entries";
-        self.reader.with(|db| db.query_row(sql, [], |row| row.get(0))).map(i64::cast_unsigned)
+        let size = self.store.value::<i64>("SELECT coalesce(max(position), 0) FROM entries", &[])?;
+        Ok(size.unwrap_or(0).cast_unsigned())
     }
 
     pub fn root(&self, size: u64) -> Result<Hash> {
-        self.reader.with(|db| tlog_tiles::tree_hash(size, &StoredHashes(db)).map_err(unreadable))
+        self.with_hashes(|hashes| tlog_tiles::tree_hash(size, hashes))
     }
 
     pub fn inclusion(&self, index: u64, size: u64) -> Result<Vec<Hash>> {
-        self.reader.with(|db| tlog_tiles::prove_record(size, index, &StoredHashes(db)).map_err(unreadable))
+        self.with_hashes(|hashes| tlog_tiles::prove_record(size, index, hashes))
     }
 
     pub fn consistency(&self, old_size: u64, size: u64) -> Result<Vec<Hash>> {
-        self.reader.with(|db| tlog_tiles::prove_tree(size, old_size, &StoredHashes(db)).map_err(unreadable))
+        self.with_hashes(|hashes| tlog_tiles::prove_tree(size, old_size, hashes))
+    }
+
+    fn with_hashes<T>(&self, work: impl FnOnce(&CommittedHashes) -> Result<T, tlog_tiles::Error>) -> Result<T> {
+        let hashes = CommittedHashes { store: &self.store, known: RefCell::default(), failure: RefCell::default() };
+        let broken = |error| self.store.damaged(format!("its hash tree is broken: {error}"));
+        work(&hashes).map_err(|error| hashes.failure.take().unwrap_or_else(|| broken(error)))
     }
 
     /// Those of the task's entries that are among the first `size`.
     pub fn leaves(&self, task: TaskId, size: u64) -> Result<Vec<Leaf>> {
-        let leaf = |row: &rusqlite::Row| {
-            Ok(Leaf { index: row.get::<_, i64>(0)?.cast_unsigned(), body: row.get(1)?, content: row.get(2)? })
+        let leaf = |row: &Cells| {
+            let text =
+                |bytes| String::from_utf8(bytes).map_err(|error| rusqlite::types::FromSqlError::Other(error.into()));
+            let content = row.get::<Option<Vec<u8>>>(2)?.map(text).transpose()?;
+            Ok(Leaf { index: row.get::<i64>(0)?.cast_unsigned(), body: text(row.get(1)?)?, content })
         };
-        self.reader.with(|db| {
-            db.prepare_cached(
-                "SELECT position - 1, CAST(body AS TEXT), CAST(bytes AS TEXT) FROM entries LEFT JOIN blobs
-                 ON blobs.task = entries.task AND digest = unhex(CAST(body AS TEXT) ->> 'content')
-                 WHERE entries.task = ? AND position <= ? ORDER BY number",
-            )?
-            .query_map(params![task.to_string(), size.cast_signed()], leaf)?
-            .collect()
-        })
+        let entries = self.store.entries_with_content();
+        let sql = format!(
+            "SELECT position - 1, body, bytes FROM {entries} WHERE entries.task = ? AND position <= ? ORDER BY number"
+        );
+        self.store.select(&sql, values![task.to_string(), size.cast_signed()], leaf)
     }
 
     /// Works the whole tree out again from the entries.
-    pub(super) fn examine_tree(&self) -> Result<()> {
-        let altered = self.reader.with(|db| {
-            let mut select = db.prepare("SELECT body FROM entries ORDER BY position")?;
-            for (index, body) in (0..).zip(select.query_map([], |row| row.get::<_, Vec<u8>>(0))?) {
-                let hashes = tlog_tiles::stored_hashes(index, &body?, &StoredHashes(db)).map_err(unreadable)?;
-                let positions = Vec::from_iter((tlog_tiles::stored_hash_count(index)..).take(hashes.len()));
-                if StoredHashes(db).read_hashes(&positions).map_err(unreadable)? != hashes {
-                    return Ok(Some(index));
+    pub fn examine_tree(&self) -> Result<()> {
+        for first in (0..self.size()?).step_by(LEAVES_AT_ONCE as usize) {
+            let sql = "SELECT body FROM entries WHERE position > ? ORDER BY position LIMIT ?";
+            let page = values![first.cast_signed(), LEAVES_AT_ONCE.cast_signed()];
+            let bodies = self.store.select(sql, page, |row| row.get::<Vec<u8>>(0))?;
+            let altered = self.with_hashes(|stored| {
+                let [from, to] = [first, first + bodies.len() as u64].map(tlog_tiles::stored_hash_count);
+                stored.read_hashes(&Vec::from_iter(from..to))?;
+                for (index, body) in (first..).zip(&bodies) {
+                    let hashes = tlog_tiles::stored_hashes(index, body, stored)?;
+                    let positions = Vec::from_iter((tlog_tiles::stored_hash_count(index)..).take(hashes.len()));
+                    if stored.read_hashes(&positions)? != hashes {
+                        return Ok(Some(index));
+                    }
                 }
+                Ok(None)
+            })?;
+            if let Some(index) = altered {
+                return Err(self.store.damaged(format!("leaf {index} of its hash tree is altered")));
             }
-            Ok(None)
-        })?;
-        altered.map_or(Ok(()), |index| Err(self.reader.damaged(format!("leaf {index} of its hash tree is altered"))))
+        }
+        Ok(())
     }
 }
 
@@ -103,7 +163,8 @@ mod tests {
         let fill = |db: &mut Connection| {
             (1..).zip(leaves).try_for_each(|(number, leaf)| insert(db, &task.to_string(), number, leaf))
         };
-        journal.writer.database.with(fill).unwrap();
+        let Store::Sqlite { writer, .. } = &journal.store else { unreachable!() };
+        writer.database.with(fill).unwrap();
         journal
     }
 

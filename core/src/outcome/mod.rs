@@ -45,6 +45,8 @@ pub enum Reason {
     FolderMissing,
     DependencyNotCompleted,
     StorageError,
+    /// No task stops for it: its driver waits.
+    StoreUnavailable,
     RecordDamaged,
     InternalError,
     RunnerCrashed,

@@ -39,6 +39,12 @@ pub enum Wait {
     State {
         name: String,
     },
+    /// For a Runner to take it, or for the one that has it to come back.
+    Runner {
+        name: Option<String>,
+        is_down: bool,
+        needs: Vec<String>,
+    },
     /// The journal cannot be written. The task goes on when it can.
     Storage {
         message: String,
@@ -63,6 +69,14 @@ impl std::fmt::Display for Wait {
             Self::Signal { name } => format!("waiting for the signal {name}"),
             Self::State { name } => format!("waiting on the state {name}"),
             Self::Question { id } => format!("waiting for your answer to {id}"),
+            Self::Runner { name: Some(name), is_down: true, .. } => {
+                format!("waiting for the Runner {name}, which is down")
+            }
+            Self::Runner { name, needs, .. } => {
+                let runner = name.as_ref().map_or("any Runner".into(), |name| format!("the Runner {name}"));
+                let needs = if needs.is_empty() { String::new() } else { format!(", and needs {}", needs.join(", ")) };
+                format!("queued for {runner}{needs}")
+            }
             Self::Storage { message } => format!("paused: {message}"),
         };
         f.write_str(&words)

@@ -4,6 +4,7 @@ mod conversation;
 mod entrants;
 mod folders;
 mod granted;
+mod mobility;
 mod previous;
 mod protect;
 mod request;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use conversation::{ConversationSpec, USUAL_TURNS};
 pub use entrants::Entrants;
+pub use mobility::{Mobility, Needs, Surroundings};
 pub use previous::{Branch, Origin, Previous};
 pub use protect::Protected;
 pub use steps::{Step, parse_steps, validate_steps};
@@ -106,6 +108,11 @@ pub struct Spec {
     /// Where secrets are read from, by their names, so that a restart does not lose them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub secret_files: BTreeMap<String, PathBuf>,
+    /// The Runner that it was submitted to, if that is one of several. That is its home.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runner: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mobility: Option<Box<Mobility>>,
 }
 
 /// What started a task that no person did.

@@ -46,6 +46,18 @@ impl Team {
         }
     }
 
+    /// The executor of every role.
+    pub fn executors_mut(&mut self) -> Vec<&mut Executor> {
+        match self {
+            Self::Solo(executor) => vec![executor],
+            Self::Loop(roles) => {
+                let Roles { manager, worker, reviewer, escalation, panel } = &mut **roles;
+                let others = panel.iter_mut().flat_map(|panel| &mut panel.others);
+                [manager, worker, reviewer].into_iter().chain(escalation).chain(others).collect()
+            }
+        }
+    }
+
     pub fn panel(&self) -> Option<&Panel> {
         if let Self::Loop(roles) = self { roles.panel.as_ref() } else { None }
     }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Placed;
 use crate::contest::ContestEvent;
 use crate::conversation::ConversationEvent;
 use crate::flow::EffectEvent;
@@ -30,6 +31,11 @@ pub enum Event {
         #[serde(default)]
         is_adopted: bool,
     },
+    /// Its copy has been stored, so that another Runner can make the same.
+    Packed {
+        snapshot: Digest,
+    },
+    Placed(Box<Placed>),
     /// Comes with the patch that merges the carried work into the copy.
     Carried {
         conflicts: Vec<String>,

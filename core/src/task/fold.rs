@@ -25,6 +25,7 @@ impl Task {
         self.revision = number;
         self.updated = at;
         self.state = event.state_after().unwrap_or(self.state);
+        self.note_whereabouts(&event);
         match event {
             Event::Submitted(_) => {}
             Event::Dispatched => {
@@ -32,6 +33,8 @@ impl Task {
                 self.released = true;
             }
             Event::Copied { origin, is_adopted } => self.take_copy(origin, is_adopted, at),
+            Event::Packed { snapshot } => self.whereabouts.packed = Some(snapshot),
+            Event::Placed(placed) => self.place(*placed),
             Event::Carried { conflicts } => {
                 self.ledger.carried.clear();
                 self.spec.conflicts = conflicts;

@@ -2,7 +2,8 @@
 
 use super::{Event, Task};
 use crate::Digest;
-use crate::journal::{Details, Listing, Spent};
+use crate::journal::{Details, Listing, Routing, Spent};
+use crate::outcome::State;
 use crate::usage::Usage;
 
 impl Task {
@@ -35,6 +36,7 @@ impl Task {
             charges,
             summary: None,
             details: None,
+            routing: Routing { holds_folder: state == State::Running, ..Routing::default() },
         }
     }
 

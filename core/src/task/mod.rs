@@ -13,6 +13,7 @@ mod lifecycle;
 mod listing;
 mod messages;
 mod next;
+mod placement;
 mod rebase;
 mod retrieval;
 mod rewrites;
@@ -31,6 +32,7 @@ pub use event::{Event, Resumption};
 pub use instruction::{Instruction, Signal};
 pub use lifecycle::Transition;
 pub use messages::ToolRequest;
+pub use placement::{Placed, Whereabouts};
 pub use view::{CheckView, Completion, TaskView};
 pub use work::Work;
 
@@ -73,6 +75,7 @@ pub struct Task {
     pub copied: Option<Timestamp>,
     copy_is_fresh: bool,
     pub origin: Origin,
+    pub whereabouts: Whereabouts,
     /// The commit that was last made of its chain's work, and whether the work has changed since.
     pub branch: Option<Branch>,
     branch_mark: Option<usize>,
@@ -141,6 +144,7 @@ impl Task {
             copy_is_fresh: false,
             origin: Origin { base: spec.base.clone(), stacked_on: None },
             branch: spec.previous.as_ref().and_then(|previous| previous.branch.clone()),
+            whereabouts: Whereabouts::default(),
             branch_mark: None,
             continued_by: None,
             is_attached: false,

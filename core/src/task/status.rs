@@ -79,6 +79,7 @@ impl Task {
             answer,
             output: self.final_answer().and_then(Answer::output),
             trigger: spec.firing.as_ref().map(|firing| firing.trigger.clone()),
+            runner: self.runner().map(str::to_owned),
             protect: spec.protect.clone(),
             checks: spec.checks.iter().enumerate().map(check).collect(),
             files,

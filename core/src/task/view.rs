@@ -68,6 +68,8 @@ pub struct TaskView {
     pub output: Option<serde_json::Value>,
     /// The trigger that started it.
     pub trigger: Option<String>,
+    /// The Runner that it is on, where there are several.
+    pub runner: Option<String>,
     pub protect: Vec<String>,
     pub checks: Vec<CheckView>,
     pub files: Vec<FileChange>,
@@ -156,6 +158,7 @@ impl TaskView {
             answer: None,
             output: None,
             trigger: None,
+            runner: None,
             protect: Vec::new(),
             checks: Vec::new(),
             files: Vec::new(),

@@ -69,6 +69,9 @@ pub struct StoredTrigger {
     pub done_until: Timestamp,
     pub last_task: Option<TaskId>,
     pub last: Option<Fired>,
+    /// The Runner that it was added on, if that is one of several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runner: Option<String>,
 }
 
 /// One occasion for firing: a scheduled instant, a delivery, or the user's `trigger fire`.

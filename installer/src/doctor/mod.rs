@@ -2,6 +2,7 @@
 
 pub(crate) mod executors;
 mod self_test;
+mod store;
 mod triggers;
 
 use std::os::unix::fs::MetadataExt;
@@ -70,7 +71,11 @@ pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Vec<Diagn
     let variables = Variables::of_submitter(&config);
     let settings = loaded.and_then(|config| config.settings(&variables));
     let unconfined = settings.as_ref().is_ok_and(|settings| settings.sandbox.allow_host_run);
-    let journal = Journal::examine(&home.journal(), &home.snapshots());
+    let (shared, journal) = match store::open(&config) {
+        Ok(Some((store, journal))) => (Some(store), Ok(Some(journal))),
+        Ok(None) => (None, Journal::examine(&home.journal(), &home.snapshots())),
+        Err(error) => (None, Err(error)),
+    };
     let opened = journal.as_ref().map(Option::as_ref).map_err(Error::clone);
     let entries = opened.clone().and_then(|journal| journal.map(Journal::read_all::<Event, StateEvent>).transpose());
     let mut checks = vec![
@@ -87,6 +92,10 @@ pub async fn examine(machine: &Machine, runner: Result<RunnerView>) -> Vec<Diagn
         disk(home),
         confinement(machine, unconfined),
     ];
+    if let Some(store) = shared {
+        let findings = store::examine(home, &config, &store);
+        checks.extend(findings.unwrap_or_else(|error| vec![Diagnosis::failure("store", Health::Unavailable, error)]));
+    }
     checks.extend(opened.ok().flatten().into_iter().flat_map(|journal| triggers::examine(machine, &config, journal)));
     let first_executor = checks.len();
     for name in config.executor_names() {

@@ -29,7 +29,7 @@ use tokio::net::UnixListener;
 
 use crate::Runner;
 pub use reading::reading;
-pub use routes::{JsonReply, Shared, acting};
+pub use routes::{JsonReply, Shared, acting, router, unless_stopping};
 pub use search::index_old_tasks;
 pub use wire::{Body, Named, Parameters, Refusal};
 

@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Path, State};
+use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use bid_core::api::{
-    AttachView, EffectCall, EffectView, Instruction, ProbeRequest, ProbeSample, Removal, ReportView, RunnerView,
-    StopRunner, Submission, TaskView, ViewerRequest, ViewerView, WorkspaceQuery,
+    AttachView, DrainRequest, EffectCall, EffectView, Instruction, ProbeRequest, ProbeSample, Removal, ReportView,
+    RosterView, RunnerView, StopRunner, Submission, TaskView, ViewerRequest, ViewerView, WorkspaceQuery,
 };
 use bid_core::ledger::Purpose;
 use bid_core::{Code, Error, Result, TaskRef, journal};
 use jiff::Timestamp;
 
 use super::wire::{Body, Caller, Named, Refusal, Unrestricted};
+use crate::cluster::{relay, roster};
 use crate::commands::follow_up::{self, Sequel};
 use crate::commands::{branch, changes, effects, lifecycle, removal, submit, takeover, workspace};
 use crate::tasks::Handle;
@@ -40,6 +42,8 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .route("/v1/runner", get(async |State(runner): Shared| Json(describe(&runner))))
         .route("/v1/runner/reach", post(super::reach::reach))
         .route("/v1/runner/stop", post(stop))
+        .route("/v1/runners", get(runners))
+        .route("/v1/runners/drain", post(drain))
         .route("/v1/records/clean", post(clean))
         .route("/v1/tasks/{id}/report", get(report))
         .route("/v1/tasks/{id}/handoff", post(handoff))
@@ -56,6 +60,7 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .route("/v1/viewer", post(view))
         .route("/v1/workspace", post(planned))
         .route("/v1/probes/{id}", post(probe))
+        .route_layer(from_fn_with_state(runner.clone(), relay::layer))
         .fallback(unknown)
         .method_not_allowed_fallback(unknown)
         .with_state(runner)
@@ -98,6 +103,14 @@ async fn stop(
     }
     runner.stopping.send_replace(true);
     Ok(Json(RunnerView { running: false, ..describe(&runner) }))
+}
+
+async fn runners(State(runner): Shared) -> JsonReply<RosterView> {
+    Ok(Json(blocking(|| roster::list(&runner))?))
+}
+
+async fn drain(State(runner): Shared, _: Unrestricted, Body(request): Body<DrainRequest>) -> JsonReply<RosterView> {
+    Ok(Json(blocking(|| roster::drain(&runner, request))?))
 }
 
 /// Puts a submission under its caller's grant, whatever parent it names.

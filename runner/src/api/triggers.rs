@@ -24,9 +24,10 @@ pub fn routes() -> Router<Arc<Runner>> {
         .route("/v1/triggers/{name}/fire", post(fire))
 }
 
-async fn list(State(runner): Shared) -> Json<Vec<TriggerView>> {
+async fn list(State(runner): Shared) -> JsonReply<Vec<TriggerView>> {
     listener::follow_config(&runner).await;
-    Json(runner.triggers.all().iter().map(|stored| runner.triggers.view(stored)).collect())
+    runner.triggers.reload()?;
+    Ok(Json(runner.triggers.all().iter().map(|stored| runner.triggers.view(stored)).collect()))
 }
 
 async fn add(State(runner): Shared, _: Unrestricted, Body(trigger): Body<Trigger>) -> JsonReply<TriggerView> {
@@ -37,6 +38,7 @@ async fn add(State(runner): Shared, _: Unrestricted, Body(trigger): Body<Trigger
 
 async fn show(State(runner): Shared, Path(name): Path<String>) -> JsonReply<TriggerView> {
     listener::follow_config(&runner).await;
+    runner.triggers.reload()?;
     Ok(Json(runner.triggers.view(&*runner.triggers.get(&name)?)))
 }
 
@@ -57,6 +59,7 @@ async fn fire(
     _: Unrestricted,
     Body(FireRequest { key, data }): Body<FireRequest>,
 ) -> JsonReply<Fired> {
+    runner.triggers.reload()?;
     let (is_keyed, id) = (key.is_some(), key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()));
     let occasion = Occasion { id, is_keyed, at: Timestamp::now(), body: data, headers: Default::default() };
     Ok(Json(triggers::fire_and_note(&runner, &runner.triggers.get(&name)?.trigger, &occasion)?))

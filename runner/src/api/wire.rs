@@ -28,14 +28,24 @@ impl IntoResponse for Refusal {
         let status = match self.0.code {
             Code::Unauthorized => StatusCode::UNAUTHORIZED,
             Code::GrantExceeded => StatusCode::FORBIDDEN,
-            Code::UnknownTask | Code::UnknownRoute | Code::UnknownState | Code::UnknownTrigger => StatusCode::NOT_FOUND,
-            Code::KeyConflict | Code::WrongState | Code::Conflict | Code::StaleInput => StatusCode::CONFLICT,
+            Code::UnknownTask
+            | Code::UnknownRoute
+            | Code::UnknownState
+            | Code::UnknownTrigger
+            | Code::UnknownRunner => StatusCode::NOT_FOUND,
+            Code::KeyConflict | Code::WrongState | Code::Conflict | Code::StaleInput | Code::TaskMoved => {
+                StatusCode::CONFLICT
+            }
             Code::SnapshotMissing => StatusCode::GONE,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Code::ModelFailed | Code::GitFailed | Code::ToolServerFailed => StatusCode::BAD_GATEWAY,
             Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
-            Code::RunnerStopped | Code::TriggerPaused | Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Code::RunnerStopped
+            | Code::TriggerPaused
+            | Code::Unavailable
+            | Code::StoreUnavailable
+            | Code::RunnerDown => StatusCode::SERVICE_UNAVAILABLE,
             Code::JournalDamaged | Code::Io | Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };
@@ -85,7 +95,7 @@ impl FromRequestParts<Arc<Runner>> for Named {
     async fn from_request_parts(parts: &mut Parts, runner: &Arc<Runner>) -> Result<Self, Refusal> {
         let parameters = RawPathParams::from_request_parts(parts, runner).await.map_err(malformed)?;
         let id = parameters.iter().last().map_or("", |(_, id)| id);
-        let handle = runner.find(id.parse()?)?;
+        let handle = runner.find_current(id.parse()?)?;
         if !parts.method.is_safe()
             && let Caller(Some(caller)) = Caller::from_request_parts(parts, runner).await?
         {

@@ -30,7 +30,7 @@ pub async fn land(runner: &Arc<Runner>, handle: &Handle, name: &str, instruction
     let landing = Landing { runner, task: &task, git: Git { folder: task.spec.top().into(), env }, name };
     let view = blocking(|| landing.commit(instruction.dry_run))?;
     if let Some(branch) = view.branch.clone().filter(|_| !instruction.dry_run) {
-        runner.record(handle, |_| Ok(vec![Event::Branched(branch)]))?;
+        runner.record(handle, |_| Ok(vec![Event::Branched(branch.clone())]))?;
     }
     Ok(view)
 }

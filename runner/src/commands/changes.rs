@@ -34,7 +34,7 @@ pub fn so_far(runner: &Runner, handle: &Handle) -> Result<Vec<Change>> {
         (None, _) => None,
     };
     // What a running agent has done so far is not in the ledger yet, and nor are the user's edits to a copy.
-    if let Some(before) = before {
+    if let Some(before) = before.filter(|_| runner.has_files_of(&task)) {
         let so_far = runner.in_folder(spec, spec.workdir(), |folder| {
             snapshot::compare(folder.objects, before, folder.capture_since(before)?)
         })?;
@@ -65,6 +65,13 @@ pub async fn patch(
         tracing::info!(task = %handle.id, %holder, "the {purpose} waits for the folder");
     }
     ticket.granted().await;
+    if let Some(cluster) = &runner.cluster
+        && let Some(other) =
+            blocking(|| cluster.store.folder_holder(&spec.dir, spec.mobility.is_some() && spec.is_in_place()))?
+    {
+        let message = format!("{other} is working in {}, on another Runner", spec.dir.display());
+        return Err(Error::new(Code::Conflict, message, format!("Try again after `bidctl task wait {other}`.")));
+    }
     let _pin = runner.collector.pin();
     if spec.managed && !instruction.dry_run {
         std::fs::create_dir_all(&spec.dir).at("create", &spec.dir)?;
@@ -195,7 +202,7 @@ impl Rewrite<'_> {
         if purpose == Purpose::Rollback {
             claim.push(Event::RolledBack { to: handle.read(|task| task.rollback_target(instruction))? });
         }
-        runner.record(handle, |task| task.require_stopped(purpose).map(|()| claim))?;
+        runner.record(handle, |task| task.require_stopped(purpose).map(|()| claim.clone()))?;
         // The work beneath it comes and goes with it. That is never taken to be in the project while it may not be.
         let delivered = match purpose {
             Purpose::Undo | Purpose::Redo => stack::delivered_by(runner, &handle.task())?,
@@ -223,7 +230,7 @@ impl Rewrite<'_> {
 
     fn write(&self, patch: &Patch) -> Result<Vec<RelPath>> {
         let (event, skipped) = self.runner.write_patch(&self.handle.task().spec, patch);
-        self.runner.record(self.handle, |_| Ok(vec![event])).and(skipped)
+        self.runner.record(self.handle, |_| Ok(vec![event.clone()])).and(skipped)
     }
 
     fn view(&self, plan: Plan) -> PatchView {

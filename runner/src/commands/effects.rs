@@ -24,6 +24,8 @@ const OUTPUT_BYTES: usize = 40_000;
 /// What a task's flow or effects are declared from, beside the config.
 pub struct Declaration<'a> {
     pub submission: &'a Submission,
+    /// Whether another Runner may take it, and so may have the secrets that the submitter lacks.
+    pub may_leave: bool,
     pub team: &'a Team,
     pub converses: bool,
     /// The tools of the conversation that it goes on from.
@@ -32,7 +34,7 @@ pub struct Declaration<'a> {
 }
 
 pub fn declare(config: &Config, declaration: Declaration, task: TaskId, dir: &Path) -> Result<Option<Box<FlowSpec>>> {
-    let Declaration { submission, team, converses, earlier, listings } = declaration;
+    let Declaration { submission, may_leave, team, converses, earlier, listings } = declaration;
     let mut definition = match (&submission.effects, &submission.tools) {
         _ if submission.flow => FlowDefinition::parse_as(FlowForm::Flow, &submission.prompt, "the flow")?,
         (Some(_), _) if team.executor(Role::Worker).agent().is_none() => {
@@ -58,7 +60,7 @@ pub fn declare(config: &Config, declaration: Declaration, task: TaskId, dir: &Pa
     definition.set_inputs(&submission.inputs)?;
     definition.require_assertions()?;
     let (env, mut secrets) = (&submission.env, definition.secrets.clone());
-    if let Some(name) = secrets.iter().find(|name| env.get(name).is_none()) {
+    if let Some(name) = secrets.iter().find(|name| env.get(name).is_none() && !may_leave) {
         return Err(Error::new(
             Code::InvalidSetting,
             format!("the secret {name} is not set"),
@@ -93,7 +95,14 @@ fn rehearse_step(config: &Config, flow: &Submission, step: &Delegation, task: Ta
     if converses {
         tools::alone(team)?;
     }
-    let declaration = Declaration { submission, team, converses, earlier: None, listings: &Listings::new() };
+    let declaration = Declaration {
+        submission,
+        may_leave: flow.may_move(),
+        team,
+        converses,
+        earlier: None,
+        listings: &Listings::new(),
+    };
     Ok(declare(config, declaration, task, Path::new(""))?.map(|flow| flow.definition.secrets).unwrap_or_default())
 }
 

@@ -44,6 +44,12 @@ pub fn copy_of(runner: &Runner, id: TaskId, dir: &Path, repository: Option<&Path
     copy
 }
 
+/// The folder that BID makes for a task, by the day in UTC, like every time that it records.
+pub fn managed_folder(runner: &Runner, id: TaskId) -> PathBuf {
+    let today: String = jiff::Timestamp::now().to_string().chars().take_while(|&character| character != 'T').collect();
+    runner.home.artifacts().join(today).join(id.code.to_string())
+}
+
 /// Refuses a copy of `original` that would not fit.
 pub fn require_room(runner: &Runner, original: &Path) -> Result<()> {
     let copies = runner.home.copies();

@@ -28,8 +28,15 @@ pub async fn handoff(
     submission: &Submission,
     sequel: Sequel,
 ) -> Result<Arc<Handle>> {
+    runner.require_ours(from)?;
     takeover::adopt_edits(runner, from)?;
-    let (next, _) = submit::admit(runner, submission, Some((from, sequel)))?;
+    let mut submission = submission.clone();
+    if let Some(mobility) = from.read(|task| task.spec.mobility.clone()).filter(|_| !submission.may_move()) {
+        // A folder of the user's is known to be the right one only where the earlier work was done.
+        submission.anywhere = mobility.on.is_none() && !from.read(|task| task.spec.is_in_place());
+        submission.on = mobility.on;
+    }
+    let (next, _) = submit::admit(runner, &submission, Some((from, sequel)))?;
     runner.record(from, |task| Ok(task.continue_in(next.id)))?;
     // Its successor has taken over, so it must not be left waiting to be recovered.
     if from.read(|task| !task.state.is_final()) {

@@ -27,9 +27,9 @@ pub(super) fn proceed(
         _ => None,
     };
     runner.record_at(handle, |task, now| {
-        let events = task.transition(transition, instruction, now)?;
+        let events = task.transition(transition.clone(), instruction, now)?;
         // Before the entries, so that a driver that is already watching finds the secrets.
-        let team = new_team.unwrap_or_else(|| task.spec.team.clone());
+        let team = new_team.clone().unwrap_or_else(|| task.spec.team.clone());
         runner.tasks.keep_secrets(task.id, &Spec { team, ..task.spec.clone() }, &instruction.env);
         Ok(events)
     })?;
@@ -64,20 +64,24 @@ pub fn reassign(runner: &Arc<Runner>, handle: &Arc<Handle>, instruction: &Instru
     proceed(runner, handle, instruction, Transition::Reassign(Box::new(team)))
 }
 
-/// Returns once the task's processes are gone.
+/// Returns once the task's processes are gone, or once it is clear that only a Runner which is down can end them.
 pub async fn close(runner: &Arc<Runner>, handle: &Arc<Handle>) -> Result<()> {
     runner.record(handle, Task::close)?;
     driver::wake(runner, handle);
-    handle.until(|task| !task.closing).await;
+    let is_stranded = |task: &Task| {
+        let owner = runner.cluster.as_ref().zip(handle.holder().runner);
+        task.needs().is_none() && owner.is_some_and(|(cluster, name)| cluster.is_down(&name))
+    };
+    handle.until(|task| !task.closing || is_stranded(task)).await;
     Ok(())
 }
 
-/// Closes whatever is running or queued. The queued go first, so that none starts in a folder just given up.
+/// Closes whatever is running or queued on this Runner. The queued go first, so that none starts in a folder just given up.
 pub async fn close_active(runner: &Arc<Runner>) -> Result<()> {
     for state in [State::Pending, State::Running] {
         let mut closing = tokio::task::JoinSet::new();
         for handle in runner.tasks.readable(blocking(|| runner.tasks.list(Some(state), None, u32::MAX))?)? {
-            if !handle.read(|task| task.spec.held) {
+            if !handle.read(|task| task.spec.held) && !handle.holder().is_elsewhere {
                 let runner = runner.clone();
                 closing.spawn(async move { close(&runner, &handle).await });
             }

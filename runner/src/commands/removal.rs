@@ -14,7 +14,9 @@ use crate::{Runner, blocking};
 impl Runner {
     /// Work in a private copy that `apply` does not carry, by its paths from the task's folder.
     pub(crate) fn leftovers(&self, task: &Task) -> Vec<PathBuf> {
-        let Some(copy) = task.spec.project_copy(&[]).filter(|_| !self.has_passed_on_copy(task)) else {
+        let Some(copy) =
+            task.spec.project_copy(&[]).filter(|_| self.has_files_of(task) && !self.has_passed_on_copy(task))
+        else {
             return Vec::new();
         };
         let folder = task.spec.dir.strip_prefix(task.spec.top()).unwrap_or(Path::new(""));
@@ -90,10 +92,14 @@ fn delete_chain(runner: &Runner, code: TaskCode, instruction: &Instruction) -> R
         }
         remove_diagnostics(runner, *id)?;
     }
+    let revision = |id: &TaskId| match handles.iter().find(|handle| handle.id == *id) {
+        Some(handle) => Ok((*id, handle.task().revision)),
+        None => Ok((*id, runner.journal.revision(*id)?)),
+    };
     runner.admission.alone(|| {
         runner.require_head(head)?;
         runner.records.remove(code)?;
-        runner.journal.delete(&chain)
+        runner.journal.delete(&chain.iter().map(revision).collect::<Result<Vec<_>>>()?)
     })?;
     writers.into_iter().for_each(Writer::retire);
     runner.note_change();
@@ -126,6 +132,7 @@ pub fn clean(runner: &Runner, dry_run: bool) -> Result<Removal> {
     let mut tasks = Vec::new();
     if !dry_run {
         remove_tree(&runner.home.searches())?;
+        remove_traces_of_deleted(runner)?;
     }
     for id in runner.journal.list(None, None, u32::MAX)? {
         if !runner.home.runs(id).exists() && !runner.home.copies().join(id.to_string()).exists() {
@@ -136,7 +143,9 @@ pub fn clean(runner: &Runner, dry_run: bool) -> Result<Removal> {
         let Ok(_writer) = handle.writer() else { continue };
         let task = handle.task();
         if task.state.is_final() && runner.require_delivered(&task).is_ok() {
-            if !dry_run {
+            if !dry_run && !runner.has_files_of(&task) {
+                remove_diagnostics(runner, id)?;
+            } else if !dry_run {
                 remove_tree(&runner.home.runs(id))?;
                 let has_copy = task.spec.copy.is_some() && !runner.has_passed_on_copy(&task);
                 task.spec.work_top().parent().filter(|_| has_copy).map_or(Ok(()), remove_tree)?;
@@ -145,6 +154,25 @@ pub fn clean(runner: &Runner, dry_run: bool) -> Result<Removal> {
         }
     }
     Ok(Removal { tasks, dry_run })
+}
+
+/// For the tasks that other Runners deleted while this one was down.
+fn remove_traces_of_deleted(runner: &Runner) -> Result<()> {
+    let folders = runner.cluster.iter().flat_map(|_| [runner.home.all_runs(), runner.home.copies()]);
+    let entries = folders.flat_map(std::fs::read_dir).flatten().flatten();
+    for id in entries.filter_map(|entry| entry.file_name().to_str()?.parse::<TaskId>().ok()) {
+        let is_gone = runner.journal.resolve(id.into()).is_err_and(|error| error.code == Code::UnknownTask);
+        if is_gone && runner.journal.revision(id)? > 0 {
+            remove_local_traces(runner, id)?;
+        }
+    }
+    Ok(())
+}
+
+/// For a task that another Runner has deleted.
+pub fn remove_local_traces(runner: &Runner, id: TaskId) -> Result<()> {
+    remove_diagnostics(runner, id)?;
+    runner.records.remove(id.code)
 }
 
 fn remove_diagnostics(runner: &Runner, id: TaskId) -> Result<()> {

@@ -13,10 +13,11 @@ use bid_core::{Code, Digest, Error, IoContext, Result, TaskCode, TaskId, contest
 
 use super::defaults::{Prepared, prepare};
 use super::effects::{self, Declaration};
-use super::folders::{copy_of, enclosing_repository, project_folder};
+use super::folders::{copy_of, enclosing_repository, managed_folder, project_folder};
 use super::follow_up::{Sequel, recollect};
 use super::team::{entrants, team};
 use super::tools;
+use crate::cluster::offer;
 use crate::tasks::Handle;
 use crate::{Runner, blocking, driver};
 
@@ -33,9 +34,14 @@ pub fn submit_if_new(runner: &Arc<Runner>, submission: &Submission) -> Result<Op
 pub fn rehearse(runner: &Runner, submission: &Submission) -> Result<Spec> {
     validate(submission, false)?;
     blocking(|| {
-        let config = Config::load(&runner.home.config)?;
+        let config = config_for(runner, submission)?;
         trial_spec(runner, &config, &prepare_with_tools(runner, &config, submission, None)?, None)
     })
+}
+
+fn config_for(runner: &Runner, submission: &Submission) -> Result<Config> {
+    let config = Config::load(&runner.home.config)?;
+    if submission.may_move() { offer::with_others_executors(runner, config) } else { Ok(config) }
 }
 
 fn trial_spec(
@@ -71,7 +77,7 @@ pub(super) fn admit(
 ) -> Result<(Arc<Handle>, bool)> {
     validate(submission, from.is_some())?;
     // Their errors wait, since a repeat of a key is answered whatever has become of the config and the folder.
-    let config = blocking(|| Config::load(&runner.home.config));
+    let config = blocking(|| config_for(runner, submission));
     let earlier = from.map(|(from, sequel)| (from.task(), sequel));
     let earlier = earlier.as_ref().map(|(task, sequel)| (&**task, *sequel));
     let prepared =
@@ -83,7 +89,8 @@ pub(super) fn admit(
         {
             return Ok((repeated(runner, id, fingerprint)?, false));
         }
-        let (config, previous) = (config?, from.map(|(from, sequel)| (from.task(), sequel)));
+        let (config, previous) =
+            (config.as_ref().map_err(Error::clone)?, from.map(|(from, sequel)| (from.task(), sequel)));
         let reservation;
         let id = match &previous {
             Some((previous, _)) => {
@@ -97,7 +104,7 @@ pub(super) fn admit(
             }
         };
         let previous = previous.as_ref().map(|(task, sequel)| (&**task, *sequel));
-        let spec = freeze(runner, &config, id, &prepared?, previous, fingerprint)?;
+        let spec = freeze(runner, config, id, prepared.as_ref().map_err(Error::clone)?, previous, fingerprint)?;
         runner.grants.require_granted(&spec)?;
         if spec.checklist
             && let Some(earlier) = runner.journal.newest_in(&spec.dir)?
@@ -109,10 +116,12 @@ pub(super) fn admit(
         }
         runner.queue.set_max_parallel(config.max_parallel.get());
         runner.tasks.keep_secrets(id, &spec, &submission.env);
-        let handle = runner.create(id, spec)?;
+        let handle = runner.create(id, spec).inspect_err(|_| runner.tasks.forget_secrets(id))?;
         driver::begin(runner, handle.clone());
         Ok((handle, true))
     };
+    // Another Runner may have taken the key or the code just now. The second look finds that.
+    let create = || create().or_else(|error: Error| if error.code == Code::Conflict { create() } else { Err(error) });
     let may_clash = submission.key.is_some() || submission.checklist || from.is_some();
     blocking(|| if may_clash { runner.admission.alone(create) } else { runner.admission.alongside(create) })
 }
@@ -165,6 +174,16 @@ fn validate(submission: &Submission, is_handoff: bool) -> Result<()> {
             "Give more.",
         ),
         (is_contest && !submission.retrieve.is_empty(), "--best-of takes no retriever", "Leave out --retrieve."),
+        (
+            submission.anywhere && submission.on.is_some(),
+            "a task runs anywhere or on one Runner, not both",
+            "Leave one out.",
+        ),
+        (
+            submission.may_move() && (is_contest || submission.checklist),
+            "a --best-of and a planned project stay on their Runner",
+            "Leave out --anywhere and --on.",
+        ),
         (!submission.flow && !submission.inputs.is_empty(), "only a flow takes inputs", "Leave them out."),
         (
             submission.managed && wants_copy,
@@ -266,7 +285,7 @@ fn freeze(
         }
         Some(spec) if spec.managed => (spec.dir.clone(), true),
         Some(spec) => (project_folder(runner, Some(&spec.dir))?, false),
-        None if submission.managed => (runner.home.artifacts().join(today()).join(id.code.to_string()), true),
+        None if submission.managed => (managed_folder(runner, id), true),
         None => (project_folder(runner, submission.dir.as_deref())?, false),
     };
     let mut settings = config.settings(&submission.env)?;
@@ -325,13 +344,20 @@ fn freeze(
     let earlier_base = earlier.filter(|spec| spec.checks_out_base && !moves && sequel == Some(Sequel::Handoff));
     let earlier_tools =
         earlier.filter(|spec| spec.conversation.is_some()).and_then(|spec| Some(&spec.effects.as_ref()?.definition));
-    let declaration =
-        Declaration { submission, team: &team, converses: conversation.is_some(), earlier: earlier_tools, listings };
+    let may_leave = submission.may_move() && runner.cluster.is_some();
+    let declaration = Declaration {
+        submission,
+        may_leave,
+        team: &team,
+        converses: conversation.is_some(),
+        earlier: earlier_tools,
+        listings,
+    };
     let effects = effects::declare(config, declaration, id, &dir)?;
     effects.iter().try_for_each(|flow| runner.states.require_known(&flow.definition))?;
     let flow = effects.as_ref().filter(|flow| flow.is_flow());
     let grant = runner.grants.grant_for(id, config, submission, earlier)?;
-    Ok(Spec {
+    let mut spec = Spec {
         title: submission.title.clone().or(flow.map(|flow| flow.definition.title())),
         prompt: text::without_bom(&submission.prompt).to_owned(),
         steps: unfinished.map_or(&submission.steps, |task| &task.spec.steps).clone(),
@@ -377,7 +403,11 @@ fn freeze(
         images: attachments(&submission.images)?,
         input_files: attachments(&submission.input_files)?,
         previous: recollected.map(Box::new),
-    })
+        runner: runner.cluster.as_ref().map(|cluster| cluster.name.clone()),
+        mobility: None,
+    };
+    offer::mobilize(runner, &mut spec, submission)?;
+    Ok(spec)
 }
 
 /// `--confirm` carries over, except to checks that confirmed work has left passing: those cannot fail first again.
@@ -397,9 +427,4 @@ fn attachments(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         file => Ok(file),
     };
     paths.iter().map(attach).collect()
-}
-
-/// In UTC, like every time that BID records.
-fn today() -> String {
-    jiff::Timestamp::now().to_string().chars().take_while(|&character| character != 'T').collect()
 }

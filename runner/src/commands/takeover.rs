@@ -52,12 +52,13 @@ fn record_edits(runner: &Runner, handle: &Handle, detaches: bool) -> Result<()> 
         return Ok(());
     }
     let event = Event::UserEdited { changes, snapshot };
-    runner.record(handle, |now| Ok(Vec::from_iter((now.revision == task.revision).then_some(event))))
+    runner.record(handle, |now| Ok(Vec::from_iter((now.revision == task.revision).then(|| event.clone()))))
 }
 
 /// The changes since the task's last snapshot, where they can only be the user's.
 pub fn edits(runner: &Runner, task: &Task, is_attached: bool) -> Result<Option<(Vec<Change>, Digest)>> {
-    let is_its_own = is_attached || task.spec.copy.is_some() && task.spec.workdir().is_dir();
+    let is_its_own =
+        is_attached || task.spec.copy.is_some() && runner.has_files_of(task) && task.spec.workdir().is_dir();
     let is_settled = task.require_can_attach().is_ok() && task.unrecorded().is_none() && task.ledger.pending.is_none();
     let Some(&last) = task.snapshots.last().filter(|_| is_its_own && is_settled) else { return Ok(None) };
     let compared = runner.in_folder(&task.spec, task.spec.workdir(), |folder| {

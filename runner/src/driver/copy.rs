@@ -20,7 +20,7 @@ use crate::commands::stack::{self, Stack};
 impl Driver {
     /// A task that starts over does so on the project as it is now, unless its copy holds work.
     pub(super) fn needs_copy(&self) -> bool {
-        if self.spec.copy.is_none() {
+        if self.spec.copy.is_none() || self.handle.read(|task| task.is_away()) {
             return false;
         }
         let task = self.handle.task();

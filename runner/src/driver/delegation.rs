@@ -25,7 +25,7 @@ impl Driver {
                 }
                 None => match self.set_going(position, step_run, self.submission(flow, step_run, key)?) {
                     Ok(child) => child,
-                    Err(error) if matches!(error.code, Code::DiskFull | Code::Io | Code::InvalidConfig) => {
+                    Err(error) if error.code.may_pass() || error.code == Code::InvalidConfig => {
                         return Err(error.into());
                     }
                     Err(error) => return unfinished(StepVerdict::Failed, format!("its task was refused: {error}")),

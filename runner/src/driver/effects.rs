@@ -19,6 +19,7 @@ impl Driver {
         if self.handle.read(|task| task.state != State::Running && !task.effects().wants_claim()) {
             self.release();
         }
+        self.arrival = None;
         self.drive_effects_until(|task, now| !matches!(decide(task, now), Action::DriveEffects)).await
     }
 

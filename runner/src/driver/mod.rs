@@ -9,6 +9,7 @@ mod files;
 mod launch;
 mod lookups;
 mod model;
+mod placement;
 mod progress;
 mod runs;
 mod steps;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use bid_core::agent::AgentAction;
 use bid_core::api::Wait;
 use bid_core::config::{Executor, Variables};
+use bid_core::journal::Epoch;
 use bid_core::outcome::{Outcome, Reason, State};
 use bid_core::run::Role;
 use bid_core::spec::Spec;
@@ -29,18 +31,28 @@ use bid_core::task::{Action, Event, Task, decide};
 use bid_core::{Code, Error, TaskId, TaskRef};
 use jiff::Timestamp;
 
-pub use launch::{begin, resume_all, wake};
+pub use launch::{begin, bring_home, receive, resume_all, wake};
 
+use crate::cluster::intake::Arrival;
 use crate::collector::Pin;
 use crate::queue::{Need, Ticket};
 use crate::servers::InUse;
 use crate::tasks::Handle;
 use crate::{Runner, crash, lock};
 
+const STORE_PAUSE: Duration = Duration::from_millis(250);
+
 /// What an action gives: events to record, or the reason that the task must stop.
 type ActionResult = Result<Vec<Event>, Halt>;
 
 struct Halt(Box<Outcome>);
+
+impl Halt {
+    /// Whether the fault is with the shared store, or with this Runner's right to the task, and so none of the task's.
+    fn is_passing(&self) -> bool {
+        self.0.reason == Some(Reason::StoreUnavailable)
+    }
+}
 
 impl From<Outcome> for Halt {
     fn from(outcome: Outcome) -> Self {
@@ -50,8 +62,11 @@ impl From<Outcome> for Halt {
 
 impl From<Error> for Halt {
     fn from(error: Error) -> Self {
-        let reason =
-            if error.code == Code::SandboxUnavailable { Reason::SandboxUnavailable } else { Reason::StorageError };
+        let reason = match error.code {
+            Code::SandboxUnavailable => Reason::SandboxUnavailable,
+            Code::StoreUnavailable | Code::TaskMoved | Code::RunnerStopped => Reason::StoreUnavailable,
+            _ => Reason::StorageError,
+        };
         Outcome::needs_recovery(reason, error.message, error.hint).into()
     }
 }
@@ -59,8 +74,11 @@ impl From<Error> for Halt {
 struct Driver {
     runner: Arc<Runner>,
     handle: Arc<Handle>,
+    /// In which this Runner got the task.
+    epoch: Epoch,
     spec: Spec,
     ticket: Option<Ticket>,
+    arrival: Option<Arrival>,
     /// A running task keeps its model loaded between calls.
     servers: Mutex<Vec<InUse>>,
     /// Protects what the present action has stored, until its entries name it.
@@ -68,9 +86,30 @@ struct Driver {
 }
 
 impl Driver {
-    /// Goes on until the task rests. An error is one that could not be recorded in the usual way.
+    /// Goes on until the task rests, and waits for a shared store that is out of reach. An error is one that could
+    /// not be recorded in the usual way.
     async fn drive(&mut self) -> Result<(), Halt> {
+        loop {
+            match self.drive_while_connected().await {
+                Err(halt) if halt.is_passing() => self.wait_for_store(&halt.0.summary).await,
+                driven => return driven,
+            }
+        }
+    }
+
+    /// It may turn out that the task has changed hands, and that ends this driver.
+    async fn wait_for_store(&self, cause: &str) {
+        self.handle.set_waiting(Some(Wait::Storage { message: cause.into() }));
+        self.runner.refresh(&self.handle).ok();
+        tokio::time::sleep(STORE_PAUSE).await;
+        self.handle.set_waiting(None);
+    }
+
+    async fn drive_while_connected(&mut self) -> Result<(), Halt> {
         while !self.handle.is_deleted() {
+            if self.handle.read(|task| task.spec.mobility.is_some()) {
+                Box::pin(self.arrive()).await?;
+            }
             crash::fault(&self.spec.prompt);
             let (action, revision, state, messages) = self
                 .handle
@@ -82,13 +121,18 @@ impl Driver {
             let expected = (!action.gives_facts()).then_some(revision);
             let (events, expected) = match self.perform(action, revision).await {
                 Ok(events) => (events, expected),
+                Err(halt) if halt.is_passing() => return Err(halt),
                 Err(Halt(outcome)) => (self.stop(self.explain(*outcome)).await, None),
             };
             let mut stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
+            let is_for_unknown = |event: &Event| matches!(event, Event::Stopped { outcome, .. } if outcome.reason == Some(Reason::EffectUnknown));
+            let stops_for_unknown = self.spec.mobility.is_some() && events.iter().any(is_for_unknown);
             self.record_with_retry(|task, _| {
                 // A message that has been accepted must be read, so the task does not end over it.
                 let has_news = stops && task.state == State::Running && task.spec.messages.len() > messages;
-                let is_stale = has_news || expected.is_some_and(|revision| revision != task.revision);
+                // Nor over an unknown outcome that has been handed in meanwhile.
+                let is_settled = stops_for_unknown && !task.effects().is_halted();
+                let is_stale = has_news || is_settled || expected.is_some_and(|revision| revision != task.revision);
                 stops &= !is_stale;
                 Ok(if is_stale { Vec::new() } else { events.clone() })
             })
@@ -108,6 +152,7 @@ impl Driver {
         match action {
             Action::Rest => Ok(Vec::new()),
             Action::SleepUntil(time) => {
+                self.arrival = None;
                 self.unless_changed(revision, sleep_until(time)).await;
                 Ok(Vec::new())
             }
@@ -136,11 +181,12 @@ impl Driver {
     }
 
     async fn start(&mut self, after: Option<TaskId>, revision: u32) -> ActionResult {
-        if let Some(earlier) = after.and_then(|earlier| self.awaited(earlier)) {
+        if let Some(earlier) = after.map(|earlier| self.awaited(earlier)).transpose()?.flatten() {
+            self.arrival = None;
             self.handle.set_waiting(Some(Wait::Task { id: earlier }));
             let ended = self.unless_changed(revision, self.end_of(earlier)).await;
             self.handle.set_waiting(None);
-            match ended {
+            match ended.transpose()? {
                 None => return Ok(Vec::new()),
                 Some(Some(State::Completed)) => {}
                 Some(state) => {
@@ -157,35 +203,62 @@ impl Driver {
         if self.needs_copy() {
             return self.make_copy();
         }
-        let need = self.handle.read(Need::to_run);
-        let mut ticket =
-            self.ticket.take().filter(|ticket| ticket.need == need).unwrap_or_else(|| self.runner.queue.join(need));
-        let granted = self.unless_changed(revision, ticket.granted()).await;
-        self.ticket = Some(ticket);
-        if granted.is_none() {
+        if self.handle.read(Task::is_unpacked) {
+            return self.pack();
+        }
+        if self.handle.read(placement::must_leave) {
+            self.unless_changed(revision, std::future::pending::<()>()).await;
+            return Ok(Vec::new());
+        }
+        if !self.take_turn(revision).await? {
             return Ok(Vec::new());
         }
         self.prepare_folder()?;
         Ok(vec![Event::Started { base: self.snapshot()? }])
     }
 
-    /// When a task is started over, the one that let it down may have been continued by a handoff, or deleted.
-    fn awaited(&self, earlier: TaskId) -> Option<TaskId> {
-        if !self.handle.read(|task| task.starts_over) {
-            return Some(earlier);
+    /// Waits for a slot and for the folder. False if the user acted first, or it has been left to any Runner that is free.
+    async fn take_turn(&mut self, revision: u32) -> Result<bool, Halt> {
+        let need = self.handle.read(Need::to_run);
+        let mut ticket =
+            self.ticket.take().filter(|ticket| ticket.need == need).unwrap_or_else(|| self.runner.queue.join(need));
+        self.arrival = None;
+        if !ticket.is_granted() && self.may_queue_for_any_runner() {
+            drop(ticket);
+            placement::hand_over(&self.runner, &self.handle, self.epoch, true)?;
+            return Ok(false);
         }
-        self.runner
-            .find(TaskRef { code: earlier.code, iteration: None })
-            .ok()
-            .map(|head| head.id)
-            .filter(|head| *head != self.handle.id)
+        let turn = async {
+            ticket.granted().await;
+            self.hold_folder().await
+        };
+        let turn = self.unless_changed(revision, turn).await;
+        self.ticket = Some(ticket);
+        self.handle.set_waiting(None);
+        Ok(turn.transpose()?.is_some())
+    }
+
+    /// When a task is started over, the one that let it down may have been continued by a handoff, or deleted.
+    fn awaited(&self, earlier: TaskId) -> bid_core::Result<Option<TaskId>> {
+        if !self.handle.read(|task| task.starts_over) {
+            return Ok(Some(earlier));
+        }
+        let head = self.find_if_readable(TaskRef { code: earlier.code, iteration: None })?;
+        Ok(head.map(|head| head.id).filter(|head| *head != self.handle.id))
     }
 
     /// The final state of `task`, or `None` if it has been deleted.
-    async fn end_of(&self, task: TaskId) -> Option<State> {
-        let handle = self.runner.find(task.into()).ok()?;
+    async fn end_of(&self, task: TaskId) -> bid_core::Result<Option<State>> {
+        let Some(handle) = self.find_if_readable(task.into())? else { return Ok(None) };
         handle.until(|task| task.state.is_final()).await;
-        Some(handle.read(|task| task.state))
+        Ok(Some(handle.read(|task| task.state)))
+    }
+
+    fn find_if_readable(&self, task: TaskRef) -> bid_core::Result<Option<Arc<Handle>>> {
+        match self.runner.find(task) {
+            Err(error) if !error.code.may_pass() => Ok(None),
+            found => found.map(Some),
+        }
     }
 
     /// `None` if the user acted on the task first.
@@ -213,8 +286,12 @@ impl Driver {
     ) -> Result<(), Halt> {
         let mut pause = Duration::from_millis(250);
         loop {
-            match self.runner.record_at(&self.handle, &mut decide) {
-                Err(error) if matches!(error.code, Code::DiskFull | Code::Io) => {
+            match self.runner.record_in(Some(self.epoch), &self.handle, &mut decide) {
+                Err(error) if error.code == Code::StoreUnavailable => {
+                    self.wait_for_store(&error.message).await;
+                    continue;
+                }
+                Err(error) if error.code.may_pass() => {
                     self.handle
                         .set_waiting(Some(Wait::Storage { message: format!("{}. {}", error.message, error.hint) }));
                 }
@@ -240,13 +317,15 @@ impl Driver {
 
     fn release(&mut self) {
         self.ticket = None;
+        self.arrival = None;
         lock(&self.servers).clear();
     }
 
     /// Whatever went wrong, a folder that has gone is the real cause.
     fn explain(&self, outcome: Outcome) -> Outcome {
         let copy = self.spec.copy.as_ref().filter(|_| self.handle.read(|task| task.state == State::Running));
-        match [&self.spec.dir].into_iter().chain(copy).find(|folder| !folder.is_dir()) {
+        let is_project_here = self.spec.copy.is_none() || !self.handle.read(Task::is_away);
+        match is_project_here.then_some(&self.spec.dir).into_iter().chain(copy).find(|folder| !folder.is_dir()) {
             Some(folder) if outcome.reason == Some(Reason::StorageError) => {
                 Outcome::failed(Reason::FolderMissing, format!("The folder {} no longer exists.", folder.display()))
             }

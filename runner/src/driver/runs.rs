@@ -195,6 +195,7 @@ impl Driver {
             umask: self.spec.settings.umask,
             scratch: None,
             tethered: false,
+            start_by: None,
         }
     }
 

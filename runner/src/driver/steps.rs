@@ -66,7 +66,8 @@ impl Driver {
         };
         let invocation = Invocation { argv, cwd, env, stdin };
         let timeout = call.timeout.0.as_secs_f64().ceil() as u64;
-        Ok(RunSpec { reader: Reader::Separate, ..self.plain_run_spec(invocation, timeout) })
+        let start_by = self.handle.read(|task| task.lease()).map(|lease| step_run.since + lease);
+        Ok(RunSpec { reader: Reader::Separate, start_by, ..self.plain_run_spec(invocation, timeout) })
     }
 }
 

@@ -9,7 +9,7 @@ use bid_core::flow::EffectEvent;
 use bid_core::outcome::{Outcome, Reason, State};
 use bid_core::snapshot::{Change, compare};
 use bid_core::task::Event;
-use bid_core::{Digest, Result, remove_tree};
+use bid_core::{Code, Digest, Result, remove_tree};
 
 use super::{Driver, wake};
 use crate::blocking;
@@ -20,10 +20,14 @@ const SETTLING: Duration = Duration::from_secs(2);
 
 impl Driver {
     pub(super) async fn stop(&self, outcome: Outcome) -> Vec<Event> {
-        if outcome.state == State::Closed
+        while outcome.state == State::Closed
             && let Err(error) = self.close_descendants().await
         {
-            tracing::warn!(task = %self.handle.id, %error, "could not close the tasks that it dispatched");
+            if error.code != Code::StoreUnavailable {
+                tracing::warn!(task = %self.handle.id, %error, "could not close the tasks that it dispatched");
+                break;
+            }
+            self.wait_for_store(&error.message).await;
         }
         let (state, outcome) = (self.handle.read(|task| task.state), self.unless_unmerged(outcome));
         // Only a task that holds its folder may look at it, and failing to must not keep it from stopping.

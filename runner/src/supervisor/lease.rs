@@ -22,6 +22,7 @@ use std::time::Duration;
 use bid_adapters::process_tree::{continue_supervisor, end_tree};
 use bid_core::run::{Exit, RunResult};
 use bid_core::{Code, Digest, Error, IoContext, Result, create_private_dir, write_atomically};
+use jiff::Timestamp;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
@@ -118,11 +119,19 @@ impl Lease {
 
     /// Stops whichever of the runs in a task's folder are going.
     pub fn stop_all(runs: &Path) {
-        for entry in fs::read_dir(runs).into_iter().flatten().flatten() {
-            if entry.path().join("started").exists() && !entry.path().join("result.json").exists() {
-                Self::at(entry.path()).stop();
-            }
-        }
+        Self::going(runs).for_each(|lease| lease.stop());
+    }
+
+    /// Likewise, for its agents and checks. Their folders are named by a bare number.
+    pub fn stop_all_but_steps(runs: &Path) {
+        let is_numbered =
+            |lease: &Self| lease.folder.file_name().is_some_and(|name| name.as_encoded_bytes()[0].is_ascii_digit());
+        Self::going(runs).filter(is_numbered).for_each(|lease| lease.stop());
+    }
+
+    fn going(runs: &Path) -> impl Iterator<Item = Self> {
+        let folders = fs::read_dir(runs).into_iter().flatten().flatten().map(|entry| entry.path());
+        folders.filter(|folder| folder.join("started").exists() && !folder.join("result.json").exists()).map(Self::at)
     }
 
     /// Asks the supervisor to stop: by a file if it is not listening yet, and by the pipe if it is.
@@ -132,11 +141,11 @@ impl Lease {
         super::progress::tell(self.folder.join("control"), "!");
     }
 
-    /// Takes the lease, and marks the run as started. `None` if it may have been started before.
-    pub(super) fn acquire(&self) -> Result<Option<Held>> {
+    /// Takes the lease, and marks the run as started. `None` if it may have been started before, or it is too late.
+    pub(super) fn acquire(&self, start_by: Option<Timestamp>) -> Result<Option<Held>> {
         let (lock, started) = (self.lock()?, self.folder.join("started"));
         let claimed = self.folder.join("claimed");
-        if started.exists() || !claimed.exists() {
+        if started.exists() || !claimed.exists() || start_by.is_some_and(|deadline| deadline < Timestamp::now()) {
             return Ok(None);
         }
         let tag = self.tag();

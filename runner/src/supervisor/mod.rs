@@ -50,6 +50,9 @@ pub(crate) struct RunSpec {
     pub scratch: Option<PathBuf>,
     /// Whether to stop when the Runner closes our standard input.
     pub tethered: bool,
+    /// After this, another Runner may take it that the program will never start.
+    #[serde(default)]
+    pub start_by: Option<jiff::Timestamp>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -75,7 +78,7 @@ pub fn supervise(folder: PathBuf) -> Result<()> {
     let run_spec: RunSpec = serde_json::from_str(&line).map_err(Error::internal)?;
     let lease = Lease::at(folder);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::internal)?;
-    let Some(held) = lease.acquire()? else { return Ok(()) };
+    let Some(held) = lease.acquire(run_spec.start_by)? else { return Ok(()) };
     let (started, output) = (std::time::Instant::now(), RefCell::new(OutputReader::new(&lease, &run_spec)));
     let exit = runtime.block_on(run(&run_spec, &lease, &held.tag, &output));
     let mut result = output.into_inner().finish(exit.unwrap_or_else(|error| Exit::NotStarted(error.to_string())));

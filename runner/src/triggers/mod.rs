@@ -14,6 +14,7 @@ use bid_core::{Code, Digest, Error, IoContext, Result, TaskId, read_secret};
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
+use crate::cluster::offer::Machine;
 use crate::commands::submit;
 use crate::{Runner, blocking, crash, lock};
 
@@ -32,15 +33,31 @@ fn unknown(name: &str) -> Error {
 
 impl Triggers {
     pub fn load(journal: Arc<Journal>) -> Result<Self> {
-        let mut all = BTreeMap::new();
-        for (name, stored) in journal.triggers()? {
+        let (all, writing, changed, listener) = Default::default();
+        let triggers = Self { journal, all, writing, changed, listener };
+        for (name, error) in triggers.read()? {
+            tracing::error!(trigger = name, %error, "cannot be read, and will not fire");
+        }
+        Ok(triggers)
+    }
+
+    /// Learns what other Runners have done to them.
+    pub fn reload(&self) -> Result<()> {
+        blocking(|| self.read()).map(drop)
+    }
+
+    /// Gives those that cannot be read.
+    fn read(&self) -> Result<Vec<(String, Error)>> {
+        let (_writing, mut all, mut unreadable) = (lock(&self.writing), BTreeMap::new(), Vec::new());
+        for (name, stored) in self.journal.triggers()? {
             match stored {
                 Ok(stored) => drop(all.insert(name, Arc::new(stored))),
-                Err(error) => tracing::error!(trigger = name, %error, "cannot be read, and will not fire"),
+                Err(error) => unreadable.push((name, error)),
             }
         }
-        let (writing, changed, listener) = Default::default();
-        Ok(Self { journal, all: Mutex::new(all), writing, changed, listener })
+        *lock(&self.all) = all;
+        self.changed.notify_one();
+        Ok(unreadable)
     }
 
     pub fn get(&self, name: &str) -> Result<Arc<StoredTrigger>> {
@@ -70,13 +87,13 @@ impl Triggers {
     fn put(
         &self,
         name: &str,
-        change: impl FnOnce(Result<StoredTrigger>) -> Result<StoredTrigger>,
+        change: impl Fn(Result<StoredTrigger>) -> Result<StoredTrigger>,
     ) -> Result<Arc<StoredTrigger>> {
         blocking(|| {
             let _writing = lock(&self.writing);
-            let stored = Arc::new(change(self.get(name).map(Arc::unwrap_or_clone))?);
             crash::point();
-            self.journal.put_trigger(name, &*stored)?;
+            let stored =
+                Arc::new(self.journal.change_trigger(name, |stored| change(stored.ok_or_else(|| unknown(name))))?);
             lock(&self.all).insert(name.into(), stored.clone());
             self.changed.notify_one();
             Ok(stored)
@@ -107,7 +124,7 @@ impl Triggers {
             let mut stored = stored?;
             stored.done_until = stored.done_until.max(done_until.unwrap_or(Timestamp::MIN));
             stored.last_task = fired.as_ref().and_then(|fired| fired.id).or(stored.last_task);
-            stored.last = fired.or(stored.last);
+            stored.last = fired.clone().or(stored.last);
             Ok(stored)
         });
         noted.map(drop).or_else(|error| if error.code == Code::UnknownTrigger { Ok(()) } else { Err(error) })
@@ -145,7 +162,15 @@ pub fn add(runner: &Arc<Runner>, mut trigger: Trigger) -> Result<Arc<StoredTrigg
             Err(Error::new(Code::Conflict, format!("the trigger {name} exists already"), hint))
         }
         Err(_) => {
-            Ok(StoredTrigger { trigger, is_paused: false, done_until: Timestamp::now(), last_task: None, last: None })
+            let (trigger, runner) = (trigger.clone(), runner.cluster.as_ref().map(|cluster| cluster.name.clone()));
+            Ok(StoredTrigger {
+                trigger,
+                is_paused: false,
+                done_until: Timestamp::now(),
+                last_task: None,
+                last: None,
+                runner,
+            })
         }
     })
 }
@@ -172,10 +197,30 @@ fn refused(error: &Error) -> Fired {
     Fired { problem: Some(error.message.clone()), ..fired(FiringOutcome::Refused, None) }
 }
 
+/// The Runner that the trigger was added on, unless it is this one.
+fn added_elsewhere(runner: &Runner, stored: &StoredTrigger) -> Option<String> {
+    stored.runner.clone().filter(|name| runner.cluster.as_ref().is_some_and(|cluster| cluster.name != *name))
+}
+
 fn fire(runner: &Arc<Runner>, trigger: &Trigger, occasion: &Occasion) -> Result<Fired> {
     match blocking(|| trigger.plan(occasion))? {
         Plan::Filtered => Ok(fired(FiringOutcome::Filtered, None)),
-        Plan::Start(submission) => start(runner, &submission),
+        Plan::Start(mut submission) => {
+            if let Some(name) =
+                runner.triggers.get(&trigger.name).ok().and_then(|stored| added_elsewhere(runner, &stored))
+            {
+                if !submission.may_move() {
+                    let message = format!("the trigger {} starts its task on the Runner {name}", trigger.name);
+                    return Err(Error::new(
+                        Code::Unavailable,
+                        message,
+                        format!("Fire it on {name}, or add it with --anywhere."),
+                    ));
+                }
+                submission.env = blocking(|| Machine::of_runner(&runner.home))?.env;
+            }
+            start(runner, &submission)
+        }
         Plan::Signal(task, signal) => {
             let (handle, mut outcome) = (runner.find(task)?, FiringOutcome::Signalled);
             runner.record(&handle, |task| {

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bid_core::trigger::{Fired, FiringOutcome, Occasion, Overlap, Source, StoredTrigger};
+use bid_core::trigger::{Action, Fired, FiringOutcome, Occasion, Overlap, Source, StoredTrigger};
 use bid_core::{Code, Result};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{fire, fired, refused};
+use super::{added_elsewhere, fire, fired, refused};
 use crate::Runner;
 use crate::driver::sleep_until;
 
@@ -20,7 +20,12 @@ pub async fn run(runner: Arc<Runner>) {
     let mut troubled = HashMap::<String, (u32, Timestamp)>::new();
     loop {
         let due = |stored: &StoredTrigger, troubled: &HashMap<_, (u32, Timestamp)>| {
-            Some(stored.next()?.max(troubled.get(&stored.trigger.name).map_or(Timestamp::MIN, |(_, time)| *time)))
+            Some(
+                stored
+                    .next()
+                    .filter(|_| is_ours_to_fire(&runner, stored))?
+                    .max(troubled.get(&stored.trigger.name).map_or(Timestamp::MIN, |(_, time)| *time)),
+            )
         };
         for stored in runner.triggers.all() {
             if due(&stored, &troubled).is_none_or(|time| time > Timestamp::now()) {
@@ -43,6 +48,13 @@ pub async fn run(runner: Arc<Runner>) {
     }
 }
 
+/// A schedule is fired by the Runner that it was added on. While that is down, any may fire one whose task can move.
+fn is_ours_to_fire(runner: &Runner, stored: &StoredTrigger) -> bool {
+    let (Some(cluster), Some(name)) = (&runner.cluster, added_elsewhere(runner, stored)) else { return true };
+    cluster.is_down(&name)
+        && !matches!(&stored.trigger.action, Action::Start { submission, .. } if !submission.may_move())
+}
+
 /// The schedule moves on only afterwards. A Runner that dies between finds the same instants due, and their keys used.
 fn catch_up(runner: &Arc<Runner>, stored: &StoredTrigger, may_try_again: bool) -> Result<()> {
     let Source::Schedule(schedule) = &stored.trigger.source else { return Ok(()) };
@@ -61,7 +73,9 @@ fn catch_up(runner: &Arc<Runner>, stored: &StoredTrigger, may_try_again: bool) -
             None => fire(runner, &stored.trigger, &occasion),
         };
         last = Some(match result {
-            Err(error) if may_try_again && matches!(error.code, Code::DiskFull | Code::Io | Code::ToolServerFailed) => {
+            // What this machine lacks, the trigger's own may have.
+            Err(error) if added_elsewhere(runner, stored).is_some() => return Err(error),
+            Err(error) if may_try_again && (error.code.may_pass() || error.code == Code::ToolServerFailed) => {
                 return Err(error);
             }
             Err(error) => {

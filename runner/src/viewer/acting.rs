@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::extract::{FromRequest, Request, State};
-use axum::middleware::{Next, from_fn};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::post;
 use axum::{Extension, Json, Router};
@@ -21,11 +21,13 @@ use tower::ServiceBuilder;
 use super::Site;
 use super::guards::{require_own_origin, require_session};
 use crate::api::{self, Body, JsonReply, Named, Refusal, Shared};
+use crate::cluster::relay;
 use crate::commands::effects;
 use crate::{Runner, blocking};
 
-pub fn routes() -> Router<Arc<Runner>> {
+pub fn routes(runner: &Arc<Runner>) -> Router<Arc<Runner>> {
     let acts = api::acting().route("/v1/tasks/{id}/sign", post(sign)).route("/v1/choices", post(choices));
+    let acts = acts.route_layer(from_fn_with_state(runner.clone(), relay::layer));
     let acts = acts.route_layer(ServiceBuilder::new().layer(from_fn(require_session)).layer(from_fn(add_variables)));
     Router::new().nest("/act", acts).route("/act/session", post(open_session)).route_layer(from_fn(require_own_origin))
 }

@@ -11,6 +11,7 @@ mod timeline;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
+use axum::middleware::from_fn_with_state;
 use axum::{Extension, Router};
 use bid_core::api::{ViewerRequest, ViewerView};
 use bid_core::{Code, Error, IoContext, Result, write_atomically};
@@ -19,7 +20,9 @@ use tokio::net::TcpListener;
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinHandle;
 
+use crate::cluster::relay;
 use crate::{Runner, api};
+pub use reading::page_routes;
 use sessions::Sessions;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -90,7 +93,8 @@ async fn serve(runner: &Arc<Runner>, mut address: ViewerAddress) -> Result<(Arc<
     address.port = listener.local_addr().map_err(Error::internal)?.port();
     let prefix = format!("/{}", address.token);
     let site = Arc::new(Site { address, sessions: Sessions::default(), is_closed: watch::Sender::new(false) });
-    let routes = api::reading().merge(reading::routes()).merge(acting::routes());
+    let reads = api::reading().merge(reading::routes()).route_layer(from_fn_with_state(runner.clone(), relay::layer));
+    let routes = reads.merge(acting::routes(runner));
     let pages = Router::new().nest(&prefix, routes).with_state(runner.clone()).merge(assets::routes(&prefix));
     let pages = guards::around(pages).layer(Extension(site.clone()));
     Ok((site, tokio::spawn(async move { drop(axum::serve(listener, pages).await) })))

@@ -23,11 +23,15 @@ const LINES_OF_A_FILE: usize = 600;
 const BYTES_OF_ALL: usize = 300_000;
 
 pub fn routes() -> Router<Arc<Runner>> {
-    Router::new()
+    page_routes()
         .route("/page/counts", get(counts))
         .route("/page/tasks/{id}", get(task))
-        .route("/page/tasks/{id}/files", get(files))
         .route("/page/live", get(live::connect).route_layer(from_fn(guards::require_own_origin)))
+}
+
+/// Those that another Runner's page may ask of this one.
+pub fn page_routes() -> Router<Arc<Runner>> {
+    Router::new().route("/page/tasks/{id}/files", get(files))
 }
 
 #[derive(Deserialize)]

@@ -169,6 +169,7 @@ impl Timeline {
                 | EffectEvent::Decided { step_run, .. }
                 | EffectEvent::Tallied { step_run, .. }
                 | EffectEvent::Observed { step_run, .. }
+                | EffectEvent::Orphaned { step_run, .. }
                 | EffectEvent::Delegated { step_run, .. }
                 | EffectEvent::Ended { step_run, .. },
             ) => {

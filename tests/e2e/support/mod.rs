@@ -5,6 +5,7 @@ pub mod chat;
 mod flows;
 pub mod http;
 pub mod model;
+pub mod postgres;
 pub mod process;
 #[cfg(target_os = "linux")]
 pub mod providers;

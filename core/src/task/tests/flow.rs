@@ -12,7 +12,7 @@ use crate::run::{Exit, RunResult};
 use crate::spec::Spec;
 use crate::task::{Action, Task};
 
-fn flow(definition: FlowDefinition) -> Task {
+pub(super) fn flow(definition: FlowDefinition) -> Task {
     let task = submitted(json!({"team": {"solo": Executor::flow()}}));
     let (dir, nonce) = (task.spec.dir.clone(), String::new());
     let spec = FlowSpec {

@@ -2,6 +2,7 @@
 
 mod agent;
 mod flow;
+mod placement;
 mod team;
 
 use serde_json::{Value, json};

@@ -17,6 +17,7 @@ import { Timeline } from "./timeline.js";
 function heading(task, files) {
   const facts = {
     Executor: task.executor,
+    Runner: task.runner ?? undefined,
     Time: duration(task.seconds),
     "Tokens in / out": `${task.usage.input_tokens.toLocaleString()} / ${task.usage.output_tokens.toLocaleString()}`,
     Cost: cost(task.usage.cost_usd),

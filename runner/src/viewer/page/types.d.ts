@@ -38,6 +38,7 @@ interface Task {
   title: string;
   state: string;
   executor: string;
+  runner: string | null;
   dir: string;
   project: string;
   permission: string;
