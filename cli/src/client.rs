@@ -40,6 +40,16 @@ impl Client {
         self.get(&task_route(id, "")?).await
     }
 
+    /// Like [`task`](Self::task), but it waits for a shared store that is out of reach.
+    pub async fn task_once_stored(&self, id: &str) -> Result<TaskView> {
+        match self.task(id).await {
+            Err(error) if error.code == Code::StoreUnavailable && daemon::is_running(&self.home) => {
+                self.follow(&task_route(id, "")?).await
+            }
+            found => found,
+        }
+    }
+
     /// The body of a reply that goes on for as long as there is something to tell.
     pub async fn stream(&self, route: &str) -> Result<Incoming> {
         let stream = self.connect_or_start().await?;

@@ -74,7 +74,7 @@ fn is_planned(view: &TaskView) -> bool {
 pub async fn wait(client: &Client, ids: &[String], timeout: Option<Duration>, output: Output) -> Result<ExitCode> {
     let (timeout, started, mut views) = (timeout.unwrap_or(Duration::MAX), Instant::now(), Vec::new());
     for id in ids {
-        let Ok(view) = tokio::time::timeout(timeout.max(FIRST_ANSWER), client.task(id)).await else {
+        let Ok(view) = tokio::time::timeout(timeout.max(FIRST_ANSWER), client.task_once_stored(id)).await else {
             output.fail(&daemon::unresponsive(&client.home));
             return Ok(TIMED_OUT.into());
         };
@@ -97,7 +97,7 @@ pub async fn wait_for_all(
 ) -> Result<ExitCode> {
     attend_all(client, &mut views, timeout.unwrap_or(Duration::MAX), output).await?;
     for view in views.iter_mut().filter(|view| view.state.is_active()) {
-        *view = client.task(&view.id.to_string()).await?;
+        *view = client.task_once_stored(&view.id.to_string()).await?;
     }
     let decisive = views.iter().map(|view| view.state).find(|state| *state != State::Completed);
     output.show(&views, |views| table::tasks(views)).map(|()| exit_code(decisive.unwrap_or(State::Completed)))

@@ -47,7 +47,7 @@ fn an_imported_home_keeps_its_proofs_keys_states_and_waiting_tasks() {
         "v1",
         &user.file("release.toml", include_str!("../../../docs/examples/release.toml")),
     ]);
-    user.ok(&["trigger", "add", "nightly", "Edit", "--executor", "editor", "--cron", "0 3 1 1 *"]);
+    user.ok(&["trigger", "add", "nightly", "--prompt", "Edit", "--executor", "editor", "--cron", "0 3 1 1 *"]);
     let (checkpoint, evidence) = (user.text(&["audit", "checkpoint"]), user.text(&["audit", "evidence", &edited]));
 
     user.use_store("laptop", database.port);
