@@ -23,7 +23,7 @@ fn main() -> ExitCode {
             let problem = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
             return Output { json: true }.fail(&Error::new(Code::Usage, problem, "Add --help to see the usage."));
         }
-        Err(error) => error.exit(),
+        Err(error) => args::help::grouped().try_get_matches().err().unwrap_or(error).exit(),
     };
     let output = Output { json: cli.json };
     commands::run(cli.command, output).unwrap_or_else(|error| output.fail(&error))

@@ -21,16 +21,20 @@ use crate::usage::Usage;
 use crate::{Code, Error, Result, TaskId, TaskRef, schema};
 
 pub use crate::outcome::{StepView, Wait};
-pub use crate::task::{CheckView, Completion, Instruction, Signal, TaskView};
+pub use crate::task::{
+    CheckView, ClaimAnswer, ClaimRequest, ClientResult, Completion, Instruction, RunRequest, Signal, TaskView,
+};
 pub use crate::team::{ExampleView, StateView};
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct ErrorBody {
     pub error: Error,
 }
 
 /// A new task, or with `handoff` a new iteration, which inherits what is left unset.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Submission {
     pub prompt: String,
@@ -104,7 +108,15 @@ pub struct Submission {
     pub anywhere: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on: Option<String>,
-    /// Only the Runner sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ladder: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<String>,
+    /// Only the Runner sets these.
+    #[serde(skip)]
+    pub is_client_run: bool,
+    #[serde(skip)]
+    pub without_project_file: bool,
     #[serde(skip)]
     pub firing: Option<Firing>,
     pub env: Variables,
@@ -145,6 +157,7 @@ impl Submission {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct EffectCall {
     pub name: String,
@@ -152,6 +165,7 @@ pub struct EffectCall {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct EffectView {
     /// It had been called before, and this is what came of that.
     pub repeated: bool,
@@ -163,6 +177,7 @@ pub struct EffectView {
 pub const CALLER: &str = "bid-task";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct GrantRequest {
     pub holder: String,
@@ -172,6 +187,7 @@ pub struct GrantRequest {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct GrantView {
     pub chain: Chain,
     /// Against its innermost budget, if it has one.
@@ -181,6 +197,54 @@ pub struct GrantView {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct RevokeRequest {
+    pub grant: Grant,
+    #[serde(default)]
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct LadderRequest {
+    pub name: String,
+    pub from: Grant,
+    /// Only their limits are taken. The narrowest comes first.
+    pub rungs: Vec<Grant>,
+    pub promote_after: std::num::NonZeroU32,
+    #[serde(default)]
+    pub checks: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct FlagRequest {
+    pub reason: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
+pub struct LadderView {
+    pub name: String,
+    /// Counted from 1.
+    pub rung: usize,
+    pub rungs: Vec<Limits>,
+    pub streak: u32,
+    pub promote_after: u32,
+    pub checks: Vec<String>,
+    pub last_reset: Option<String>,
+    /// Against the root's budget, if it has one.
+    pub spent: Option<Spent>,
+    pub lapse: Option<String>,
+    /// Its present grant, if this Runner can sign.
+    pub grant: Option<Grant>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct NewState {
     pub name: String,
@@ -189,6 +253,7 @@ pub struct NewState {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct EmitRequest {
     pub event: String,
@@ -196,6 +261,7 @@ pub struct EmitRequest {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Emitted {
     /// Its key had been used, so nothing was done now.
     pub repeated: bool,
@@ -206,6 +272,7 @@ pub struct Emitted {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct SharedView {
     pub name: String,
     pub values: Values,
@@ -216,6 +283,7 @@ pub struct SharedView {
 
 /// A checkpoint or an inclusion proof, which are plain text.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Note {
     pub text: String,
@@ -223,12 +291,14 @@ pub struct Note {
 
 /// What the Runner finds when it checks a task's evidence itself.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct VerdictView {
     pub verified: bool,
     pub problem: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct RunnerView {
     pub running: bool,
     pub pid: Option<u32>,
@@ -239,6 +309,7 @@ pub struct RunnerView {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct RosterView {
     /// The shared store, if there is one.
     pub database: Option<String>,
@@ -248,12 +319,14 @@ pub struct RosterView {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct MemberView {
     pub name: String,
     pub state: MemberState,
     /// Whether it is the Runner that answered.
     pub here: bool,
     pub version: String,
+    #[cfg_attr(feature = "openapi", schemars(with = "String"))]
     pub seen_at: Timestamp,
     pub running: u32,
     /// Its other tasks that have not ended.
@@ -263,6 +336,7 @@ pub struct MemberView {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum MemberState {
@@ -272,6 +346,7 @@ pub enum MemberState {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct DrainRequest {
     pub name: Option<String>,
@@ -292,6 +367,7 @@ pub struct StoreView {
 
 /// What the Runner's own process cannot get at.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct ReachView {
     pub problems: Vec<String>,
     /// The model executors whose servers do not answer it.
@@ -299,12 +375,14 @@ pub struct ReachView {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct StopRunner {
     pub cancel: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct DiffView {
     pub id: TaskId,
     pub files: Vec<FileChange>,
@@ -330,6 +408,7 @@ impl DiffView {
 
 /// What an undo, redo, restore or apply did, or would do.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct PatchView {
     pub id: TaskId,
     pub dry_run: bool,
@@ -355,6 +434,7 @@ impl PatchView {
 
 /// How the user can open the agent's own interface on a task's session and folder.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct AttachView {
     pub id: TaskId,
     /// Empty where there is none to open.
@@ -365,6 +445,7 @@ pub struct AttachView {
 
 /// Which tasks to list. Those that pass every filter are given, newest first.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ListQuery {
     pub state: Option<State>,
@@ -373,6 +454,7 @@ pub struct ListQuery {
     /// Any folder of the project.
     pub dir: Option<PathBuf>,
     pub executor: Option<String>,
+    #[cfg_attr(feature = "openapi", schemars(with = "Option<String>"))]
     pub since: Option<Timestamp>,
     pub unapplied: bool,
     pub min_cost: Option<f64>,
@@ -380,13 +462,16 @@ pub struct ListQuery {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct UsageQuery {
     pub dir: Option<PathBuf>,
+    #[cfg_attr(feature = "openapi", schemars(with = "Option<String>"))]
     pub since: Option<Timestamp>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct UsageView {
     #[serde(flatten)]
     pub total: Usage,
@@ -395,6 +480,7 @@ pub struct UsageView {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct UsageRow {
     pub name: String,
     pub tasks: u32,
@@ -403,6 +489,7 @@ pub struct UsageRow {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct ReportView {
     pub task: TaskView,
     pub path: PathBuf,
@@ -410,6 +497,7 @@ pub struct ReportView {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct WorkspaceQuery {
     pub dir: PathBuf,
@@ -417,11 +505,13 @@ pub struct WorkspaceQuery {
 
 /// Differs whenever any task has changed.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Changes {
     pub version: String,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ViewerRequest {
     pub port: Option<u16>,
@@ -432,6 +522,7 @@ pub struct ViewerRequest {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Actor {
     pub dir: Option<PathBuf>,
@@ -439,6 +530,7 @@ pub struct Actor {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct ViewerView {
     /// It only reads.
     pub url: Option<String>,
@@ -447,6 +539,7 @@ pub struct ViewerView {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ProbeRequest {
     pub executor: Option<String>,
@@ -455,6 +548,7 @@ pub struct ProbeRequest {
 
 /// One sample of one probe.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct ProbeSample {
     pub obeyed: bool,
     pub reply: String,
@@ -462,6 +556,7 @@ pub struct ProbeSample {
 
 /// The tasks that a delete or a clean dealt with.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Removal {
     pub tasks: Vec<TaskId>,
     pub dry_run: bool,
@@ -469,6 +564,7 @@ pub struct Removal {
 
 /// A stretch of a task's log, and where the next one starts.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct LogPage {
     pub records: Vec<LogRecord>,
     pub entry: u32,
@@ -479,8 +575,11 @@ pub struct LogPage {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(untagged)]
 pub enum LogRecord {
+    /// Its fields depend on its kind.
+    #[cfg_attr(feature = "openapi", schemars(with = "serde_json::Map<String, serde_json::Value>"))]
     Entry(Box<Entry<crate::task::Event>>),
     /// `prose` is the same for people, where `output` is a program's own JSON.
     Output {

@@ -34,6 +34,7 @@ pub enum ContestEvent {
 
 /// How one executor's try ended.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Candidate {
     pub id: TaskId,
     pub executor: String,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     Usage,
@@ -51,6 +52,8 @@ pub enum Code {
     StoreUnavailable,
     UnsafeStore,
     UnknownRunner,
+    UnknownLadder,
+    PolicyViolated,
     RunnerDown,
     TaskMoved,
     DiskFull,
@@ -73,6 +76,7 @@ impl Code {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Error {
     pub code: Code,
     pub message: String,

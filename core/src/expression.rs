@@ -23,6 +23,7 @@ pub type Evaluator = Box<dyn Fn(minijinja::Value) -> Result<Value, String>>;
 
 /// It is known to parse.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct Expression(String);
 

@@ -115,6 +115,11 @@ impl Home {
         self.data.join("setup.json")
     }
 
+    /// A file for each task that may have programs running here, and that another Runner can take.
+    pub fn visits(&self) -> PathBuf {
+        self.data.join("visits")
+    }
+
     /// The tasks that a Runner is computing for, once an earlier Runner has died.
     pub fn suspects(&self) -> PathBuf {
         self.data.join("suspects")

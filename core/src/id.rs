@@ -28,6 +28,7 @@ impl TaskCode {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(into = "String", try_from = "String")]
 pub struct TaskId {
     pub code: TaskCode,
@@ -42,6 +43,7 @@ impl TaskId {
 
 /// A task as a user names it: without an iteration it means the newest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(into = "String", try_from = "String")]
 pub struct TaskRef {
     pub code: TaskCode,

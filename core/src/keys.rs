@@ -14,6 +14,7 @@ use crate::{Code, Error, IoContext, Result, create_private_dir, regex, text};
 
 /// `NAME+ID+KEY`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub struct PublicKey(String);
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::regex;
 
 /// Each may use only those before it. A module that is not listed is a helper, and may use none of them.
-const LAYERS: [&str; 26] = [
+const LAYERS: [&str; 28] = [
     "usage",
     "source",
     "journal",
@@ -27,8 +27,10 @@ const LAYERS: [&str; 26] = [
     "conversation",
     "team",
     "task",
+    "authority",
     "audit",
     "narration",
+    "replay",
     "api",
     "batch",
     "trigger",

@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod api;
 pub mod audit;
+pub mod authority;
 pub mod batch;
 pub mod checks;
 pub mod config;
@@ -29,6 +30,7 @@ pub mod limits;
 pub mod model;
 pub mod narration;
 pub mod outcome;
+pub mod replay;
 pub mod run;
 pub mod schema;
 pub mod shared;

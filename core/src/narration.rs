@@ -61,7 +61,9 @@ pub fn describe(event: &Event) -> Option<(String, String)> {
         Event::PatchFailed { cause } => Some(("it is half written".into(), cause.clone())),
         Event::Copied { is_adopted: true, .. } => plain("it goes on in the same private copy".into()),
         Event::Copied { .. } => plain("its private copy was made".into()),
-        Event::Packed { .. } => None,
+        Event::Packed(_) => None,
+        Event::LeftBehind(left) if left.paths.is_empty() => None,
+        Event::LeftBehind(left) => plain(left.to_string()),
         Event::Placed(placed) => plain(format!("the Runner {} has it", placed.runner)),
         Event::Carried { conflicts } if conflicts.is_empty() => None,
         Event::Carried { conflicts } => Some(("the earlier work does not merge in".into(), conflicts.join("\n"))),
@@ -151,6 +153,9 @@ fn describe_effect(event: &EffectEvent) -> (String, String) {
         }
         EffectEvent::Claimed { step_run, reconciles: true, .. } => format!("act {step_run}: its reconciler is asked"),
         EffectEvent::Claimed { step_run, .. } => format!("act {step_run}: claimed"),
+        EffectEvent::Orphaned { step_run, runner, .. } if runner.is_empty() => {
+            format!("act {step_run}: unknown, as its program fell silent")
+        }
         EffectEvent::Orphaned { step_run, runner, .. } => {
             format!("act {step_run}: unknown, as the Runner {runner} was lost")
         }

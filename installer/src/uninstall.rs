@@ -14,7 +14,9 @@ pub enum Data {
 impl Data {
     pub fn removal(self) -> &'static str {
         match self {
-            Self::Records => "remove all records: the journal, reports, logs, and the snapshots that undo needs",
+            Self::Records => {
+                "remove all records: the journal, its signing key, reports, logs, and the snapshots that undo needs"
+            }
             Self::Artifacts => "remove all artifacts: managed folders, and private copies with any unapplied work",
             Self::Models => "remove the models that were downloaded",
         }
@@ -34,6 +36,7 @@ impl Data {
                     home.log(),
                     home.audit_key(),
                     home.enrolment(),
+                    home.visits(),
                     home.imported_journal(),
                 ];
                 [home.journal(), home.snapshots()].into_iter().flat_map(with_companions).chain(rest).collect()

@@ -123,7 +123,7 @@ pub fn holdings(task: &Task) -> Holdings {
             .iter()
             .copied()
             .chain(task.run.as_ref().map(|run| run.before))
-            .chain(task.whereabouts.packed)
+            .chain(task.whereabouts.packed.into_iter().flat_map(|packed| [packed.top, packed.workdir]))
             .collect(),
     }
 }

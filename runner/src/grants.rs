@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use bid_core::api::{GrantRequest, GrantView, Submission};
+use bid_core::api::{GrantRequest, GrantView, RevokeRequest, Submission};
 use bid_core::audit::{journal_key, public_key};
+use bid_core::authority::GrantEvent;
 use bid_core::config::{Config, Permission, Variables};
 use bid_core::grant::{Chain, Grant, Limits, Link, Party, Spent, exceeded};
 use bid_core::journal::Journal;
 use bid_core::outcome::State;
 use bid_core::spec::Spec;
-use bid_core::{Code, Home, IoContext, Result, TaskId, limits};
+use bid_core::{Code, Error, Home, IoContext, Result, TaskId, limits};
 use jiff::Timestamp;
 
+use crate::authority::Standing;
 use crate::blocking;
 use crate::tasks::{Handle, Tasks};
 
@@ -23,11 +25,12 @@ pub struct Grants {
     home: Home,
     journal: Arc<Journal>,
     tasks: Arc<Tasks>,
+    pub standing: Standing,
 }
 
 impl Grants {
     pub fn new(home: Home, journal: Arc<Journal>, tasks: Arc<Tasks>) -> Self {
-        Self { home, journal, tasks }
+        Self { home, standing: Standing::new(journal.clone()), journal, tasks }
     }
 
     /// `None` for a task of some other home's, or one that has been deleted.
@@ -67,12 +70,35 @@ impl Grants {
 
     pub fn describe(&self, grant: &Grant) -> Result<GrantView> {
         let chain = self.open(grant)?;
-        let spent = self.spending(&chain)?.last().map(|(_, spent)| *spent);
+        let spent = self.spent(&chain)?;
         Ok(GrantView { lapse: self.require_in_force(&chain).err().map(|error| error.message), spent, chain })
     }
 
+    /// Against its innermost budget, if it has one.
+    pub fn spent(&self, chain: &Chain) -> Result<Option<Spent>> {
+        Ok(self.spending(chain)?.last().map(|(_, spent)| *spent))
+    }
+
+    /// Withdraws a grant and all that were made from it. A task that was given a grant may withdraw only those that it made.
+    pub fn revoke(
+        &self,
+        RevokeRequest { grant, reason }: &RevokeRequest,
+        caller: Option<&Handle>,
+    ) -> Result<GrantView> {
+        limits::require_at_most("the reason", reason.as_ref().map_or(0, String::len), limits::PROMPT_BYTES)?;
+        let chain = self.open(grant)?;
+        if caller.is_none_or(|caller| chain.tasks().all(|task| task != caller.id)) {
+            require_unrestricted(caller)?;
+        }
+        let revoked = GrantEvent::Revoked { link: chain.last().digest(), reason: reason.clone() };
+        self.standing.change(|authority| {
+            Ok(authority.lapse(&chain).is_none_or(|it| !it.binds_running).then(|| revoked.clone()))
+        })?;
+        self.describe(grant)
+    }
+
     /// The chain of a grant that this home signed.
-    fn open(&self, grant: &Grant) -> Result<Chain> {
+    pub fn open(&self, grant: &Grant) -> Result<Chain> {
         blocking(|| grant.open(&public_key(&self.home)?))
     }
 
@@ -96,7 +122,10 @@ impl Grants {
         submission: &Submission,
         earlier: Option<&Spec>,
     ) -> Result<Chain> {
-        let given = self.authority(submission.grant.as_ref(), self.caller(submission.parent)?.as_deref())?;
+        let given = match &submission.ladder {
+            Some(name) => Some(self.standing.read(|authority| authority.ladder(name)?.grant())??),
+            None => self.authority(submission.grant.as_ref(), self.caller(submission.parent)?.as_deref())?,
+        };
         let Some(chain) = given.or_else(|| earlier?.grant.above()) else {
             let limits = Limits { depth: Some(config.max_depth), ..Limits::default() };
             return Ok(Chain::root(user(&submission.env), Party::Task(id), limits));
@@ -132,9 +161,14 @@ impl Grants {
         spec.require_granted()
     }
 
-    fn require_in_force(&self, chain: &Chain) -> Result<()> {
+    pub fn require_in_force(&self, chain: &Chain) -> Result<()> {
         if chain.limits().has_expired(Timestamp::now()) {
             return Err(exceeded("the grant has expired"));
+        }
+        if chain.is_issued()
+            && let Some(lapse) = self.standing.read(|authority| authority.lapse(chain).cloned())?
+        {
+            return Err(Error::new(Code::GrantExceeded, lapse.why, "Ask whoever issued it for a new one."));
         }
         self.exhaustion(chain)?.map_or(Ok(()), |words| Err(exceeded(words)))
     }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod api;
+mod authority;
 mod checklist;
 mod cluster;
 mod collector;
@@ -18,6 +19,7 @@ mod publisher;
 mod queue;
 mod recording;
 mod records;
+mod replay;
 mod serve;
 mod servers;
 mod sessions;
@@ -32,12 +34,13 @@ mod triggers;
 mod viewer;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bid_adapters::sandbox::{self, Strength};
 use bid_core::api::{TaskView, Wait};
 use bid_core::audit::{Notary, journal_key};
-use bid_core::config::{Config, Executor, Variables};
+use bid_core::config::{Config, Executor, PublishOn, Variables};
 use bid_core::journal::{Journal, Objects};
 use bid_core::outcome::State;
 use bid_core::snapshot::Workspace;
@@ -46,6 +49,8 @@ use bid_core::task::Task;
 use bid_core::{Home, Result, TaskId, TaskRef};
 use tokio::sync::{mpsc, watch};
 
+#[cfg(feature = "openapi")]
+pub use api::openapi::openapi;
 pub use cluster::enrol as store;
 pub use serve::serve;
 use tasks::Handle;
@@ -61,6 +66,7 @@ struct Runner {
     tasks: Arc<tasks::Tasks>,
     summaries: summaries::Summaries,
     grants: grants::Grants,
+    heartbeats: driver::Heartbeats,
     queue: queue::Queue,
     servers: servers::Servers,
     traffic: models::Traffic,
@@ -78,6 +84,8 @@ struct Runner {
     sessions_changed: tokio::sync::Notify,
     /// Asks for a checkpoint to be published, with the variables to do it with.
     publication: watch::Sender<Variables>,
+    /// Whether every entry asks for that, and not only a stop.
+    publishes_entries: AtomicBool,
     /// The entries at which tasks stop, for whoever exports spans.
     stops: mpsc::UnboundedSender<(TaskId, u32)>,
     viewer: viewer::Viewer,
@@ -166,12 +174,19 @@ impl Runner {
         let max_file_bytes = spec.settings.snapshots.max_file_bytes();
         blocking(|| {
             let (private, git, umask) = (&self.private_paths(spec), &spec.env.git_user(), spec.settings.umask.0);
-            work(&Workspace { root, objects: &self.objects, max_file_bytes, private, git, umask })
+            let rules = spec.rules_in(root);
+            work(&Workspace { root, objects: &self.objects, max_file_bytes, private, git, rules, umask })
         })
     }
 
     fn notarize<T>(&self, work: impl FnOnce(&Notary) -> Result<T>) -> Result<T> {
         blocking(|| work(&Notary { journal: &self.journal, key: journal_key(&self.home)? }))
+    }
+
+    /// Takes up the settings that no task freezes.
+    fn follow(&self, config: &Config) {
+        self.queue.set_max_parallel(config.max_parallel.get());
+        self.publishes_entries.store(config.audit.publish_on == PublishOn::Entry, Ordering::Relaxed);
     }
 
     fn note_change(&self) {

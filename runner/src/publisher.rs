@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bid_adapters::process::Invocation;
-use bid_core::config::{Config, Variables};
+use bid_core::config::{Config, PublishOn, Variables};
 use bid_core::{IoContext, Result};
 use tokio::sync::watch;
 
@@ -12,7 +12,7 @@ use crate::Runner;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Publishes after a task has stopped. No task waits for it, and a failure is tried again.
+/// Publishes after a task has stopped, or after each entry. No task waits for it, and a failure is tried again.
 pub async fn run(runner: Arc<Runner>, mut due: watch::Receiver<Variables>) {
     while due.changed().await.is_ok() {
         let settings = Config::load(&runner.home.config).unwrap_or_default().audit;
@@ -20,11 +20,14 @@ pub async fn run(runner: Arc<Runner>, mut due: watch::Receiver<Variables>) {
             continue;
         }
         let env = due.borrow_and_update().clone();
-        if let Err(error) = publish(&runner, settings.publish, env).await {
+        let published = publish(&runner, settings.publish, env).await;
+        if let Err(error) = &published {
             tracing::warn!(%error, "could not publish a checkpoint");
             due.mark_changed();
         }
-        tokio::time::sleep(Duration::from_secs(settings.publish_interval.get().into())).await;
+        if published.is_err() || settings.publish_on == PublishOn::Stop {
+            tokio::time::sleep(Duration::from_secs(settings.publish_interval.get().into())).await;
+        }
     }
 }
 

@@ -77,6 +77,7 @@ struct QueueState {
     on_free_slot: Option<Box<dyn Fn() + Send>>,
 }
 
+#[derive(Default)]
 pub struct Queue(Arc<Mutex<QueueState>>);
 
 /// A place in the queue, and then the right to work. Dropping it gives up either.
@@ -88,10 +89,6 @@ pub struct Ticket {
 }
 
 impl Queue {
-    pub fn new(max_parallel: usize) -> Self {
-        Self(Arc::new(Mutex::new(QueueState { max_parallel, ..QueueState::default() })))
-    }
-
     pub fn set_max_parallel(&self, max_parallel: usize) {
         let mut state = lock(&self.0);
         if std::mem::replace(&mut state.max_parallel, max_parallel) < max_parallel {
@@ -259,13 +256,19 @@ mod tests {
         }
     }
 
+    fn with_slots(slots: usize) -> Queue {
+        let queue = Queue::default();
+        queue.set_max_parallel(slots);
+        queue
+    }
+
     fn granted(tickets: &[Ticket]) -> Vec<bool> {
         tickets.iter().map(Ticket::is_granted).collect()
     }
 
     #[test]
     fn overlapping_folders_take_turns_in_order_and_others_pass() {
-        let queue = Queue::new(4);
+        let queue = with_slots(4);
         let mut tickets =
             Vec::from([(1, "/a/b"), (2, "/a"), (3, "/a/c"), (4, "/ab")].map(|(n, folder)| queue.join(need(n, folder))));
         assert_eq!(granted(&tickets), [true, false, false, true]);
@@ -275,7 +278,7 @@ mod tests {
 
     #[test]
     fn slots_and_executor_limits_hold() {
-        let queue = Queue::new(2);
+        let queue = with_slots(2);
         let local = |number, folder| Need { limited: vec![("local".into(), 1)], ..need(number, folder) };
         let tickets = [local(1, "/a"), local(2, "/b"), need(3, "/c"), need(4, "/d")].map(|need| queue.join(need));
         assert_eq!(granted(&tickets), [true, false, true, false]);
@@ -283,7 +286,7 @@ mod tests {
 
     #[test]
     fn a_dispatched_task_borrows_from_its_parent() {
-        let queue = Queue::new(1);
+        let queue = with_slots(1);
         let child = |number, parent| Need { parent: need(parent, "").task, ..need(number, "/a") };
         let tickets =
             [need(1, "/a"), need(2, "/a"), child(3, 1), child(4, 1), child(5, 3)].map(|need| queue.join(need));

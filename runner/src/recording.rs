@@ -1,6 +1,7 @@
 //! The one place where a task's entries are appended, and where everyone is told of them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bid_core::journal::{Entry, Epoch, Listing};
 use bid_core::spec::Spec;
@@ -8,6 +9,7 @@ use bid_core::task::{Event, Task};
 use bid_core::{Code, Result, TaskId};
 use jiff::Timestamp;
 
+use crate::authority::ladders;
 use crate::collector::holdings;
 use crate::notifier::Notification;
 use crate::tasks::{Handle, Writer};
@@ -23,7 +25,7 @@ impl Runner {
             self.records.write_brief(task);
             Ok(())
         })?;
-        self.note_change();
+        self.announce_entry(&handle);
         Ok(handle)
     }
 
@@ -106,8 +108,15 @@ impl Runner {
         if stops {
             self.announce_stop(&handle.task());
         }
-        self.note_change();
+        self.announce_entry(handle);
         Ok(())
+    }
+
+    fn announce_entry(&self, handle: &Handle) {
+        if self.publishes_entries.load(Ordering::Relaxed) {
+            self.publication.send_replace(handle.read(|task| task.spec.own_variables()));
+        }
+        self.note_change();
     }
 
     /// Whatever the task's entries are about to name must be where the next Runner can find it.
@@ -165,6 +174,9 @@ impl Runner {
     fn announce_stop(&self, task: &Task) {
         if task.state.is_final() {
             self.tasks.forget_secrets(task.id);
+        }
+        if let Err(error) = ladders::judge(self, task) {
+            tracing::warn!(task = %task.id, %error, "will be counted on its ladder when that is next used");
         }
         if !task.is_away() {
             self.notify_desktop(task);

@@ -54,8 +54,7 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
     let runner = Arc::new(Runner {
         cluster,
         objects: Objects::open(&home.snapshots())?.backed_by(shared),
-        // A typo in the config must not keep the user from their tasks. Submitting reports it.
-        queue: Queue::new(Config::load(&home.config).unwrap_or_default().max_parallel.get()),
+        queue: Queue::default(),
         grants: Grants::new(home.clone(), journal.clone(), tasks.clone()),
         summaries: Summaries::new(journal.clone(), tasks.clone(), build),
         states: States::new(journal.clone()),
@@ -66,6 +65,8 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         bidctl,
         journal,
         home,
+        heartbeats: Default::default(),
+        publishes_entries: Default::default(),
         servers: Default::default(),
         traffic: Default::default(),
         admission: Default::default(),
@@ -80,6 +81,8 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         viewer: Default::default(),
         stopping: Default::default(),
     });
+    // A typo in the config must not keep the user from their tasks. Submitting reports it.
+    runner.follow(&Config::load(&runner.home.config).unwrap_or_default());
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .thread_stack_size(STACK_BYTES)
@@ -125,12 +128,12 @@ pub(crate) fn claim(home: &Home) -> Result<File> {
     Ok(file)
 }
 
-/// The tasks that an earlier Runner of this home had not done with, though another may have taken some since.
+/// The tasks that an earlier Runner of this home had not done with.
 fn left_unsettled(runner: &Runner) -> Result<Vec<Arc<Handle>>> {
     let mut ids = runner.journal.unsettled()?;
     if let Some(cluster) = &runner.cluster {
         let owned = HashMap::<_, _>::from_iter(cluster.store.owned()?);
-        ids.retain(|id| owned.contains_key(id) || runner.home.runs(*id).exists());
+        ids.retain(|id| owned.contains_key(id));
     }
     let mut tasks = Vec::new();
     for id in ids {

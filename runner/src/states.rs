@@ -26,7 +26,10 @@ struct Current {
     source: String,
     registry: Registry,
     revision: u32,
+    /// With what its links dictate.
     values: Values,
+    /// The revision of each state that it is linked to, however indirectly.
+    sources: BTreeMap<String, u32>,
 }
 
 impl States {
@@ -42,7 +45,9 @@ impl States {
         }
         unless_overtaken(|| {
             let registry = Registry::parse(&source, "the registry")?;
-            let findings = registry.check()?;
+            let source_of = |name: &str| Ok((name.to_owned(), self.current(name)?.registry));
+            let findings =
+                registry.check_with(&registry.sources().into_iter().map(source_of).collect::<Result<_>>()?)?;
             if !findings.ok {
                 return Err(Error::new(
                     Code::InvalidRegistry,
@@ -52,7 +57,9 @@ impl States {
             }
             let _writing = lock(&self.writing);
             if self.journal.state_revision(&name)? == 0 {
-                let created = StateEvent::Created { values: registry.start()?, registry: source.clone() };
+                let values =
+                    registry.dictated(&registry.start()?, |name| self.current(name).ok().map(|it| it.values))?;
+                let created = StateEvent::Created { values, registry: source.clone() };
                 if !self.append_to_state(&name, 1, created)? {
                     return Ok(None);
                 }
@@ -136,19 +143,44 @@ impl States {
             .filter_map(|(position, step)| Some((position, step.condition.as_ref()?)));
         conditions
             .map(|(position, condition)| {
-                let Current { registry, revision, values, .. } = self.current(&condition.state)?;
-                Ok((position, condition.read(&registry, revision, &values)))
+                let Current { registry, revision, values, sources, .. } = self.current(&condition.state)?;
+                Ok((position, ConditionReading { sources, ..condition.read(&registry, revision, &values) }))
             })
             .collect()
     }
 
+    /// As it was at one moment, however many states it is linked to.
     fn current(&self, name: &str) -> Result<Current> {
+        loop {
+            let mut sources = BTreeMap::new();
+            let mut current = self.read(name, &mut sources)?;
+            current.sources = sources.into_iter().map(|(name, source)| (name, source.revision)).collect();
+            let mut has_moved = false;
+            for (source, revision) in &current.sources {
+                has_moved |= self.journal.state_revision(source)? != *revision;
+            }
+            if !has_moved {
+                return Ok(current);
+            }
+        }
+    }
+
+    /// Reads its sources first, each once, into `known`. A source is older than what reads it, so this ends.
+    fn read(&self, name: &str, known: &mut BTreeMap<String, Current>) -> Result<Current> {
         let StateEvent::Created { registry: source, .. } = self.state_entry(name, 1)? else {
             return Err(Error::internal(format!("the journal has no registry for {name}")));
         };
+        let registry = Registry::parse(&source, name)?;
+        for other in registry.sources() {
+            if !known.contains_key(other) {
+                let read = self.read(other, known)?;
+                known.insert(other.into(), read);
+            }
+        }
         let revision = self.journal.state_revision(name)?;
-        let values = self.state_entry(name, revision)?.values().clone();
-        Ok(Current { registry: Registry::parse(&source, name)?, source, revision, values })
+        let values = registry
+            .dictated(self.state_entry(name, revision)?.values(), |name| Some(known.get(name)?.values.clone()))?;
+        Ok(Current { registry, source, revision, values, sources: BTreeMap::new() })
     }
 
     fn state_entry(&self, name: &str, number: u32) -> Result<StateEvent> {

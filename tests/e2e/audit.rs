@@ -15,7 +15,7 @@ fn done(user: &User) -> String {
 }
 
 /// Every way to change, drop, add or swap one thing in `value`.
-fn forgeries(value: &Value) -> Vec<Value> {
+pub fn forgeries(value: &Value) -> Vec<Value> {
     let with = |change: &dyn Fn(&mut Value)| {
         let mut forged = value.clone();
         change(&mut forged);

@@ -230,3 +230,19 @@ fn a_mistake_names_its_line() {
     user.refused(&["flow", "check", "/dev/zero"], "too_large");
     assert_eq!(user.ok(&["task", "list"]), json!([]));
 }
+
+#[test]
+fn an_answer_must_fit_its_questions_schema() {
+    let user = User::with_acts();
+    let id = user.flow(
+        "[[step]]\nname = 'size'\nquestion = 'How many?'\nschema = { type = 'integer', maximum = 9 }
+        [[step]]\nname = 'use'\nrun = ['act', { from = 'steps.size.json + 1' }]",
+    );
+    user.ends(&id, "input_required");
+    for answer in ["many", "10"] {
+        user.refused(&["task", "respond", &id, answer], "invalid_answer");
+    }
+    user.ok(&["task", "respond", &id, "3"]);
+    user.proves(&id, "completed");
+    assert_eq!(user.acts(), ["4"]);
+}

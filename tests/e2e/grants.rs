@@ -8,10 +8,6 @@ use crate::support::model::Role::Worker;
 use crate::support::model::{Reply, start, write};
 use crate::support::{BIDCTL, Json, User, assert_has, eventually, process};
 
-fn grant(user: &User, name: &str, flags: &[&str]) -> String {
-    user.file(name, user.ok(&[&["grant"], flags].concat()).to_string())
-}
-
 fn tasks(user: &User) -> Vec<Value> {
     user.ok(&["task", "list"]).as_array().unwrap().iter().rev().cloned().collect()
 }
@@ -34,8 +30,7 @@ fn a_task_is_held_to_each_limit() {
     user.agent("codex", "finish | turn");
     let pay = user.file("pay.toml", "step = [{ name = 'pay', run = ['act', 'pay'] }]");
     let forged = user.file("forged.toml", "step = [{ name = 'pay', run = ['act', 'steal'] }]");
-    let file =
-        &grant(&user, "g", &["--folder=.", "--executor=mine", "--executor=codex", "--cost=1", "--effects", &pay]);
+    let file = &user.grant("g", &["--folder=.", "--executor=mine", "--executor=codex", "--cost=1", "--effects", &pay]);
     for (flags, problem) in [
         (["--executor=other", "--dir=."], "executor other"),
         (["--executor=mine", "--dir=../bin"], "folder"),
@@ -64,7 +59,7 @@ fn a_task_is_held_to_each_limit() {
 fn a_grant_only_narrows_and_cannot_be_edited_or_taken_elsewhere() {
     let user = User::new();
     let terms = ["--folder=.", "--executor=local", "--tokens=100", "--cost=1", "--depth=1", "--expires=1h"];
-    let file = &grant(&user, "g", &terms);
+    let file = &user.grant("g", &terms);
     for wider in [
         "--folder=..",
         "--executor=codex",
@@ -77,7 +72,7 @@ fn a_grant_only_narrows_and_cannot_be_edited_or_taken_elsewhere() {
     ] {
         assert_has(&user.refused(&["grant", "--from", file, wider], "grant_exceeded"), &["only narrow"]);
     }
-    let child = grant(&user, "child", &["--from", file, "--tokens=50", "--for=nightly"]);
+    let child = user.grant("child", &["--from", file, "--tokens=50", "--for=nightly"]);
     assert_has(
         &user.text(&["grant", "show", &child]),
         &["\"nightly\" on behalf of \"its bearer\"", "executors [local]", "50 tokens"],
@@ -98,9 +93,9 @@ fn a_child_inherits_and_closes_with_its_parent_and_evidence_names_them_all() {
     user.agent("top", &format!("{BIDCTL} task submit Middle --executor middle; await never"));
     user.agent("middle", &format!("{BIDCTL} task submit Leaf --executor leaf; finish"));
     user.agent("leaf", "echo $$ >$NOTES/leaf; await never");
-    let (stranger, wide) = (user.ok(&["task", "create", "Mine"]).id(), grant(&user, "wide", &[]));
+    let (stranger, wide) = (user.ok(&["task", "create", "Mine"]).id(), user.grant("wide", &[]));
     let file =
-        grant(&user, "g", &["--for=nightly", "--executor=top", "--executor=middle", "--executor=leaf", "--depth=2"]);
+        user.grant("g", &["--for=nightly", "--executor=top", "--executor=middle", "--executor=leaf", "--depth=2"]);
     let (top, pid) = (user.submit(&["Top", "--executor=top", "--grant", &file]), user.pid("leaf"));
     let (middle, leaf) = (tasks(&user)[2].id(), tasks(&user)[3].id());
 
@@ -138,11 +133,11 @@ fn a_budget_is_shared_and_outlasts_a_deletion_and_a_restart() {
     model.otherwise(|request| {
         Reply::Counted(if request.role == Worker { write("a.txt", "a\n") } else { "ACCEPT".into() }, 990)
     });
-    let file = &grant(&user, "g", &["--tokens=2500"]);
+    let file = &user.grant("g", &["--tokens=2500"]);
     let first = user.runs(&["Create a.txt", "--managed", "--grant", file], "completed").id();
     user.ok(&["task", "delete", &first]);
     user.kill_runner();
-    let child = grant(&user, "child", &["--from", file, "--tokens=2400"]);
+    let child = user.grant("child", &["--from", file, "--tokens=2400"]);
     let second = user.runs(&["Create a.txt", "--grant", &child], "failed");
     assert_eq!((second["reason"].text(), model.requests().len()), ("budget_exhausted", 3));
     assert_eq!(user.ok(&["grant", "show", file])["spent"]["tokens"], 3000);
@@ -153,7 +148,7 @@ fn a_budget_is_shared_and_outlasts_a_deletion_and_a_restart() {
 fn claude_is_given_only_the_dollars_that_are_left() {
     let user = User::new();
     user.agent("claude", r#"finish | result '"is_error":false,"total_cost_usd":0.75'"#);
-    let arguments = ["Work", "--executor=claude", "--grant", &grant(&user, "g", &["--cost=1"])];
+    let arguments = ["Work", "--executor=claude", "--grant", &user.grant("g", &["--cost=1"])];
     (0..2).for_each(|_| drop(user.runs(&arguments, "completed")));
     assert_has(&user.note("claude.2.arguments"), &["0.25"]);
     user.refused(&[&["task", "submit"], &arguments[..]].concat(), "grant_exceeded");
@@ -164,7 +159,7 @@ fn expiry_ends_a_run_and_a_retry_starts_none() {
     let user = User::new();
     user.agent("mine", "await never");
     user.runner_pid();
-    let id = user.runs(&["Work", "--executor=mine", "--grant", &grant(&user, "g", &["--expires=10s"])], "failed").id();
+    let id = user.runs(&["Work", "--executor=mine", "--grant", &user.grant("g", &["--expires=10s"])], "failed").id();
     assert_eq!(user.launches("mine"), 1);
     user.ok(&["task", "retry", &id]);
     assert_eq!(user.proves(&id, "failed")["reason"], "grant_expired");
@@ -176,7 +171,7 @@ fn expiry_ends_a_run_and_a_retry_starts_none() {
 fn a_task_with_a_grant_cannot_change_the_runner_as_a_whole() {
     let mut user = User::new();
     user.agent("mine", "await go; finish");
-    let id = user.submit(&["Work", "--executor=mine", "--grant", &grant(&user, "g", &["--executor=mine"])]);
+    let id = user.submit(&["Work", "--executor=mine", "--grant", &user.grant("g", &["--executor=mine"])]);
     let registry = user.file("tally.toml", "variables.n.max = 9\nevent.up.set.n = 'n + 1'");
     user.set("BID_TASK_ID", &id);
     for command in [

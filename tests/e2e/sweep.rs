@@ -99,7 +99,7 @@ fn log(user: &User, folder: &str) -> Vec<String> {
     lines
 }
 
-fn crashing_runner(user: &User, point: u32) -> Background {
+pub fn crashing_runner(user: &User, point: u32) -> Background {
     let mut serve = user.command(&["runner", "serve"]);
     let runner = Background(serve.env("BID_CRASH_AT", point.to_string()).stderr(Stdio::null()).spawn().unwrap());
     eventually(|| user.home.join("spool/socket").exists());

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::Place;
 use super::task::EXIT_CODES;
+use super::{Authority, Place};
 
 #[derive(Subcommand)]
 pub enum FlowCommand {
@@ -44,6 +44,8 @@ pub struct FlowRequest {
     /// A short name for lists and reports [default: the flow's name]
     #[arg(long)]
     pub title: Option<String>,
+    #[command(flatten)]
+    pub authority: Authority,
 }
 
 #[derive(Args)]
@@ -132,15 +134,30 @@ pub enum AuditCommand {
     /// Print the journal's size and root hash, signed
     Checkpoint,
     /// Print one file that proves all that a task did
-    Evidence { id: String },
+    Evidence {
+        #[arg(required_unless_present_any = ["states", "grant"])]
+        id: Option<String>,
+        /// Add all of this shared state, and of those that it is linked to. Repeatable
+        #[arg(long = "state", value_name = "NAME")]
+        states: Vec<String>,
+        /// Add proof of whether this grant is still current
+        #[arg(long, value_name = "FILE")]
+        grant: Option<PathBuf>,
+    },
     /// Print a proof that one entry is in the journal, which reveals nothing of its content
     Prove {
         id: String,
         /// Its number within the task [default: the last]
         #[arg(long)]
         entry: Option<usize>,
+        /// The last entry of this step
+        #[arg(long, value_name = "NAME", conflicts_with = "entry")]
+        step: Option<String>,
+        /// Prove all of that step with its content, and nothing else of the task
+        #[arg(long, requires = "step")]
+        disclose: bool,
     },
-    /// Print a proof that the journal has only grown since a checkpoint
+    /// Print a proof that the journal has only grown since a checkpoint, or since each in a file of them
     Consistency { checkpoint: PathBuf },
     /// Check any of those files. It needs no Runner, home or network
     Verify {
@@ -148,6 +165,12 @@ pub enum AuditCommand {
         /// The journal's public key, from somewhere that you trust
         #[arg(long, value_name = "KEY_FILE")]
         key: PathBuf,
+        /// Also hold it to your own list of flows, registries, issuers, executors and assertions
+        #[arg(long, value_name = "FILE")]
+        policy: Option<PathBuf>,
+        /// Refuse it if it is older than this checkpoint
+        #[arg(long, value_name = "CHECKPOINT")]
+        since: Option<PathBuf>,
     },
 }
 

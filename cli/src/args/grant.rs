@@ -1,5 +1,6 @@
 //! Grants.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use bid_core::config::Permission;
@@ -45,12 +46,48 @@ pub struct Issue {
     /// After a time such as 8h, or at one such as 2027-01-31T09:00:00Z [default: never]
     #[arg(long, value_name = "WHEN", value_parser = expiry)]
     pub expires: Option<Timestamp>,
+    /// Sign it with your own key too: its file, or the name that `approve keygen` was given
+    #[arg(long, value_name = "ISSUER")]
+    pub key: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
 pub enum GrantCommand {
-    /// Say what a grant allows, and how much of its budget is spent
-    Show { file: PathBuf },
+    /// Say what a grant allows and how much of its budget is spent, or how a ladder stands
+    Show {
+        #[arg(value_name = "FILE|LADDER")]
+        file: PathBuf,
+    },
+    /// Withdraw a grant and all that were made from it. Their tasks start nothing more
+    Revoke {
+        file: PathBuf,
+        /// Why, for the record
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Make a ladder of ever wider grants, which tasks climb with confirmed work
+    Ladder {
+        name: String,
+        /// The grant that every rung fits inside, and whose budget they share
+        #[arg(long, value_name = "FILE")]
+        from: PathBuf,
+        /// A grant whose limits are a rung's. Repeat it, the narrowest first
+        #[arg(long = "rung", value_name = "FILE", required = true)]
+        rungs: Vec<PathBuf>,
+        /// Clean tasks in a row that earn the next rung
+        #[arg(long, value_name = "N", default_value = "5")]
+        promote_after: NonZeroU32,
+        /// A check of every task on it, which may then have no others. Repeatable
+        #[arg(long = "check", value_name = "CMD")]
+        checks: Vec<String>,
+    },
+    /// Send a ladder back to its first rung. The tasks that are on it start nothing more
+    Flag {
+        name: String,
+        /// Why, for the record
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+    },
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

@@ -2,6 +2,7 @@
 
 pub mod flow;
 pub mod grant;
+pub mod help;
 pub mod list;
 #[cfg(test)]
 mod reference;
@@ -16,7 +17,7 @@ use clap::builder::PossibleValue;
 use clap::{Args, Parser, Subcommand};
 
 pub use submit::{
-    DEFAULT_PATH, Options, Place, Request, Workspace, current_project, parent_task, read_file, read_grant,
+    Authority, DEFAULT_PATH, Options, Place, Request, Workspace, current_project, parent_task, read_file, read_grant,
     read_printed, text_or_stdin,
 };
 pub use task::{Apply, Colour, Logs, Settle, TaskCommand};

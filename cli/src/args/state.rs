@@ -7,7 +7,11 @@ use clap::Subcommand;
 #[derive(Subcommand)]
 pub enum StateCommand {
     /// Prove that a registry's events give the same result in any order, or exit 1 with a counterexample
-    Check { file: PathBuf },
+    Check {
+        /// With several, each file's name without its ending is the state that links know it by
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
     /// Check a registry, and make a state from it
     Create { name: String, file: PathBuf },
     /// Apply an event

@@ -150,6 +150,18 @@ pub struct Options {
     /// Its conversation id, for the report
     #[arg(long, value_name = "ID", help_heading = "Context")]
     session_id: Option<String>,
+    #[command(flatten)]
+    pub authority: Authority,
+}
+
+#[derive(Args, Default, PartialEq)]
+pub struct Authority {
+    /// Work within the present grant of this ladder, and count on it
+    #[arg(long, value_name = "NAME", conflicts_with = "grant", hide_short_help = true, help_heading = "Authority")]
+    pub ladder: Option<String>,
+    /// Whom the work is for, as its evidence will say
+    #[arg(long, value_name = "NAME", hide_short_help = true, help_heading = "Authority")]
+    pub on_behalf_of: Option<String>,
 }
 
 pub fn permission(text: &str) -> Result<Permission, &'static str> {
@@ -207,6 +219,8 @@ impl Options {
             max_turns: self.max_turns,
             retrieve: self.retrieve,
             top: self.top,
+            ladder: self.authority.ladder,
+            on_behalf_of: self.authority.on_behalf_of,
             env,
             ..Submission::default()
         })

@@ -29,6 +29,20 @@ pub enum TaskCommand {
     Logs(Logs),
     /// Print the task's report
     Report { id: String },
+    /// Make the task's decisions again from its record, with no model, and exit 1 if one differs
+    Replay {
+        /// The task, or a file from `bidctl audit evidence`
+        #[arg(value_name = "ID|EVIDENCE")]
+        task: String,
+        /// Stop after this entry
+        #[arg(long, value_name = "N")]
+        until: Option<u32>,
+        /// Also run each check again, sandboxed, on the snapshot that it ran on
+        #[arg(long)]
+        live_checks: bool,
+    },
+    /// Print a Mermaid flowchart of what ran
+    Graph { id: String },
     /// Show the task's changes as a patch
     Diff {
         id: String,

@@ -95,7 +95,7 @@ fn key_file(home: &Home, name: &Path) -> PathBuf {
     home.keys().join(name).with_added_extension("key")
 }
 
-fn find_key(home: &Home, given: Option<&Path>) -> Result<PathBuf> {
+pub fn find_key(home: &Home, given: Option<&Path>) -> Result<PathBuf> {
     if let Some(given) = given {
         return Ok(Some(key_file(home, given))
             .filter(|named| named.is_file() && !given.is_file())

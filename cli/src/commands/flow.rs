@@ -44,7 +44,7 @@ fn named_files(flow: &FlowDefinition, file: &Path) -> Result<(BTreeMap<String, S
 
 pub async fn submit(
     client: &Client,
-    FlowRequest { file, place, inputs, grant, key, after, title }: FlowRequest,
+    FlowRequest { file, place, inputs, grant, key, after, title, authority }: FlowRequest,
 ) -> Result<TaskView> {
     let (inputs, after) = (inputs.into_iter().collect(), after.as_deref().map(str::parse).transpose()?);
     client
@@ -56,6 +56,8 @@ pub async fn submit(
                 key,
                 after,
                 title,
+                ladder: authority.ladder,
+                on_behalf_of: authority.on_behalf_of,
                 ..submission(client, &file)?
             })?,
         )
@@ -73,6 +75,7 @@ pub fn init(file: &Path, output: Output) -> Result<()> {
 #[derive(Serialize)]
 struct FlowReport {
     ok: bool,
+    digest: bid_core::Digest,
     steps: Vec<StepFinding>,
     assertions: Vec<Assertion>,
     weakened: Vec<String>,
@@ -113,8 +116,14 @@ pub fn check(FlowCheck { file, assertions, diff, mermaid }: &FlowCheck, output: 
         undo: step.undo.is_some(),
     };
     let ok = weakened.is_empty() && assertions.iter().all(|assertion| assertion.counterexample.is_none());
-    let findings =
-        FlowReport { ok, steps: flow.steps.iter().map(step).collect(), assertions, weakened, mermaid: flow.mermaid() };
+    let findings = FlowReport {
+        ok,
+        digest: flow.source,
+        steps: flow.steps.iter().map(step).collect(),
+        assertions,
+        weakened,
+        mermaid: flow.mermaid(),
+    };
     output.show(&findings, |findings| if *mermaid { findings.mermaid.clone() } else { findings.text() })?;
     Ok(u8::from(!ok).into())
 }
@@ -134,7 +143,7 @@ impl FlowReport {
             Some(path) => format!("FAILS: {claim}\n  counterexample: {}", path.join(" -> ")),
         });
         let weakened = self.weakened.iter().map(|finding| format!("WEAKENED: {finding}"));
-        Vec::from_iter(steps.chain(assertions).chain(weakened)).join("\n")
+        Vec::from_iter(steps.chain(assertions).chain(weakened).chain([format!("Digest: {}", self.digest)])).join("\n")
     }
 }
 

@@ -1,18 +1,22 @@
 use std::collections::BTreeMap;
 
-use bid_core::api::{GrantRequest, GrantView};
-use bid_core::grant::{Grant, Limits};
-use bid_core::{IoContext, Result};
+use bid_core::api::{FlagRequest, GrantRequest, GrantView, LadderRequest, LadderView, RevokeRequest};
+use bid_core::grant::{Grant, Limits, Spent};
+use bid_core::keys::PrivateKey;
+use bid_core::shared::is_name;
+use bid_core::{Code, Error, IoContext, Result};
 
+use super::approve::find_key;
 use crate::args::grant::{GrantCommand, Issue};
 use crate::args::read_grant;
 use crate::client::Client;
 use crate::output::Output;
 
 pub async fn run(client: &Client, issue: Issue, output: Output) -> Result<()> {
-    if let Some(GrantCommand::Show { file }) = &issue.command {
-        return output.show(&client.post("/v1/grants/show", &read_grant(file)?).await?, describe);
+    if let Some(command) = issue.command {
+        return manage(client, command, output).await;
     }
+    let issuer = issue.key.map(|key| PrivateKey::read(&find_key(&client.home, Some(&key))?)).transpose()?;
     let mut effects: BTreeMap<_, _> = issue.effect_names.into_iter().map(|name| (name, None)).collect();
     for file in &issue.effect_files {
         let definition = super::flow::read(file)?;
@@ -33,11 +37,61 @@ pub async fn run(client: &Client, issue: Issue, output: Output) -> Result<()> {
     };
     let (from, env) = (issue.from.as_deref().map(read_grant).transpose()?, client.variables()?.only(["USER"]));
     let grant: Grant = client.post("/v1/grants", &GrantRequest { holder: issue.holder, from, limits, env }).await?;
-    Output { json: true }.show(&grant, |_| String::new())
+    Output { json: true }.show(&issuer.iter().try_fold(grant, Grant::endorsed)?, |_| String::new())
+}
+
+async fn manage(client: &Client, command: GrantCommand, output: Output) -> Result<()> {
+    match command {
+        GrantCommand::Show { file } => match file.to_str().filter(|name| is_name(name) && !file.is_file()) {
+            Some(name) => output.show(&client.get(&ladder_route(name, "")?).await?, describe_ladder),
+            None => output.show(&client.post("/v1/grants/show", &read_grant(&file)?).await?, describe),
+        },
+        GrantCommand::Revoke { file, reason } => output.show(
+            &client.post("/v1/grants/revoke", &RevokeRequest { grant: read_grant(&file)?, reason }).await?,
+            describe,
+        ),
+        GrantCommand::Ladder { name, from, rungs, promote_after, checks } => {
+            let rungs = rungs.iter().map(|file| read_grant(file)).collect::<Result<_>>()?;
+            let request = LadderRequest { name, from: read_grant(&from)?, rungs, promote_after, checks };
+            output.show(&client.post("/v1/ladders", &request).await?, describe_ladder)
+        }
+        GrantCommand::Flag { name, reason } => {
+            output.show(&client.post(&ladder_route(&name, "/flag")?, &FlagRequest { reason }).await?, describe_ladder)
+        }
+    }
+}
+
+fn ladder_route(name: &str, action: &str) -> Result<String> {
+    let unknown =
+        || Error::new(Code::UnknownLadder, format!("there is no ladder {name:?}"), "`bidctl grant ladder` makes one.");
+    is_name(name).then(|| format!("/v1/ladders/{name}{action}")).ok_or_else(unknown)
+}
+
+fn describe_ladder(view: &LadderView) -> String {
+    let LadderView { name, rung, rungs, streak, promote_after, .. } = view;
+    let progress = if *rung < rungs.len() {
+        format!(", with {streak} of the {promote_after} clean tasks that earn the next")
+    } else {
+        String::new()
+    };
+    let mut lines = vec![format!("{name} is on rung {rung} of {}{progress}.", rungs.len())];
+    lines.extend(
+        (1..)
+            .zip(rungs)
+            .map(|(number, limits)| format!("{} {number}. {limits}", if number == *rung { '>' } else { ' ' })),
+    );
+    lines.extend(view.checks.iter().map(|check| format!("Check: {check}")));
+    lines.extend(view.last_reset.iter().map(|reason| format!("Last reset: {reason}")));
+    lines.extend(standing(view.spent, view.lapse.as_deref()));
+    lines.join("\n")
+}
+
+fn standing(spent: Option<Spent>, lapse: Option<&str>) -> impl Iterator<Item = String> {
+    let spent = spent.map(|spent| format!("Spent: {} tokens, ${:.4}", spent.tokens, spent.cost_usd));
+    spent.into_iter().chain(lapse.map(|why| format!("Not in force: {why}")))
 }
 
 fn describe(view: &GrantView) -> String {
     let links = view.chain.links().iter().map(ToString::to_string);
-    let spent = view.spent.map(|spent| format!("Spent: {} tokens, ${:.4}", spent.tokens, spent.cost_usd));
-    Vec::from_iter(links.chain(spent).chain(view.lapse.iter().map(|why| format!("Not in force: {why}")))).join("\n")
+    Vec::from_iter(links.chain(standing(view.spent, view.lapse.as_deref()))).join("\n")
 }

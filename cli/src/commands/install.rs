@@ -70,7 +70,14 @@ pub async fn setup(client: &Client, consent: &Consent, service: bool, output: Ou
 
 pub async fn uninstall(client: &Client, flags: &Uninstall, output: Output) -> Result<()> {
     let (home, consent) = (&client.home, &flags.consent);
-    let plan = Plan::for_uninstall(&Machine::find(home.clone())?)?;
+    let mut plan = Plan::for_uninstall(&Machine::find(home.clone())?)?;
+    if home.enrolment().exists() {
+        plan.notes.push(
+            "This home shares a store. The journal stays in its database, and audit.key goes with the records here. \
+             To keep other machines' tasks from being closed, run `bidctl runner drain` first and let them finish."
+                .into(),
+        );
+    }
     let leaves_runner = std::env::var("BID_UNINSTALL_SKIP_RUNNER")
         .or(std::env::var("AGENTBC_UNINSTALL_SKIP_RUNNER"))
         .is_ok_and(|value| value == "1");

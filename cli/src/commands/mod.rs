@@ -12,6 +12,7 @@ mod install;
 mod list;
 mod logs;
 mod probe;
+mod replay;
 mod runner;
 mod several;
 pub mod state;

@@ -1,9 +1,10 @@
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use bid_core::api::{EmitRequest, Emitted, NewState, SharedView};
 use bid_core::journal::Entry;
-use bid_core::shared::{Registry, StateEvent, in_words, is_name};
+use bid_core::shared::{Registry, Sources, StateEvent, in_words, is_name, require_no_cycle};
 use bid_core::{Code, Error, Result, limits};
 
 use crate::args::read_file;
@@ -13,10 +14,7 @@ use crate::output::Output;
 
 pub async fn run(client: &Client, command: StateCommand, output: Output) -> Result<ExitCode> {
     match command {
-        StateCommand::Check { file } => {
-            let findings = read(&file)?.1.check()?;
-            return output.show(&findings, ToString::to_string).map(|()| u8::from(!findings.ok).into());
-        }
+        StateCommand::Check { files } => return check(&files, output),
         StateCommand::Create { name, file } => {
             output.show(&client.post("/v1/states", &NewState { name, registry: read(&file)?.0 }).await?, headline)
         }
@@ -32,6 +30,26 @@ pub async fn run(client: &Client, command: StateCommand, output: Output) -> Resu
         }
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn check(files: &[PathBuf], output: Output) -> Result<ExitCode> {
+    let mut registries = Sources::new();
+    for file in files {
+        let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        if registries.insert(name.clone(), read(file)?.1).is_some() {
+            return Err(Error::new(Code::Usage, format!("two files are named {name}"), "Name each after its state."));
+        }
+    }
+    require_no_cycle(&registries)?;
+    let check = |(name, registry): (&String, &Registry)| Ok((name.clone(), registry.check_with(&registries)?));
+    let all = registries.iter().map(check).collect::<Result<BTreeMap<_, _>>>()?;
+    match Vec::from_iter(all.values())[..] {
+        [findings] => output.show(findings, ToString::to_string),
+        _ => output.show(&all, |all| {
+            Vec::from_iter(all.iter().map(|(name, findings)| format!("{name}: {findings}"))).join("\n")
+        }),
+    }?;
+    Ok(u8::from(all.values().any(|findings| !findings.ok)).into())
 }
 
 pub fn route(name: &str, action: &str) -> Result<String> {

@@ -24,7 +24,9 @@ pub async fn run(client: &Client, command: StoreCommand, output: Output) -> Resu
 fn describe(StoreView { database, created, entries, runner, key_file, .. }: &StoreView) -> String {
     let done = match (created, entries) {
         (true, 0) => format!("Made a store in {database}."),
-        (true, _) => format!("Imported {entries} entries into {database}."),
+        (true, _) => {
+            format!("Imported {entries} entries into {database}. The old journal is kept as journal.imported.db.")
+        }
         (false, _) => format!("{database} has a store already, with {entries} entries."),
     };
     let key = match key_file {

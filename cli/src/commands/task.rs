@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use bid_core::Result;
 use bid_core::api::{Instruction, PatchView, Removal, ReportView, Submission, TaskView};
 use bid_core::outcome::State;
+use bid_core::replay::ReplayRequest;
 
 use super::several::for_each;
 use super::submit::{accepted, submit};
@@ -55,6 +56,10 @@ pub async fn run(client: &Client, command: TaskCommand, output: Output) -> Resul
         TaskCommand::Report { id } => {
             output.show(&client.get(&task_route(&id, "/report")?).await?, |report: &ReportView| report.markdown.clone())
         }
+        TaskCommand::Replay { task, until, live_checks } => {
+            return super::replay::run(client, &task, ReplayRequest { until, live_checks }, output).await;
+        }
+        TaskCommand::Graph { id } => super::replay::graph(client, &id, output).await,
         TaskCommand::Diff { id, stat, colour } => changes::diff(client, &id, stat, colour, output).await,
         TaskCommand::Undo { id, settle } => patched(&id, "/undo", changes::instruction(settle)).await,
         TaskCommand::Redo { id, settle } => patched(&id, "/redo", changes::instruction(settle)).await,

@@ -4,6 +4,7 @@ pub mod board;
 pub mod diff;
 pub mod live;
 pub mod log;
+pub mod proof;
 pub mod table;
 pub mod task;
 

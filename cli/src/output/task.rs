@@ -41,11 +41,15 @@ pub fn status(view: &TaskView) -> String {
         headline(view),
         format!("  {} in {}, {:.0} s{}", view.executor, view.dir.display(), view.seconds, usage(view)),
     ];
-    lines.extend(view.runner.iter().map(|name| format!("  Runner: {name}")));
+    lines.extend(view.runner.iter().map(|name| match &view.ran_on {
+        Some(other) if other != name => format!("  Runner: {name}, after work on {other}"),
+        _ => format!("  Runner: {name}"),
+    }));
     lines.extend(view.base.iter().filter(|_| view.copy.is_some()).map(|base| format!("  Base: {base}")));
     lines.extend(view.stacked_on.iter().map(|below| format!("  Built on the work of {below}")));
     lines.extend(view.branch.iter().map(|branch| format!("  Branch: {} at {:.10}", branch.name, branch.commit)));
     lines.extend(view.grant.iter().map(|grant| format!("  Grant: {}", grant.limits())));
+    lines.extend(view.principal.iter().map(|principal| format!("  On behalf of {principal}")));
     lines.extend(view.steps.iter().map(step));
     lines.extend(view.activity.iter().map(|activity| format!("  Now: {}", one_line(activity, 100))));
     let is_news = |step_run: &&StepRunView| {

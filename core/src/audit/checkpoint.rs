@@ -3,8 +3,8 @@
 use tlog_tiles::Hash;
 
 use super::{Notary, require, unproven};
-use crate::Result;
 use crate::keys::PublicKey;
+use crate::{Error, Result, text};
 
 pub struct Checkpoint {
     pub size: u64,
@@ -33,6 +33,35 @@ impl Checkpoint {
         parsed
             .map(|(size, root)| Self { size, root, signatures })
             .ok_or_else(|| unproven("what was signed is no checkpoint"))
+    }
+
+    /// Opens each checkpoint of a file to which they were appended one after another, and gives it with its text.
+    pub fn open_all(file: &str, key: &PublicKey) -> Result<Vec<(String, Self)>> {
+        let (mut notes, mut is_signed) = (vec![String::new()], false);
+        for line in text::without_bom(file).replace("\r\n", "\n").split_inclusive('\n') {
+            let is_signature = line.starts_with("\u{2014} ");
+            if is_signed && !is_signature {
+                if line.trim().is_empty() {
+                    continue;
+                }
+                notes.push(String::new());
+            }
+            is_signed = is_signature;
+            notes.last_mut().into_iter().for_each(|note| *note += line);
+        }
+        let (count, mut roots) = (notes.len(), std::collections::HashMap::new());
+        let open = |(number, note): (usize, String)| {
+            let place = |error: Error| Error {
+                message: format!("{} (checkpoint {number} of {count})", error.message),
+                ..error
+            };
+            let checkpoint = Self::open(&note, key).map_err(|error| if count > 1 { place(error) } else { error })?;
+            let agrees = *roots.entry(checkpoint.size).or_insert(checkpoint.root) == checkpoint.root;
+            require(agrees, format!("the key has signed two different trees of {} entries", checkpoint.size))
+                .map_err(place)?;
+            Ok((note, checkpoint))
+        };
+        (1..).zip(notes).map(open).collect()
     }
 
     pub fn require_leaf(&self, index: u64, body: &[u8], proof: &[String]) -> Result<()> {

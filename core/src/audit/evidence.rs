@@ -14,6 +14,7 @@ use crate::{Result, TaskId};
 pub const FORMAT: &str = "bid evidence v1";
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct EvidenceFile {
     format: String,
@@ -28,12 +29,19 @@ pub struct EvidenceFile {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-struct Included {
-    index: u64,
-    body: String,
-    content: String,
-    proof: Vec<String>,
+pub(super) struct Included {
+    pub index: u64,
+    pub body: String,
+    pub content: String,
+    pub proof: Vec<String>,
+}
+
+/// A task's entries, which have been held to the rules, and what they add up to.
+pub(super) struct History {
+    pub task: Task,
+    pub entries: Vec<Entry<Event>>,
 }
 
 fn seal(task: &str, entries: usize, root: tlog_tiles::Hash) -> String {
@@ -42,16 +50,23 @@ fn seal(task: &str, entries: usize, root: tlog_tiles::Hash) -> String {
 
 impl Notary<'_> {
     pub fn evidence(&self, task: TaskId) -> Result<EvidenceFile> {
-        let size = self.journal.size()?;
+        self.evidence_at(task, self.journal.size()?)
+    }
+
+    pub(super) fn include(&self, leaves: Vec<Leaf>, size: u64) -> Result<Vec<Included>> {
         let include = |Leaf { index, body, content }| {
             let proof = in_base64(self.journal.inclusion(index, size)?);
             Ok(Included { index, body, content: content.unwrap_or_default(), proof })
         };
-        let entries = self.journal.leaves(task, size)?.into_iter().map(include).collect::<Result<Vec<_>>>()?;
+        leaves.into_iter().map(include).collect()
+    }
+
+    pub(super) fn evidence_at(&self, task: TaskId, size: u64) -> Result<EvidenceFile> {
+        let entries = self.include(self.journal.leaves(task, size)?, size)?;
         Ok(EvidenceFile {
             format: FORMAT.into(),
             task: task.to_string(),
-            summary: serde_json::json!(Summary::of(&replay(task, &entries)?)),
+            summary: serde_json::json!(Summary::of(&replay(task, &entries)?.task)),
             checkpoint: self.checkpoint_at(size)?,
             seal: self.key.note(&seal(&task.to_string(), entries.len(), self.journal.root(size)?))?,
             entries,
@@ -61,6 +76,29 @@ impl Notary<'_> {
 
 impl EvidenceFile {
     pub fn verify(&self, key: &PublicKey) -> Result<Proven> {
+        self.open(key).map(|(size, history)| history.proven(size))
+    }
+
+    /// Its entries as they stand in the file. Nothing is checked.
+    pub(super) fn unverified(&self) -> Result<(TaskId, Vec<Entry<Event>>)> {
+        #[derive(Deserialize)]
+        struct Dated {
+            at: jiff::Timestamp,
+        }
+        let read = |(number, entry): (u32, &Included)| {
+            let at = serde_json::from_str::<Dated>(&entry.body)?.at;
+            Ok(Entry { number, at, event: serde_json::from_str(&entry.content)? })
+        };
+        let entries = (1..).zip(&self.entries).map(read).collect::<serde_json::Result<Vec<_>>>().map_err(unproven)?;
+        require(
+            matches!(entries.first(), Some(Entry { event: Event::Submitted(_), .. })),
+            "it does not begin with a submission",
+        )?;
+        Ok((self.task.parse()?, entries))
+    }
+
+    /// Checks all of it, and gives the size of its checkpoint's tree too.
+    pub(super) fn open(&self, key: &PublicKey) -> Result<(u64, History)> {
         let checkpoint = Checkpoint::open(&self.checkpoint, key)?;
         require(checkpoint.signatures == 1, "its checkpoint has a signature that cannot be checked")?;
         let sealed = Some((seal(&self.task, self.entries.len(), checkpoint.root), 1));
@@ -69,14 +107,23 @@ impl EvidenceFile {
         self.entries
             .iter()
             .try_for_each(|entry| checkpoint.require_leaf(entry.index, entry.body.as_bytes(), &entry.proof))?;
-        let summary = Summary::of(&replay(self.task.parse()?, &self.entries)?);
-        require(serde_json::json!(summary) == self.summary, "its summary is not what its entries say")?;
-        Ok(Proven::Evidence { size: checkpoint.size, entries: self.entries.len(), summary: summary.into() })
+        let history = replay(self.task.parse()?, &self.entries)?;
+        require(
+            serde_json::json!(Summary::of(&history.task)) == self.summary,
+            "its summary is not what its entries say",
+        )?;
+        Ok((checkpoint.size, history))
     }
 }
 
-/// Folds the entries, and holds each to the rules that the Runner had to follow. That counts the approvals again.
-fn replay(id: TaskId, included: &[Included]) -> Result<Task> {
+impl History {
+    pub fn proven(&self, size: u64) -> Proven {
+        Proven::Evidence { size, entries: self.entries.len(), summary: Summary::of(&self.task).into() }
+    }
+}
+
+/// Folds the entries, and holds each to the rules that the Runner had to follow. That counts approvals and votes again.
+fn replay(id: TaskId, included: &[Included]) -> Result<History> {
     let mut entries = (1..).zip(included).map(|(number, entry)| {
         Entry::read(&id.to_string(), number, entry.body.as_bytes(), Some(entry.content.as_bytes())).map_err(unproven)
     });
@@ -86,7 +133,8 @@ fn replay(id: TaskId, included: &[Included]) -> Result<Task> {
     require(spec.effects.as_ref().is_none_or(|flow| flow.task == id), "its definition is another task's")?;
     require(*spec.grant.holder() == Party::Task(id), "its grant is another task's")?;
     spec.require_granted().map_err(unproven)?;
-    let mut task = Task::new(id, *spec, at);
+    let (mut task, mut all) =
+        (Task::new(id, (*spec).clone(), at), vec![Entry { number: 1, at, event: Event::Submitted(spec) }]);
     for entry in entries {
         let entry = entry?;
         let is_allowed = match (&entry.event, task.spec.effects.as_deref()) {
@@ -101,7 +149,8 @@ fn replay(id: TaskId, included: &[Included]) -> Result<Task> {
             is_allowed,
             format!("entry {} ({}) does not follow from the task's definition", entry.number, entry.event.kind()),
         )?;
-        task.apply(entry);
+        task.apply(entry.clone());
+        all.push(entry);
     }
-    Ok(task)
+    Ok(History { task, entries: all })
 }

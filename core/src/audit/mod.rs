@@ -1,21 +1,32 @@
 //! Proof of what the journal holds. Checking needs only the file and a public key.
 
 mod checkpoint;
+mod disclosure;
+mod dossier;
 mod evidence;
+mod excerpt;
+mod policy;
 mod proof;
+mod states;
 mod summary;
 
 use serde::{Deserialize, Serialize};
 
+use checkpoint::Checkpoint;
+pub use disclosure::{DisclosedStep, Disclosure};
+pub use dossier::{Dossier, DossierRequest};
 pub use evidence::EvidenceFile;
+pub use policy::Policy;
 pub use proof::Consistency;
+pub use states::ProvenState;
 pub use summary::Summary;
 
 use crate::enrolment::Enrolment;
 use crate::grant::{self, Chain, Grant};
-use crate::journal::Journal;
+use crate::journal::{Entry, Journal};
 use crate::keys::{PrivateKey, PublicKey};
-use crate::{Code, Error, Home, Result, text};
+use crate::task::Event;
+use crate::{Code, Error, Home, Result, TaskId, text};
 
 /// Signs for one journal. Whatever it can read has been synced.
 pub struct Notary<'a> {
@@ -51,35 +62,144 @@ pub fn journal_key(home: &Home) -> Result<PrivateKey> {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Proven {
-    Evidence { size: u64, entries: usize, summary: Box<Summary> },
-    Inclusion { size: u64, index: u64, entry: serde_json::Value },
-    Consistency { size: u64, old_size: u64 },
-    Checkpoint { size: u64 },
-    Grant { chain: Chain },
+    Evidence {
+        size: u64,
+        entries: usize,
+        summary: Box<Summary>,
+    },
+    Inclusion {
+        size: u64,
+        index: u64,
+        entry: serde_json::Value,
+    },
+    Consistency {
+        size: u64,
+        old_size: u64,
+        checkpoints: usize,
+    },
+    /// Of several, `size` is the greatest.
+    Checkpoint {
+        size: u64,
+        checkpoints: usize,
+    },
+    Grant {
+        chain: Chain,
+    },
+    Disclosure {
+        size: u64,
+        step: Box<DisclosedStep>,
+    },
+    /// `grant` was current at its checkpoint.
+    Dossier {
+        size: u64,
+        summary: Option<Box<Summary>>,
+        states: Vec<ProvenState>,
+        grant: Option<Chain>,
+    },
+}
+
+/// What an auditor asks beyond the file's being genuine.
+#[derive(Default)]
+pub struct Demands {
+    pub policy: Option<Policy>,
+    /// A file of checkpoints. The proof may be no older than the newest of them.
+    pub since: Option<String>,
+}
+
+/// All that a genuine file holds, for a policy to judge.
+#[derive(Default)]
+struct Material {
+    history: Option<evidence::History>,
+    states: states::ProvenStates,
+    grant: Option<Chain>,
+}
+
+impl Proven {
+    /// Of the tree, as of its checkpoint. A bare grant has none.
+    fn size(&self) -> Option<u64> {
+        match self {
+            Self::Evidence { size, .. }
+            | Self::Inclusion { size, .. }
+            | Self::Consistency { size, .. }
+            | Self::Checkpoint { size, .. }
+            | Self::Disclosure { size, .. }
+            | Self::Dossier { size, .. } => Some(*size),
+            Self::Grant { .. } => None,
+        }
+    }
 }
 
 /// For any file that `bidctl audit` or `bidctl grant` prints.
 pub fn verify(file: &str, key: &PublicKey) -> Result<Proven> {
+    verify_against(file, key, &Demands::default())
+}
+
+pub fn verify_against(file: &str, key: &PublicKey, Demands { policy, since }: &Demands) -> Result<Proven> {
+    let (proven, material) = open(text::without_bom(file), key)?;
+    if let Some(least) = since.as_ref().map(|file| newest_checkpoint(file, key)).transpose()?.and_then(|it| it.size())
+        && proven.size().is_none_or(|size| size < least)
+    {
+        let hint = "Ask for a new one. For a grant, that is what `bidctl audit evidence --grant FILE` prints.";
+        return Err(Error::new(
+            Code::VerificationFailed,
+            format!("it is older than the checkpoint of {least} entries"),
+            hint,
+        ));
+    }
+    policy.iter().try_for_each(|policy| policy.judge(&material))?;
+    Ok(proven)
+}
+
+fn open(file: &str, key: &PublicKey) -> Result<(Proven, Material)> {
+    let alone = |proven| (proven, Material::default());
+    if !file.trim_start().starts_with('{') {
+        let file = file.replace("\r\n", "\n");
+        let is_proof = file.starts_with(proof::HEADER);
+        return if is_proof { proof::verify_inclusion(&file, key) } else { newest_checkpoint(&file, key) }.map(alone);
+    }
+    match format_of(file)?.as_str() {
+        evidence::FORMAT => {
+            let (size, history) = parse::<EvidenceFile>(file)?.open(key)?;
+            Ok((history.proven(size), Material { history: Some(history), ..Material::default() }))
+        }
+        dossier::FORMAT => parse::<Dossier>(file)?.verify(key),
+        disclosure::FORMAT => parse::<Disclosure>(file)?.verify(key).map(alone),
+        proof::FORMAT => parse::<Consistency>(file)?.verify(key).map(alone),
+        grant::FORMAT => {
+            let chain = parse::<Grant>(file)?.open(key)?;
+            Ok((Proven::Grant { chain: chain.clone() }, Material { grant: Some(chain), ..Material::default() }))
+        }
+        other => Err(unproven(format!("its format {:?} is unknown to this bidctl", text::one_line(other, 50)))),
+    }
+}
+
+/// The entries of the task in an evidence file, without any check that they are genuine.
+pub fn entries_in(file: &str) -> Result<(TaskId, Vec<Entry<Event>>)> {
+    let file = text::without_bom(file);
+    let evidence = match format_of(file).unwrap_or_default().as_str() {
+        evidence::FORMAT => Some(parse(file)?),
+        dossier::FORMAT => parse::<Dossier>(file)?.task,
+        _ => None,
+    };
+    let hint = "Give a task's id, or what `bidctl audit evidence ID` printed.";
+    evidence.ok_or(Error::new(Code::InvalidRequest, "that file holds no task's evidence", hint))?.unverified()
+}
+
+fn newest_checkpoint(file: &str, key: &PublicKey) -> Result<Proven> {
+    let all = Checkpoint::open_all(file, key)?;
+    Ok(Proven::Checkpoint { size: all.iter().map(|(_, it)| it.size).max().unwrap_or(0), checkpoints: all.len() })
+}
+
+fn format_of(file: &str) -> Result<String> {
     #[derive(Deserialize)]
     struct Labelled {
         format: String,
     }
-    let file = text::without_bom(file);
-    if !file.trim_start().starts_with('{') {
-        let file = file.replace("\r\n", "\n");
-        return match file.starts_with(proof::HEADER) {
-            true => proof::verify_inclusion(&file, key),
-            false => {
-                checkpoint::Checkpoint::open(&file, key).map(|checkpoint| Proven::Checkpoint { size: checkpoint.size })
-            }
-        };
-    }
-    match serde_json::from_str::<Labelled>(file).map_err(unproven)?.format.as_str() {
-        evidence::FORMAT => serde_json::from_str::<EvidenceFile>(file).map_err(unproven)?.verify(key),
-        proof::FORMAT => serde_json::from_str::<Consistency>(file).map_err(unproven)?.verify(key),
-        grant::FORMAT => Ok(Proven::Grant { chain: serde_json::from_str::<Grant>(file).map_err(unproven)?.open(key)? }),
-        other => Err(unproven(format!("its format {:?} is unknown to this bidctl", text::one_line(other, 50)))),
-    }
+    Ok(parse::<Labelled>(file)?.format)
+}
+
+fn parse<T: serde::de::DeserializeOwned>(file: &str) -> Result<T> {
+    serde_json::from_str(file).map_err(unproven)
 }
 
 fn unproven(problem: impl std::fmt::Display) -> Error {
@@ -99,6 +219,22 @@ mod tests {
         ($file:literal) => {
             include_str!(concat!("../../../tests/fixtures/format-1/proofs/", $file))
         };
+    }
+
+    #[test]
+    fn a_fuzzed_policy_is_read_or_refused() {
+        let sample = format!(
+            "flows = ['{}']\nissuers = ['{}']\nexecutors = ['a']\nassertions = ['every path to a passes b']",
+            crate::Digest::of(""),
+            released!("key").trim()
+        );
+        let key = released!("key").parse().unwrap();
+        crate::fuzz::run(&[&sample], |source| {
+            let Ok(policy) = Policy::parse(source, "p") else { return false };
+            let judged = verify_against(released!("evidence"), &key, &Demands { policy: Some(policy), since: None });
+            assert!(judged.is_ok() || judged.is_err_and(|error| error.code == Code::PolicyViolated));
+            true
+        });
     }
 
     #[test]

@@ -6,18 +6,22 @@ use serde::{Deserialize, Serialize};
 use super::checkpoint::{Checkpoint, hashes, in_base64};
 use super::{Notary, Proven, require, unproven};
 use crate::keys::PublicKey;
-use crate::{Code, Error, Result, TaskId, regex, text};
+use crate::{Code, Error, Result, TaskId, regex};
 
 pub const HEADER: &str = "c2sp.org/tlog-proof@v1\n";
 pub const FORMAT: &str = "bid consistency v1";
 
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Consistency {
     format: String,
     old: String,
     new: String,
     proof: Vec<String>,
+    /// The checkpoints before `old` in the same file, each with its own proof.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier: Vec<(String, Vec<String>)>,
 }
 
 impl Notary<'_> {
@@ -38,9 +42,16 @@ impl Notary<'_> {
         Ok(format!("{HEADER}extra {extra}\nindex {}\n{path}\n{checkpoint}", leaf.index))
     }
 
-    pub fn consistency(&self, old: &str) -> Result<Consistency> {
-        let old = text::without_bom(old).replace("\r\n", "\n");
-        let (earlier, size) = (Checkpoint::open(&old, &self.key.public)?, self.journal.size()?);
+    /// With every checkpoint in `file`.
+    pub fn consistency(&self, file: &str) -> Result<Consistency> {
+        let (checkpoints, size) = (Checkpoint::open_all(file, &self.key.public)?, self.journal.size()?);
+        let prove = |(text, checkpoint): (String, Checkpoint)| Ok((text, self.extension(&checkpoint, size)?));
+        let mut earlier = checkpoints.into_iter().map(prove).collect::<Result<Vec<_>>>()?;
+        let (old, proof) = earlier.pop().unwrap_or_default();
+        Ok(Consistency { format: FORMAT.into(), old, new: self.checkpoint_at(size)?, proof, earlier })
+    }
+
+    fn extension(&self, earlier: &Checkpoint, size: u64) -> Result<Vec<String>> {
         if earlier.size > size || self.journal.root(earlier.size)? != earlier.root {
             let message = format!("the journal no longer begins with the {} entries of that checkpoint", earlier.size);
             return Err(Error::new(
@@ -50,7 +61,7 @@ impl Notary<'_> {
             ));
         }
         let proof = if earlier.size == 0 { Vec::new() } else { self.journal.consistency(earlier.size, size)? };
-        Ok(Consistency { format: FORMAT.into(), old, new: self.checkpoint_at(size)?, proof: in_base64(proof) })
+        Ok(in_base64(proof))
     }
 }
 
@@ -65,13 +76,17 @@ pub fn verify_inclusion(file: &str, key: &PublicKey) -> Result<Proven> {
 
 impl Consistency {
     pub(super) fn verify(&self, key: &PublicKey) -> Result<Proven> {
-        let (old, new, proof) =
-            (Checkpoint::open(&self.old, key)?, Checkpoint::open(&self.new, key)?, hashes(&self.proof)?);
-        let extends = match old.size {
-            0 => proof.is_empty(),
-            _ => tlog_tiles::check_tree(&proof, new.size, new.root, old.size, old.root).is_ok(),
+        let new = Checkpoint::open(&self.new, key)?;
+        let extends = |old: &str, proof: &[String]| {
+            let (old, proof) = (Checkpoint::open(old, key)?, hashes(proof)?);
+            let extends = match old.size {
+                0 => proof.is_empty(),
+                _ => tlog_tiles::check_tree(&proof, new.size, new.root, old.size, old.root).is_ok(),
+            };
+            require(extends, "the new checkpoint does not extend the old one").map(|()| old.size)
         };
-        require(extends, "the new checkpoint does not extend the old one")?;
-        Ok(Proven::Consistency { size: new.size, old_size: old.size })
+        self.earlier.iter().try_for_each(|(old, proof)| extends(old, proof).map(drop))?;
+        let (old_size, checkpoints) = (extends(&self.old, &self.proof)?, self.earlier.len() + 1);
+        Ok(Proven::Consistency { size: new.size, old_size, checkpoints })
     }
 }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::flow::{OutcomeSource, StepRun, StepVerdict};
+use crate::flow::{OutcomeSource, StepAction, StepRun, StepVerdict, VoteCount};
 use crate::grant::Chain;
 use crate::outcome::{Reason, State};
+use crate::spec::Principal;
 use crate::task::Task;
 use crate::{Digest, TaskId};
 
@@ -26,6 +27,8 @@ pub struct Summary {
     pub after: Option<Digest>,
     pub checks: Vec<Check>,
     pub effects: Vec<Effect>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub principal: Option<Principal>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -44,6 +47,8 @@ pub struct Effect {
     pub task: Option<TaskId>,
     pub approved: Vec<String>,
     pub denied: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vote: Option<VoteCount>,
 }
 
 impl Summary {
@@ -60,10 +65,15 @@ impl Summary {
                 task: step_run.child,
                 approved: tally.approved,
                 denied: tally.denied,
+                vote: match (&step_run.work, &step_run.ending) {
+                    (StepAction::Vote(_), Some(ending)) => serde_json::from_str(&ending.output).ok(),
+                    _ => None,
+                },
             }
         };
         Self {
             task: task.id,
+            principal: spec.on_behalf_of(),
             request: spec.prompt.clone(),
             dir: spec.dir.clone(),
             executors: spec.team.members().iter().map(|member| member.name.clone()).collect(),

@@ -61,13 +61,21 @@ impl Default for NotificationSettings {
 pub struct AuditSettings {
     /// A program that is given checkpoints on its standard input.
     pub publish: Vec<String>,
+    pub publish_on: PublishOn,
     /// The least time between two of them.
     pub publish_interval: NonZeroU32,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PublishOn {
+    Stop,
+    Entry,
+}
+
 impl Default for AuditSettings {
     fn default() -> Self {
-        Self { publish: Vec::new(), publish_interval: nonzero!(60) }
+        Self { publish: Vec::new(), publish_on: PublishOn::Stop, publish_interval: nonzero!(60) }
     }
 }
 

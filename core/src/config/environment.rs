@@ -171,6 +171,7 @@ impl AgentKind {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Variables(pub BTreeMap<String, String>);
 

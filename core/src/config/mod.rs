@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use access::{AuditSettings, McpSettings, NotificationSettings, Notifier, Privilege, TriggerSettings};
+pub use access::{AuditSettings, McpSettings, NotificationSettings, Notifier, Privilege, PublishOn, TriggerSettings};
 pub use cluster::{RunnerSettings, StoreSettings};
 pub use edit::{edit, unset};
 pub use entry::{ExecutorEntry, ExecutorKind};
@@ -104,6 +104,14 @@ impl Config {
     fn parse(source: &str, path: &Path) -> Result<Self> {
         let mut config: Self = parse_toml(source, path)?;
         config.retriever.values_mut().for_each(|entry| entry.folder = path.parent().map(Path::to_owned));
+        if config.store.url_file.as_ref().is_some_and(|file| file.to_string_lossy().contains("://")) {
+            let hint = "Put the address in a file that only you can read, and name that file.";
+            return Err(Error::new(
+                Code::InvalidConfig,
+                "`store.url_file` is an address, and must be a file's path",
+                hint,
+            ));
+        }
         config.anchor_cluster_files(path.parent().unwrap_or(path));
         let tables: ExecutorTables = parse_toml(source, path)?;
         for (name, table) in &tables.executor {

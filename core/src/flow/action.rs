@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::text::{Text, fill};
-use super::{Emission, McpCall, Safety, Span};
+use super::{Emission, McpCall, Safety, Span, Vote};
 use crate::config::Permission;
 use crate::expression::Expression;
 use crate::text::one_line;
@@ -36,6 +36,7 @@ pub enum StepAction<T = String> {
         text: T,
         options: Vec<String>,
     },
+    Vote(Vote),
     /// A step that is only a gate or a join.
     Nothing,
 }
@@ -55,6 +56,8 @@ pub enum Operation<T = String> {
     Run(CommandLine<T>),
     Http(Http<T>),
     Mcp(Box<McpCall>),
+    /// Code of the program that drives the run.
+    Client,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -104,9 +107,18 @@ pub struct Delegation<T = String> {
     pub retrieve: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub top: Option<u32>,
+    /// The answers that a voter may give.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ballot: Vec<String>,
 }
 
 impl<T> Delegation<T> {
+    pub(super) fn for_voter(prompt: T, executor: &str, options: &[String]) -> Self {
+        let (checks, permission, isolate, tools, output_schema, max_turns, retrieve, top) = Default::default();
+        let (executor, ballot) = (Some(executor.into()), options.into());
+        Self { prompt, executor, checks, permission, isolate, tools, output_schema, max_turns, retrieve, top, ballot }
+    }
+
     pub fn with_prompt(&self, prompt: String) -> Delegation {
         Delegation {
             prompt,
@@ -119,6 +131,7 @@ impl<T> Delegation<T> {
             max_turns: self.max_turns,
             retrieve: self.retrieve.clone(),
             top: self.top,
+            ballot: self.ballot.clone(),
         }
     }
 }
@@ -139,6 +152,7 @@ impl<T> StepAction<T> {
             Self::Sleep(_) | Self::Until(_) => "timer",
             Self::Signal { .. } => "signal",
             Self::Question { .. } => "question",
+            Self::Vote(_) => "vote",
             Self::Nothing => "join",
         };
         kind.into()
@@ -180,6 +194,7 @@ impl Resolver<'_> {
                 body: http.body.as_ref().map(&mut self.text).transpose()?,
                 json: http.json.as_ref().map(|body| fill(body, &mut self.json)).transpose()?,
             }),
+            Operation::Client => Operation::Client,
             Operation::Mcp(call) => {
                 Operation::Mcp(Box::new(McpCall { arguments: (self.json)(Expression::input())?, ..(**call).clone() }))
             }
@@ -204,6 +219,7 @@ impl Resolver<'_> {
             StepAction::Question { text, options } => {
                 StepAction::Question { text: (self.text)(text)?, options: options.clone() }
             }
+            StepAction::Vote(vote) => StepAction::Vote(vote.clone()),
             StepAction::Nothing => StepAction::Nothing,
         })
     }
@@ -250,6 +266,7 @@ impl std::fmt::Display for StepAction {
                     f.write_str(&shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_else(|_| argv.join(" ")))
                 }
                 Operation::Http(http) => write!(f, "{} {}", http.method(), http.url),
+                Operation::Client => f.write_str("its program's own code"),
                 Operation::Mcp(call) => write!(f, "{} of {}: {}", call.tool, call.server.name, call.arguments),
             },
             Self::Agent(delegation) => write!(f, "task: {}", delegation.prompt),
@@ -258,6 +275,7 @@ impl std::fmt::Display for StepAction {
             Self::Until(time) => write!(f, "wait until {time}"),
             Self::Signal { name, .. } => write!(f, "wait for the signal {name}"),
             Self::Question { text, .. } => write!(f, "ask: {text}"),
+            Self::Vote(vote) => write!(f, "count the votes of {}", vote.voters.join(", ")),
             Self::Nothing => f.write_str("go on"),
         }
     }

@@ -25,6 +25,14 @@ pub fn after_a_crash<T>(work: &StepAction<T>) -> &'static str {
     }
 }
 
+/// Lines of text, with every character escaped that Mermaid could take for its own.
+pub(crate) fn mermaid_label(lines: impl Iterator<Item = String>) -> String {
+    let escape = |c: char| {
+        if c.is_alphanumeric() || " _-.,".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }
+    };
+    Vec::from_iter(lines.map(|line| String::from_iter(line.chars().map(escape)))).join("<br>")
+}
+
 impl FlowDefinition {
     /// The gates that are passed whenever `position` runs.
     fn guards(&self, position: usize) -> Vec<&Gate> {
@@ -102,9 +110,6 @@ impl FlowDefinition {
     }
 
     pub fn mermaid(&self) -> String {
-        let escape = |c: char| {
-            if c.is_alphanumeric() || " _-.,".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }
-        };
         let mut lines = vec!["flowchart TD".to_owned()];
         for (id, step) in self.steps.iter().enumerate() {
             let notes = [
@@ -113,8 +118,7 @@ impl FlowDefinition {
                 step.gate.as_ref().map(ToString::to_string),
                 step.condition.as_ref().map(ToString::to_string),
             ];
-            let label = Vec::from_iter(notes.iter().flatten().map(|note| String::from_iter(note.chars().map(escape))))
-                .join("<br>");
+            let label = mermaid_label(notes.into_iter().flatten());
             lines.push(if step.gate.is_some() {
                 format!("s{id}{{{{\"{label}\"}}}}")
             } else {

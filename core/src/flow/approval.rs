@@ -20,16 +20,19 @@ pub struct Gate {
 
 /// All that an approver agrees to.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ApprovalRequest {
     pub task: TaskId,
     pub step: String,
     pub dir: PathBuf,
     pub key: String,
+    #[cfg_attr(feature = "openapi", schemars(with = "serde_json::Value"))]
     pub work: StepAction,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ApprovalDecision {
     pub task: TaskId,
@@ -37,6 +40,7 @@ pub struct ApprovalDecision {
     pub arguments: Digest,
     pub approver: String,
     pub approved: bool,
+    #[cfg_attr(feature = "openapi", schemars(with = "String"))]
     pub at: Timestamp,
     pub signature: String,
 }

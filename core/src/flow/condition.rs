@@ -1,5 +1,7 @@
 //! How a step uses shared state: by emitting an event, or by waiting on a condition.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Span;
@@ -26,6 +28,9 @@ pub struct Condition {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ConditionReading {
     pub revision: u32,
+    /// The revisions of the states that it is linked to.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sources: BTreeMap<String, u32>,
     pub seen: Values,
     pub holds: bool,
 }
@@ -52,7 +57,7 @@ impl Condition {
 
     pub fn read(&self, registry: &Registry, revision: u32, values: &Values) -> ConditionReading {
         let seen = registry.seen_by(&self.holds, values).unwrap_or_default();
-        ConditionReading { revision, holds: self.is_met(&seen), seen }
+        ConditionReading { revision, sources: BTreeMap::new(), holds: self.is_met(&seen), seen }
     }
 
     /// One that cannot be evaluated lets nothing through.

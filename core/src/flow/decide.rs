@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{FlowSpec, FlowState, StepAction, StepPhase, StepRun};
+use super::{FlowForm, FlowSpec, FlowState, StepAction, StepPhase, StepRun};
 use crate::outcome::{Choice, Outcome, Question, QuestionKind, Reason, State};
 
 /// What a task's effects are decided from.
@@ -35,6 +35,13 @@ pub fn decide(task: &FlowTask, now: Timestamp) -> Option<FlowAction> {
     }
     if task.state.is_final() || task.state == State::NeedsRecovery || task.is_held_back {
         return None;
+    }
+    if flow.definition.form == FlowForm::Client {
+        return Some(if effects.is_halted() {
+            FlowAction::Stop(effects.outcome(flow).into())
+        } else {
+            FlowAction::Drive
+        });
     }
     if !flow.is_flow() && effects.open().count() == 0 {
         let was_gated = task.outcome.is_some_and(|outcome| outcome.reason == Some(Reason::ApprovalNeeded));

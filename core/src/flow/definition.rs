@@ -63,7 +63,7 @@ pub struct StepSpec {
     pub once_per: Vec<String>,
     #[serde(default)]
     pub role: StepRole,
-    /// Of its arguments.
+    /// Of its arguments, or of the answer to its question.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -82,6 +82,7 @@ pub struct Repeat {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Safety {
@@ -220,12 +221,17 @@ impl FlowSpec {
         self.definition.form == FlowForm::Flow
     }
 
+    /// Whether its steps are all that the task does, as against effects that an executor calls.
+    pub fn is_whole_task(&self) -> bool {
+        matches!(self.definition.form, FlowForm::Flow | FlowForm::Client)
+    }
+
     /// Whether an agent calls its effects, as against a model or the flow itself.
     pub fn is_for_agent(&self) -> bool {
         self.definition.form == FlowForm::Effects
     }
 
-    pub(super) fn key(&self, label: &str) -> String {
+    pub(crate) fn key(&self, label: &str) -> String {
         hex::encode(&Digest::of(format!("{}\n{label}", self.nonce)).0[..16])
     }
 }

@@ -55,8 +55,12 @@ pub enum EffectEvent {
         step_run: usize,
         run: u32,
         reconciles: bool,
+        /// By which the program that made the claim is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        token: Option<String>,
     },
-    /// Another Runner has taken the task from the `runner` that made this claim. Its program may be at work `until`.
+    /// The `runner` that made this claim has lost the task, and its program may be at work `until`. With no name, it
+    /// was the claim of a client that has fallen silent.
     Orphaned {
         #[serde(rename = "act")]
         step_run: usize,
@@ -89,6 +93,23 @@ pub enum EffectEvent {
     },
 }
 
+impl EffectEvent {
+    /// The position of the step run that it is about.
+    pub fn step_run(&self) -> Option<usize> {
+        match self {
+            Self::Began { step_run, .. }
+            | Self::Decided { step_run, .. }
+            | Self::Tallied { step_run, .. }
+            | Self::Observed { step_run, .. }
+            | Self::Claimed { step_run, .. }
+            | Self::Orphaned { step_run, .. }
+            | Self::Delegated { step_run, .. }
+            | Self::Ended { step_run, .. } => Some(*step_run),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepOutcome {
     pub verdict: StepVerdict,
@@ -117,6 +138,7 @@ pub enum StepVerdict {
 
 /// On whose word.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum OutcomeSource {

@@ -15,6 +15,7 @@ use super::mcp::McpTable;
 use super::numbers::Literals;
 use super::text::Text;
 use super::tools::{HookTable, require_tool_name};
+use super::vote::{VoteTable, opening_name};
 use super::{
     CommandLine, Condition, Delegation, Emission, ExternalCall, FlowDefinition, Gate, Http, Operation, Safety, Span,
     StepAction, StepSpec, graph,
@@ -39,6 +40,9 @@ pub enum FlowForm {
     /// Effects for a model, with MCP servers, retrievers and hooks.
     #[strum(to_string = "[[effect]], [mcp.NAME] or [retriever.NAME]")]
     Tools,
+    /// No file: a program claims its own steps.
+    #[strum(to_string = "steps")]
+    Client,
 }
 
 #[derive(Default, Deserialize)]
@@ -109,6 +113,7 @@ struct StepTable {
     until: Option<Text>,
     signal: Option<String>,
     question: Option<Text>,
+    vote: Option<VoteTable>,
     options: Vec<String>,
     env: BTreeMap<String, Text>,
     stdin: Option<Text>,
@@ -186,10 +191,11 @@ impl FlowDefinition {
                 return Err(at(key.span().start, "each approver needs a name and a key of their own"));
             }
         }
-        let (starts, mut steps) = (Vec::from_iter(tables.iter().map(|table| table.span().start)), Vec::new());
-        for (table, start) in tables.into_iter().map(Spanned::into_inner).zip(&starts) {
+        let (mut starts, mut steps) = (Vec::new(), Vec::new());
+        for (start, table) in tables.into_iter().map(|table| (table.span().start, table.into_inner())) {
             let name = text::one_line(&table.name, 64);
-            table.add_to(&mut steps, &file, form).map_err(|problem| at(*start, &format!("`{name}`: {problem}")))?;
+            table.add_to(&mut steps, &file, form).map_err(|problem| at(start, &format!("`{name}`: {problem}")))?;
+            starts.resize(steps.len(), start);
         }
         let assertions = file.assert.iter().map(|claim| claim.get_ref().clone()).collect();
         let mut definition = Self {
@@ -297,7 +303,7 @@ impl StepTable {
             (steps.iter().any(|step| step.name == self.name), "that name is taken"),
             (self.require.is_some() && self.wait_for.is_some(), "it takes `wait_for` or `require`, not both"),
             (self.require.as_ref().is_some_and(|own| own.within.is_some()), "`within` goes with `wait_for`"),
-            (steps.len() == MOST_STEPS, &format!("a file holds at most {MOST_STEPS} of these")),
+            (steps.len() >= MOST_STEPS, &format!("a file holds at most {MOST_STEPS} of these")),
             (
                 form == FlowForm::Flow && !self.arguments.is_empty(),
                 "`arguments` are for an [[effect]]; a flow has [input]",
@@ -306,13 +312,29 @@ impl StepTable {
                 form != FlowForm::Flow && !is_only_call,
                 "an effect takes `run` or `http`, and nothing about order or undoing",
             ),
-            (form == FlowForm::Flow && self.schema.is_some(), "`schema` is for an [[effect]]"),
+            (
+                form == FlowForm::Flow
+                    && self.schema.is_some()
+                    && (self.question.is_none() || !self.options.is_empty()),
+                "`schema` is for an [[effect]], or for a `question` with no options",
+            ),
+            (
+                self.agent.as_ref().is_some_and(|agent| !agent.ballot.is_empty()),
+                "`ballot` is no key of `agent`; use `vote`",
+            ),
+            (
+                self.vote.is_some() && (self.undo.is_some() || self.repeat.is_some() || self.may_fail),
+                "`vote` takes no `undo`, `repeat` or `may_fail`",
+            ),
         ])?;
         if form == FlowForm::Tools {
             require_tool_name(&self.name)?;
             schema::require_names(&self.arguments)?;
         }
-        let schema = self.schema.take().map(|schema| self.take_arguments_from(schema)).transpose()?;
+        let schema = match self.schema.take() {
+            Some(written) if form == FlowForm::Flow => Some(answer_schema(written)?),
+            written => written.map(|schema| self.take_arguments_from(schema)).transpose()?,
+        };
         let find = |name: &String| {
             steps.iter().position(|step| step.name == *name).ok_or(format!("there is no step `{name}` above it"))
         };
@@ -327,18 +349,23 @@ impl StepTable {
             .as_ref()
             .and_then(|rounds| rounds.from.as_ref())
             .filter(|name| **name != self.name)
-            .map(find)
+            .map(|name| find(&opening_name(name)).or_else(|_| find(name)))
             .transpose()?;
         let undo = self.undo.take().map(|undo| Self::undo(undo, self.env.clone(), file)).transpose()?;
         let (work, gate) = (self.work(file)?, self.approval.as_ref().map(|approval| approval.gate(file)).transpose()?);
         let at_once = |condition| Condition { within: Some(Span(SignedDuration::ZERO)), ..condition };
         let condition = self.wait_for.take().or(self.require.take().map(at_once));
-        let Self { name, description, when, may_fail, repeat, arguments, once_per, per_minute, retries, .. } = self;
+        let Self { name, description, when, may_fail, repeat, arguments, once_per, per_minute, retries, vote, .. } =
+            self;
         let is_join = after.len() + needs.len() > 1;
-        refuse_any([(
-            work == StepAction::Nothing && gate.is_none() && condition.is_none() && repeat.is_none() && !is_join,
-            "it needs one of run, http, agent, emit, sleep, until, signal, question, approval, wait_for and require",
-        )])?;
+        let does_something = gate.is_some() || condition.is_some() || repeat.is_some() || is_join || vote.is_some();
+        refuse_any([
+            (
+                work == StepAction::Nothing && !does_something,
+                "it needs one of run, http, agent, emit, sleep, until, signal, question, vote, approval, wait_for and require",
+            ),
+            (work != StepAction::Nothing && vote.is_some(), "a step does one thing; give each a step of its own"),
+        ])?;
         let (after, last) = (&after | &needs, steps.len());
         steps.push(StepSpec {
             description,
@@ -357,6 +384,9 @@ impl StepTable {
             ..StepSpec::new(name, work)
         });
         steps[last].require_sound_limits()?;
+        if let Some(vote) = vote {
+            return vote.expand(steps);
+        }
         let Some(Rounds { until, times, .. }) = repeat else { return Ok(()) };
         let (first, candidates) = (first.unwrap_or(last), graph::earlier(steps, last).into_iter().chain([last]));
         let body: BTreeSet<_> =
@@ -456,6 +486,12 @@ impl StepTable {
         let work = kinds.next().unwrap_or(StepAction::Nothing);
         kinds.next().map_or(Ok(work), |_| Err("a step does one thing; give each a step of its own".into()))
     }
+}
+
+fn answer_schema(written: Value) -> Result<Value, String> {
+    let parsed =
+        written.as_str().map_or(Ok(written.clone()), schema::read).map_err(|problem| format!("`schema`: {problem}"))?;
+    schema::require_usable(&parsed, "`schema`").map(|()| parsed).map_err(|error| error.message)
 }
 
 fn command(argv: Vec<Text>, env: BTreeMap<String, Text>, stdin: Option<Text>) -> Result<CommandLine<Text>, String> {

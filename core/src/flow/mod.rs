@@ -6,6 +6,7 @@
 mod action;
 pub mod analysis;
 mod approval;
+mod client;
 mod condition;
 mod context;
 mod decide;
@@ -21,6 +22,7 @@ mod text;
 mod tools;
 mod transitions;
 mod view;
+mod vote;
 
 pub use action::{CommandLine, Delegation, ExternalCall, Http, NOT_HAPPENED, Operation, StepAction, UNKNOWN};
 pub use approval::{ApprovalDecision, ApprovalRequest, ApprovalTally, Gate};
@@ -34,3 +36,4 @@ pub use mcp::{ListedTool, McpCall, McpServer, McpSource};
 pub use state::{FlowState, StepPhase, StepRun};
 pub use tools::{FINAL_ANSWER, HookPoint, StepRole, USUAL_DOCUMENTS};
 pub use view::{GateView, StepRunState, StepRunView};
+pub use vote::{Vote, VoteCount, ballot_schema};

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use rpds::VectorSync;
+use rpds::{RedBlackTreeMapSync, VectorSync};
 use serde_json::{Map, Value};
 
 use super::{
     ApprovalDecision, ApprovalRequest, ApprovalTally, Condition, EffectEvent, FlowForm, FlowSpec, Gate, OutcomeSource,
     Safety, StepAction, StepOutcome, StepVerdict,
 };
-use crate::TaskId;
 use crate::outcome::Reason;
+use crate::{Code, Error, TaskId, schema};
 
 #[derive(Debug, Clone)]
 pub struct StepRun {
@@ -32,6 +32,8 @@ pub struct StepRun {
     pub observed: Option<bool>,
     pub child: Option<TaskId>,
     pub orphan: Option<Box<Orphan>>,
+    /// Of the latest claim on it, if a client made that.
+    pub token: Option<String>,
     /// Claims since the user last stepped in: of the work, and of its reconciler.
     pub tries: u32,
     pub inquiries: u32,
@@ -99,6 +101,8 @@ pub struct FlowState {
     pub(super) open: BTreeSet<usize>,
     /// How many runs each step has had, and apart from those how many undos.
     pub(super) begun: BTreeMap<(usize, bool), usize>,
+    /// The newest step run of each name that a client has used.
+    pub(super) named: RedBlackTreeMapSync<String, usize>,
     pub signals: Vec<ReceivedSignal>,
     pub fault: Option<(Reason, String)>,
     pub(super) statuses: BTreeMap<usize, StepStatus>,
@@ -196,6 +200,7 @@ impl FlowState {
                     observed: None,
                     child: None,
                     orphan: None,
+                    token: None,
                     tries: 0,
                     inquiries: 0,
                     retries: flow
@@ -211,7 +216,9 @@ impl FlowState {
                 if step_run.gate(flow).is_none() {
                     step_run.phase = step_run.past_its_gate(flow);
                 }
-                if undoes.is_none() {
+                if flow.definition.form == FlowForm::Client {
+                    self.named.insert_mut(step_run.label.clone(), self.step_runs.len());
+                } else if undoes.is_none() {
                     self.statuses.insert(step, StepStatus::Acting(self.step_runs.len()));
                 }
                 *self.begun.entry((step, undoes.is_some())).or_default() += 1;
@@ -245,8 +252,9 @@ impl FlowState {
                 step_run.observed = Some(reading.holds);
                 step_run.since = at;
             }
-            EffectEvent::Claimed { step_run, run, reconciles } => {
+            EffectEvent::Claimed { step_run, run, reconciles, token } => {
                 let step_run = &mut self.step_runs[step_run];
+                step_run.token = token;
                 if reconciles {
                     step_run.inquiries += 1;
                 } else {
@@ -275,7 +283,11 @@ impl FlowState {
     }
 
     fn orphan(&mut self, position: usize, runner: String, until: Timestamp, at: Timestamp) {
-        let (step_run, detail) = (&mut self.step_runs[position], format!("the Runner {runner} was lost while it ran"));
+        let step_run = &mut self.step_runs[position];
+        let detail = match runner.is_empty() {
+            true => "its program fell silent".into(),
+            false => format!("the Runner {runner} was lost while it ran"),
+        };
         if let StepPhase::Claimed { run, reconciles: false } = step_run.phase {
             step_run.orphan = Some(Box::new(Orphan { runner, run, until, was_denied_early: false }));
         }
@@ -342,6 +354,25 @@ impl FlowState {
         let asks = |step_run: &StepRun| matches!(step_run.work, StepAction::Question { .. });
         let (position, _) = self.open().find(|(_, step_run)| asks(step_run) && step_run.phase == StepPhase::Waiting)?;
         Some((self.step_runs.iter().take(position + 1).filter(|step_run| asks(step_run)).count(), position))
+    }
+
+    /// Refuses an answer to the open question that its schema does not allow. Plain text counts as a JSON string.
+    pub fn require_valid_answer(&self, flow: &FlowSpec, text: &str) -> crate::Result<()> {
+        let schema = self
+            .question()
+            .and_then(|(_, position)| flow.definition.steps[self.step_runs[position].step].schema.as_ref());
+        let Some(schema) = schema else { return Ok(()) };
+        let as_text = schema::validate(schema, &text.into());
+        let verdict = schema::read(text).map_or(as_text.clone(), |value| {
+            schema::validate(schema, &value).or_else(|problem| as_text.map_err(|_| problem))
+        });
+        verdict.map_err(|problem| {
+            Error::new(
+                Code::InvalidAnswer,
+                format!("that answer is not valid: {problem}"),
+                format!("It must satisfy {schema}"),
+            )
+        })
     }
 
     pub fn answer(&mut self, question: &str, text: &str, at: Timestamp) {

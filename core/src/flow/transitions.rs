@@ -9,8 +9,8 @@ use super::action::moment;
 use super::context::Context;
 use super::state::{Orphan, StepStatus};
 use super::{
-    ConditionReading, EffectEvent, FlowSpec, FlowState, OutcomeSource, Safety, StepAction, StepOutcome, StepPhase,
-    StepRole, StepRun, StepSpec, StepVerdict, graph,
+    ConditionReading, EffectEvent, FlowForm, FlowSpec, FlowState, OutcomeSource, Safety, StepAction, StepOutcome,
+    StepPhase, StepRole, StepRun, StepSpec, StepVerdict, graph,
 };
 use crate::outcome::Reason;
 use crate::text::clip;
@@ -25,6 +25,7 @@ impl StepRun {
     fn next_claim(&self) -> Option<bool> {
         let (call, has_tries_left) = (self.work.call()?, self.tries < TRIES.max(self.retries + 1));
         match self.phase {
+            _ if self.is_clients() => None,
             StepPhase::Ready if has_tries_left => Some(false),
             StepPhase::Unknown if call.safety != Safety::SideEffect && has_tries_left => Some(false),
             StepPhase::Unknown if call.reconcile.is_some() && self.inquiries < TRIES => Some(true),
@@ -34,7 +35,8 @@ impl StepRun {
 
     /// Only the user can say what happened.
     pub fn is_halted(&self) -> bool {
-        self.phase == StepPhase::Unknown && self.next_claim().is_none() && !self.only_reads()
+        let can_go_on = self.next_claim().is_some() || self.is_clients() && self.is_safe_to_repeat();
+        self.phase == StepPhase::Unknown && !can_go_on && !self.only_reads()
     }
 
     /// Whether trying again could settle an unknown outcome.
@@ -141,6 +143,18 @@ impl FlowState {
         made
     }
 
+    /// What takes the place of `moves` once the task's grant has lapsed. Steps that have started finish, and then the
+    /// flow undoes what it did. One that has nothing more to start is left to end.
+    pub fn without_grant(&self, moves: Vec<EffectEvent>, why: &str) -> Vec<EffectEvent> {
+        let begins = moves.iter().any(|event| matches!(event, EffectEvent::Began { undoes: None, .. }));
+        let has_unstarted =
+            self.open().any(|(_, it)| !matches!(it.phase, StepPhase::Claimed { .. } | StepPhase::Unknown));
+        if self.fault.is_some() || !begins && !has_unstarted {
+            return moves;
+        }
+        vec![EffectEvent::Faulted { reason: Reason::GrantRevoked, summary: format!("It can go no further, as {why}.") }]
+    }
+
     /// Claims come last, so that nothing starts in a flow that is about to fail.
     pub(crate) fn next_move(&self, flow: &FlowSpec, now: Timestamp, may_claim: bool) -> Option<EffectEvent> {
         self.moves(flow, now).find(|event| may_claim || !matches!(event, EffectEvent::Claimed { .. }))
@@ -154,7 +168,7 @@ impl FlowState {
                 return None;
             }
             let reconciles = step_run.next_claim()?;
-            Some(EffectEvent::Claimed { step_run: position, run: self.runs + 1, reconciles })
+            Some(EffectEvent::Claimed { step_run: position, run: self.next_run(), reconciles, token: None })
         };
         (self.open().filter_map(move |(position, step_run)| self.settle(flow, position, step_run, now)))
             .chain(steps.clone().filter_map(|step| self.conclude(flow, step)))
@@ -175,6 +189,12 @@ impl FlowState {
             return ruled(StepVerdict::Cancelled, "the flow failed first");
         }
         match (step_run.phase, &step_run.work) {
+            _ if step_run.is_clients() => None,
+            (StepPhase::Waiting, StepAction::Vote(vote)) => {
+                let ballots = (step_run.step - vote.voters.len()..step_run.step).map(|voter| self.latest.get(&voter));
+                let count = vote.count(ballots.map(|ballot| ballot.map(|position| &self.step_runs[*position])));
+                ends(StepOutcome::done(OutcomeSource::Rule, serde_json::json!(count).to_string()))
+            }
             (StepPhase::Gated, _) => {
                 let gate = step_run.gate(flow)?;
                 match gate.tally(&step_run.request(flow), &step_run.decisions) {
@@ -367,7 +387,11 @@ impl FlowState {
     /// Whether the definition allows `event` next.
     pub fn permits(&self, flow: &FlowSpec, event: &EffectEvent, at: Timestamp) -> bool {
         let is = |step_run: &usize, holds: &dyn Fn(&StepRun) -> bool| self.step_runs.get(*step_run).is_some_and(holds);
+        if let Some(is_permitted) = self.permits_client(event).filter(|_| flow.definition.form == FlowForm::Client) {
+            return is_permitted;
+        }
         match event {
+            EffectEvent::Faulted { reason: Reason::GrantRevoked, .. } => self.fault.is_none(),
             EffectEvent::Began { step, arguments, .. } if !flow.is_flow() => {
                 self.called(flow, *step, arguments).is_none() && self.call(flow, *step, arguments).as_ref() == Ok(event)
             }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::state::StepStatus;
 use super::{
-    ApprovalRequest, FlowSpec, FlowState, OutcomeSource, Safety, StepAction, StepPhase, StepRun, StepSpec, StepVerdict,
+    ApprovalRequest, FlowForm, FlowSpec, FlowState, OutcomeSource, Safety, StepAction, StepPhase, StepRun, StepSpec,
+    StepVerdict,
 };
 use crate::TaskId;
 use crate::outcome::{StepState, StepView, Wait};
@@ -15,6 +16,7 @@ use crate::text::{clip, one_line};
 const RUNS_LISTED: usize = 200;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct StepRunView {
     pub step: String,
     pub state: StepRunState,
@@ -29,6 +31,7 @@ pub struct StepRunView {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum StepRunState {
@@ -44,11 +47,13 @@ pub enum StepRunState {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct GateView {
     pub need: usize,
     pub approvers: Vec<String>,
     pub approved: Vec<String>,
     pub denied: Vec<String>,
+    #[cfg_attr(feature = "openapi", schemars(with = "Option<String>"))]
     pub deadline: Option<Timestamp>,
     pub request: ApprovalRequest,
 }
@@ -77,6 +82,17 @@ impl StepRun {
                 StepRunState::Cancelled
             }
             state => state,
+        }
+    }
+
+    fn step_state(&self, is_over: bool) -> StepState {
+        match self.state_in(is_over) {
+            StepRunState::AwaitingApproval | StepRunState::Unknown => StepState::Blocked,
+            StepRunState::Waiting | StepRunState::Running => StepState::Running,
+            StepRunState::Done => StepState::Done,
+            StepRunState::Undone => StepState::Undone,
+            StepRunState::Cancelled => StepState::Skipped,
+            StepRunState::Failed | StepRunState::Denied => StepState::Failed,
         }
     }
 
@@ -122,19 +138,21 @@ impl FlowState {
             let state = self.statuses.get(&position).map_or(StepState::Pending, |status| match status {
                 StepStatus::Skipped => StepState::Skipped,
                 StepStatus::Acting(step_run) | StepStatus::Left(step_run) => {
-                    match self.step_runs[*step_run].state_in(is_over) {
-                        StepRunState::AwaitingApproval | StepRunState::Unknown => StepState::Blocked,
-                        StepRunState::Waiting | StepRunState::Running => StepState::Running,
-                        StepRunState::Done => StepState::Done,
-                        StepRunState::Undone => StepState::Undone,
-                        StepRunState::Cancelled => StepState::Skipped,
-                        StepRunState::Failed | StepRunState::Denied => StepState::Failed,
-                    }
+                    self.step_runs[*step_run].step_state(is_over)
                 }
             });
             StepView { id: position as i64 + 1, description: step.name.clone(), state, executor: None }
         };
         flow.definition.steps.iter().enumerate().map(view).collect()
+    }
+
+    /// A client's run has no steps but those that it has claimed.
+    pub fn client_step_views(&self, is_over: bool) -> Vec<StepView> {
+        let view = |position: usize| {
+            let (step_run, id) = (&self.step_runs[position], position as i64 + 1);
+            StepView { id, description: step_run.label.clone(), state: step_run.step_state(is_over), executor: None }
+        };
+        (self.step_runs.len().saturating_sub(RUNS_LISTED)..self.step_runs.len()).map(view).collect()
     }
 
     pub fn activity(&self) -> String {
@@ -147,6 +165,9 @@ impl FlowState {
 
     /// `None` if it is only waiting for its folder.
     pub fn waiting_on(&self, flow: &FlowSpec) -> Option<Wait> {
+        if flow.definition.form == FlowForm::Client {
+            return Some(Wait::Client);
+        }
         if self.wants_claim() {
             return None;
         }

@@ -10,6 +10,7 @@ const LONGEST_REF_LIST: u64 = 256 << 20;
 
 /// A commit that work started from, and the branch that led to it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Base {
     pub commit: String,
     pub branch: Option<String>,

@@ -12,6 +12,7 @@ use crate::journal::Spent;
 
 /// Unset limits are left out of its JSON, so that adding one in a later release changes no grant's digest.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,6 +32,7 @@ pub struct Limits {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub depth: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schemars(with = "Option<String>"))]
     pub expires: Option<Timestamp>,
 }
 
@@ -50,7 +52,7 @@ impl Limits {
     }
 
     /// The first limit that is wider than `outer`'s.
-    pub(super) fn wider_than(&self, outer: &Self) -> Option<&'static str> {
+    pub(crate) fn wider_than(&self, outer: &Self) -> Option<&'static str> {
         fn within<T>(own: &Option<T>, outer: &Option<T>, fits: impl Fn(&T, &T) -> bool) -> bool {
             outer.as_ref().is_none_or(|outer| own.as_ref().is_some_and(|own| fits(own, outer)))
         }

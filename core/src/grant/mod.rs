@@ -1,10 +1,12 @@
 //! Authority that can only narrow. Every task holds the last link of a chain that begins with its user.
 
+mod endorsement;
 mod limits;
 
 use serde::{Deserialize, Serialize};
 
 pub use crate::journal::Spent;
+pub use endorsement::Endorsement;
 pub use limits::Limits;
 
 use crate::keys::{PrivateKey, PublicKey};
@@ -13,6 +15,7 @@ use crate::{Code, Digest, Error, Result, TaskId};
 pub const FORMAT: &str = "bid grant v1";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Party {
     /// A person, or whoever has the file. Nothing checks the name.
@@ -21,6 +24,7 @@ pub enum Party {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Link {
     pub parent: Option<Digest>,
@@ -29,15 +33,20 @@ pub struct Link {
     pub limits: Limits,
     /// Keeps the budgets of two grants with the same terms apart.
     pub nonce: String,
+    /// It is no part of the link's digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endorsement: Option<Endorsement>,
 }
 
 /// It is never empty, and each link is known to follow from the one before.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(try_from = "Vec<Link>")]
 pub struct Chain(Vec<Link>);
 
 /// As `bidctl grant` prints it. Each link names its parent's digest, so one signature covers them all.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Grant {
     format: String,
@@ -66,11 +75,11 @@ impl std::fmt::Display for Party {
 
 impl Link {
     fn new(parent: Option<Digest>, issuer: Party, holder: Party, limits: Limits) -> Self {
-        Self { parent, issuer, holder, limits, nonce: uuid::Uuid::new_v4().simple().to_string() }
+        Self { parent, issuer, holder, limits, nonce: uuid::Uuid::new_v4().simple().to_string(), endorsement: None }
     }
 
     pub fn digest(&self) -> Digest {
-        let mut fields = serde_json::json!(self);
+        let mut fields = serde_json::json!(Self { endorsement: None, ..self.clone() });
         fields.sort_all_objects();
         Digest::of(fields.to_string())
     }
@@ -78,7 +87,8 @@ impl Link {
 
 impl std::fmt::Display for Link {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} on behalf of {}: {}", self.holder, self.issuer, self.limits)
+        write!(f, "{} on behalf of {}: {}", self.holder, self.issuer, self.limits)?;
+        self.endorsement.iter().try_for_each(|endorsement| write!(f, "; signed by {}", endorsement.key))
     }
 }
 
@@ -86,6 +96,9 @@ impl TryFrom<Vec<Link>> for Chain {
     type Error = Error;
 
     fn try_from(links: Vec<Link>) -> Result<Self> {
+        if links.iter().any(Link::is_forged) {
+            return Err(exceeded("a link of the grant does not bear the signature that it claims"));
+        }
         let mut links = links.into_iter();
         let root =
             links.next().filter(|root| root.parent.is_none()).ok_or_else(|| exceeded("the grant has no root"))?;
@@ -100,9 +113,13 @@ impl Chain {
 
     /// What `asked` leaves unset is inherited.
     pub fn narrowed(self, holder: Party, asked: Limits) -> Result<Self> {
+        self.narrowed_as(holder, asked, uuid::Uuid::new_v4().simple().to_string())
+    }
+
+    pub(crate) fn narrowed_as(self, holder: Party, asked: Limits, nonce: String) -> Result<Self> {
         let limits = asked.or(&self.most_for(&holder)?);
         let link = Link::new(Some(self.last().digest()), self.last().holder.clone(), holder, limits);
-        self.joined(link)
+        self.joined(Link { nonce, ..link })
     }
 
     fn joined(mut self, link: Link) -> Result<Self> {
@@ -135,7 +152,7 @@ impl Chain {
         &self.0
     }
 
-    fn last(&self) -> &Link {
+    pub fn last(&self) -> &Link {
         &self.0[self.0.len() - 1]
     }
 

@@ -12,9 +12,11 @@ use super::{DELETED, Journal, tree};
 use crate::{Code, Digest, Error, Result};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Entry<E> {
     /// Counts from 1 within its subject: a task, or a shared state.
     pub number: u32,
+    #[cfg_attr(feature = "openapi", schemars(with = "String"))]
     pub at: Timestamp,
     pub event: E,
 }

@@ -4,6 +4,7 @@ mod commits;
 mod database;
 mod details;
 mod entry;
+mod grants;
 mod objects;
 mod parameter;
 mod postgres;
@@ -26,9 +27,11 @@ use database::Database;
 pub use details::{Count, Details, Filter, Spending};
 use entry::Row;
 pub use entry::{Entry, Fact};
+pub use grants::GRANTS;
 pub use objects::{Batch, Objects, Scan};
 use parameter::{Parameter, values};
 pub use postgres::{Cell, Epoch, Failure, Holder, Letter, Membership, Moved, News, Postgres, RunnerRow, Server};
+pub use states::subject as state_subject;
 use store::Store;
 pub use summaries::Summary;
 pub use term_index::TermIndex;
@@ -66,6 +69,7 @@ const END: i64 = 1 << 62;
 
 /// What the tasks under a grant have used between them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Spent {
     pub tokens: u64,
     pub cost_usd: f64,

@@ -7,7 +7,7 @@ use super::store::Store;
 use super::{Entry, Fact, Journal, Row};
 use crate::{Digest, Result};
 
-fn subject(name: &str) -> String {
+pub fn subject(name: &str) -> String {
     // No state has a NUL in its name, and PostgreSQL would not even look for one.
     format!("state:{}", name.replace('\0', " "))
 }

@@ -9,7 +9,7 @@ use tlog_tiles::{Hash, HashReader};
 use super::Journal;
 use super::parameter::values;
 use super::store::{Cells, Store};
-use crate::{Error, Result, TaskId};
+use crate::{Error, Result};
 
 const LEAVES_AT_ONCE: u64 = 2000;
 
@@ -110,8 +110,8 @@ impl Journal {
         work(&hashes).map_err(|error| hashes.failure.take().unwrap_or_else(|| broken(error)))
     }
 
-    /// Those of the task's entries that are among the first `size`.
-    pub fn leaves(&self, task: TaskId, size: u64) -> Result<Vec<Leaf>> {
+    /// Those of the subject's entries that are among the first `size`.
+    pub fn leaves(&self, subject: impl std::fmt::Display, size: u64) -> Result<Vec<Leaf>> {
         let leaf = |row: &Cells| {
             let text =
                 |bytes| String::from_utf8(bytes).map_err(|error| rusqlite::types::FromSqlError::Other(error.into()));
@@ -122,7 +122,7 @@ impl Journal {
         let sql = format!(
             "SELECT position - 1, body, bytes FROM {entries} WHERE entries.task = ? AND position <= ? ORDER BY number"
         );
-        self.store.select(&sql, values![task.to_string(), size.cast_signed()], leaf)
+        self.store.select(&sql, values![subject.to_string(), size.cast_signed()], leaf)
     }
 
     /// Works the whole tree out again from the entries.

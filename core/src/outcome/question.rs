@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Code, Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum QuestionKind {
@@ -17,12 +18,14 @@ pub enum QuestionKind {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Choice {
     pub label: String,
     pub description: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Question {
     /// `q1`, `q2`, … within the task.
     pub id: String,
@@ -30,6 +33,7 @@ pub struct Question {
     pub text: String,
     pub options: Vec<Choice>,
     /// Only a permission request expires.
+    #[cfg_attr(feature = "openapi", schemars(with = "Option<String>"))]
     pub expires_at: Option<Timestamp>,
     /// The permission is for one call of a tool, and the agent goes on whatever the answer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

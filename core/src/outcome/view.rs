@@ -7,6 +7,7 @@ use super::StepState;
 use crate::TaskId;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Wait {
     Dispatch,
@@ -19,11 +20,13 @@ pub enum Wait {
         id: TaskId,
     },
     Timer {
+        #[cfg_attr(feature = "openapi", schemars(with = "String"))]
         until: Timestamp,
     },
     /// Another task has met this executor's usage limit.
     Limit {
         executor: String,
+        #[cfg_attr(feature = "openapi", schemars(with = "String"))]
         until: Timestamp,
         met_by: TaskId,
     },
@@ -39,6 +42,8 @@ pub enum Wait {
     State {
         name: String,
     },
+    /// For the program that drives it.
+    Client,
     /// For a Runner to take it, or for the one that has it to come back.
     Runner {
         name: Option<String>,
@@ -55,6 +60,7 @@ impl std::fmt::Display for Wait {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let words: String = match self {
             Self::Dispatch => "waiting to be dispatched".into(),
+            Self::Client => "driven by its program".into(),
             Self::Copy => "copying the project".into(),
             Self::Queue { behind: Some(id) } => format!("queued behind {id}"),
             Self::Queue { behind: None } => "queued".into(),
@@ -84,6 +90,7 @@ impl std::fmt::Display for Wait {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct StepView {
     pub id: i64,
     pub description: String,

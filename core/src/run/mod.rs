@@ -72,6 +72,7 @@ impl Program {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Role {
@@ -252,7 +253,11 @@ impl RunResult {
             return outcome.with_hint("Look at its config and hooks before you run git there.");
         }
         match (&self.exit, &self.fault) {
-            (Exit::Lost, _) => recover(Reason::SupervisorLost, "What it did is unknown. Look at `task diff` first."),
+            (Exit::Lost, _) => {
+                let summary = format!("{summary}\n{}", self.diagnostics);
+                let hint = "What it did is unknown. Look at `task diff` first.";
+                Outcome::needs_recovery(Reason::SupervisorLost, summary.trim_end(), hint)
+            }
             (Exit::NotStarted(_), _) => recover(Reason::ExecutorUnavailable, "Install it, or reassign the task."),
             (Exit::TimedOut, _) => recover(Reason::ExecutorTimeout, "The executor's `timeout` sets the limit."),
             (Exit::Silent, _) => recover(Reason::ExecutorSilent, "The executor's `idle_timeout` sets the limit."),
@@ -285,6 +290,7 @@ impl Fault {
 
 /// What one executor used in one role.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Spend {
     pub role: Role,
     pub executor: String,

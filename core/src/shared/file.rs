@@ -7,9 +7,11 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::Registry;
+use super::link::Link;
 use super::rule::{CachedExpression, Rule};
 use super::space::{Domain, Space, Variable};
-use crate::{Code, Error, Result, limits, regex, text};
+use crate::expression::Expression;
+use crate::{Code, Digest, Error, Result, limits, regex, text};
 
 const MOST_STATES: u64 = 1 << 20;
 const MOST_RULES: usize = 64;
@@ -27,6 +29,14 @@ struct RegistryFile {
     start: RuleTable<serde_json::Value>,
     event: RuleTable<EventTable>,
     invariant: RuleTable<Invariant>,
+    link: RuleTable<LinkTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LinkTable {
+    from: Vec<String>,
+    set: RuleTable<Expression>,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +68,7 @@ impl Registry {
         let source = text::without_bom(source);
         let file = toml::from_str::<RegistryFile>(source)
             .map_err(|error| (error.span().map_or(0, |span| span.start), error.message().to_owned()));
-        file.and_then(RegistryFile::registry).map_err(|(offset, problem)| {
+        file.and_then(|file| file.registry(Digest::of(source.replace("\r\n", "\n")))).map_err(|(offset, problem)| {
             let message = format!("{origin} line {}: {problem}", text::line_at(source, offset));
             Error::new(Code::InvalidRegistry, message, "Correct that line. docs/state.md describes the file.")
         })
@@ -74,7 +84,7 @@ fn in_order<T>(table: RuleTable<T>) -> Vec<(usize, String, T)> {
 }
 
 impl RegistryFile {
-    fn registry(self) -> Result<Registry, FileProblem> {
+    fn registry(self, source: Digest) -> Result<Registry, FileProblem> {
         let (space, mut start) = (Arc::new(space(self.variables)?), 0);
         for (offset, name, value) in in_order(self.start) {
             let variable = &space.0[space.position(&name).ok_or((offset, format!("there is no variable `{name}`")))?];
@@ -83,7 +93,11 @@ impl RegistryFile {
                 return Err((offset, format!("{value} is outside the bounds of `{name}`")));
             }
         }
-        if !(1..=MOST_RULES).contains(&self.event.len()) || self.invariant.len() > MOST_RULES {
+        let links = links(&space, self.link)?;
+        // One that only follows others needs no event of its own.
+        if !(usize::from(links.is_empty())..=MOST_RULES).contains(&self.event.len())
+            || self.invariant.len() > MOST_RULES
+        {
             return Err((
                 0,
                 format!("a registry has from 1 to {MOST_RULES} [event.NAME] tables, and at most as many invariants"),
@@ -104,7 +118,7 @@ impl RegistryFile {
                 ),
             ));
         }
-        Ok(Registry { space, start, events, invariants })
+        Ok(Registry { source, links, space, start, events, invariants })
     }
 }
 
@@ -139,6 +153,42 @@ fn space(variables: RuleTable<toml::Value>) -> Result<Space, FileProblem> {
         }
     }
     Ok(space)
+}
+
+fn links(space: &Space, tables: RuleTable<LinkTable>) -> Result<Vec<Link>, FileProblem> {
+    let (mut links, mut linked) = (Vec::new(), Vec::new());
+    for (offset, name, LinkTable { from, set }) in in_order(tables) {
+        let is_readable =
+            |source: &String| regex!(r"^[A-Za-z_][A-Za-z0-9_]{0,63}$").is_match(source) && !space.is_label(source);
+        if from.is_empty() || !from.iter().all(is_readable) || set.is_empty() {
+            return Err((
+                offset,
+                "a link needs `set`, and `from` with names of letters, digits and underscores that are no labels"
+                    .into(),
+            ));
+        }
+        let mut link = Link { name, from, set: Vec::new() };
+        for (offset, variable, expression) in in_order(set) {
+            let position = space.position(&variable).ok_or((offset, format!("there is no variable `{variable}`")))?;
+            let is_known = |name: &String| match name.split_once('.') {
+                Some((source, _)) => link.from.iter().any(|it| it == source),
+                None => space.is_label(name),
+            };
+            if let Some(name) = expression.names().iter().find(|name| !is_known(name)) {
+                return Err((
+                    offset,
+                    format!("`{name}` is no label, and a link reads only its sources, as SOURCE.VARIABLE"),
+                ));
+            }
+            if linked.contains(&position) {
+                return Err((offset, format!("`{variable}` is set by another link")));
+            }
+            linked.push(position);
+            link.set.push((position, expression));
+        }
+        links.push(link);
+    }
+    Ok(links)
 }
 
 fn rule(

@@ -2,6 +2,7 @@
 
 mod check;
 mod file;
+mod link;
 mod rule;
 mod space;
 #[cfg(test)]
@@ -12,15 +13,20 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use check::{Counterexample, Findings};
+use link::Link;
+pub use link::{Sources, require_no_cycle};
 use rule::{CachedExpression, Rule};
 use space::Space;
 pub use space::{Values, in_words};
 
 use crate::expression::Expression;
 use crate::journal::Fact;
-use crate::{Code, Error, Result, TaskId, regex};
+use crate::{Code, Digest, Error, Result, TaskId, regex};
 
 pub struct Registry {
+    /// Of its text, by which a policy can name it.
+    pub source: Digest,
+    links: Vec<Link>,
     space: Arc<Space>,
     start: u32,
     events: Vec<Rule>,
@@ -29,6 +35,7 @@ pub struct Registry {
 
 /// What the journal holds of a shared state. Each entry has the values that it led to, so reading needs no replay.
 #[derive(Debug, Clone, Serialize, Deserialize, strum::IntoStaticStr)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", prefix = "state_")]
 pub enum StateEvent {
@@ -70,7 +77,7 @@ fn faulty(problem: String) -> Error {
 /// All but [`Registry::check`] are for one that has passed it.
 impl Registry {
     pub fn start(&self) -> Result<Values> {
-        self.normalised(self.start).map_err(faulty)
+        Ok(self.space.values(self.normalised(self.start).map_err(faulty)?))
     }
 
     pub fn event_names(&self) -> Vec<String> {
@@ -88,7 +95,8 @@ impl Registry {
         })?;
         let apply = |state| {
             let applies = event.holds(state)?;
-            Ok((applies, self.normalised(if applies { event.change(state)? } else { state })?))
+            let changed = self.normalised(if applies { event.change(state)? } else { state })?;
+            Ok((applies, self.space.values(self.overwrite(changed, self.linked_part(state)))))
         };
         self.space.state(values).and_then(apply).map_err(faulty)
     }
@@ -112,10 +120,10 @@ impl Registry {
         Ok(None)
     }
 
-    fn normalised(&self, mut state: u32) -> Result<Values, String> {
+    fn normalised(&self, mut state: u32) -> Result<u32, String> {
         while let Some(broken) = self.broken(state)? {
             state = broken.change(state)?;
         }
-        Ok(self.space.values(state))
+        Ok(state)
     }
 }

@@ -86,9 +86,11 @@ impl Space {
     }
 
     pub fn is_label(&self, name: &str) -> bool {
-        self.0.iter().any(
-            |variable| matches!(&variable.domain, Domain::Labels(labels) if labels.iter().any(|label| label == name)),
-        )
+        self.labels().any(|label| label == name)
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().flat_map(|variable| if let Domain::Labels(labels) = &variable.domain { &labels[..] } else { &[] })
     }
 
     pub fn values(&self, state: u32) -> Values {

@@ -60,6 +60,7 @@ fn accepted_registries_end_the_same_in_any_order_and_counterexamples_are_real() 
                 assert_ne!(results[0], results[1]);
                 refused += 1;
             }
+            Some(Counterexample::LinkBreaks { .. }) => panic!("{source}"),
             Some(Counterexample::EndlessRepair { state, .. }) => {
                 let repair = |state| Some(registry.broken(state).unwrap()?.change(state).unwrap());
                 let first = registry.space.state(&state).unwrap();
@@ -100,4 +101,69 @@ fn mistakes_are_named() {
     ] {
         assert!(problem(rest).contains(expected), "{}", problem(rest));
     }
+}
+
+const RECALLS: &str = "variables.open = { max = 2 }\nevent.recall.set.open = 'open + 1'";
+
+fn linked(rest: &str) -> Result<Findings> {
+    let source = format!("variables = {{ recalled = 'bool', wanted = 'bool', sold = 'bool' }}\n{rest}");
+    Registry::parse(&source, "shop")?.check_with(&[("recalls".into(), registry(RECALLS))].into())
+}
+
+#[test]
+fn a_link_is_accepted_only_if_its_timing_cannot_matter() {
+    let link = "link.l = { from = ['recalls'], set.recalled = 'recalls.open > 0' }";
+    for (rest, wanted) in [
+        ("event.order.set.wanted = 'true'", "It converges"),
+        ("", "It converges"),
+        ("event.clear.set.recalled = 'false'", "It converges"),
+        (
+            "event.sell = { when = 'not recalled', set.sold = 'true' }",
+            "sell and a change of its sources do not commute",
+        ),
+        (
+            "invariant.i = { holds = 'not (sold and recalled)', repair.sold = 'false' }",
+            "A change of its sources breaks i",
+        ),
+        ("event.a.set.sold = 'true'\nevent.b.set.sold = 'false'", "a and b do not commute"),
+    ] {
+        let findings = linked(&format!("{link}\n{rest}")).unwrap().to_string();
+        assert!(findings.starts_with(wanted), "{rest}: {findings}");
+    }
+    for (rest, wanted) in [
+        ("link.l = { from = ['recalls'], set.recalled = 'sold' }", "line 2: `sold` is no label"),
+        (
+            "link.l = { from = ['recalls'], set.recalled = 'recalls.closed' }",
+            "in recalls, there is no variable `closed`",
+        ),
+        ("link.l = { from = ['recalls'], set.recalled = 'recalls.open' }", "0 is not true or false"),
+        ("link.l = { from = ['other'], set.recalled = 'true' }", "linked to other"),
+        (
+            &format!("{link}\nlink.m = {{ from = ['recalls'], set.recalled = 'true' }}"),
+            "line 3: `recalled` is set by another",
+        ),
+    ] {
+        let message = linked(rest).unwrap_err().message;
+        assert!(message.contains(wanted), "{message}");
+    }
+}
+
+#[test]
+fn a_cycle_is_named() {
+    let reading = |source: &str| {
+        registry(&format!("variables.x = 'bool'\nlink.l = {{ from = ['{source}'], set.x = 'not {source}.x' }}"))
+    };
+    let cycle = |links: &[(&str, &str)]| {
+        let all = links.iter().map(|(name, source)| (name.to_string(), reading(source))).collect();
+        require_no_cycle(&all).err().map(|error| error.message.replace("the links form a cycle: ", ""))
+    };
+    assert_eq!(cycle(&[("a", "b"), ("b", "c"), ("c", "b")]).unwrap(), "b reads c reads b");
+    assert_eq!(cycle(&[("a", "a")]).unwrap(), "a reads a");
+    assert_eq!(cycle(&[("a", "b"), ("b", "c"), ("d", "b")]), None);
+}
+
+#[test]
+fn fuzzed_links_are_refused_or_checked() {
+    let sample = "link.l = { from = ['recalls'], set.recalled = 'recalls.open > 0' }\nevent.order.set.wanted = 'true'";
+    crate::fuzz::run(&[sample], |rest| linked(rest).is_ok());
 }

@@ -38,10 +38,10 @@ impl Workspace<'_> {
 
     /// A snapshot to compare with `base`. It follows the base's ignore rules.
     pub fn capture_since(&self, base: Digest) -> Result<Digest> {
-        self.walk(Some(tree::load_with_pieces(self.objects, base)?.0))
+        self.walk(Some(base))
     }
 
-    fn walk(&self, base: Option<Tree>) -> Result<Digest> {
+    fn walk(&self, base: Option<Digest>) -> Result<Digest> {
         let mut walk = Walk { workspace: self, batch: self.objects.batch(), began: Timestamp::now() };
         let members = listing::list(self.root).at("list", self.root)?;
         let digest = walk.folder(self.root, members, Rules::at_top(self, base)?, 0)?;

@@ -18,7 +18,7 @@ use super::tree::{self, Tree};
 use super::{RelPath, Workspace};
 use crate::files::read_plain_file;
 use crate::git::{Repository, Tracked};
-use crate::{Error, Result};
+use crate::{Digest, Error, Result};
 
 const IGNORE_FILE: &str = ".gitignore";
 const LONGEST_RULES: u64 = 8 << 20;
@@ -101,10 +101,11 @@ impl Workspace<'_> {
 }
 
 impl<'a> Rules<'a> {
-    pub fn at_top(workspace: &'a Workspace<'a>, base: Option<Tree>) -> Result<Self> {
+    pub fn at_top(workspace: &'a Workspace<'a>, base: Option<Digest>) -> Result<Self> {
         let (root, repository) = (workspace.root, Repository::around(workspace.root, workspace.private));
+        let base = base.or(workspace.rules).map(|base| tree::load_with_pieces(workspace.objects, base)).transpose()?;
         let mut rules = match (base, repository) {
-            (Some(base), repository) => {
+            (Some((base, _)), repository) => {
                 let notes = notes_of(workspace, &base)?;
                 let inherited = notes.inherited.clone().unwrap_or_default();
                 Self::start(workspace, root, repository, inherited).with_own(Some((base, notes)))?

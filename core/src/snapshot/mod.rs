@@ -47,7 +47,7 @@ use spelling::Spellings;
 
 use crate::git::GitUser;
 use crate::journal::{Batch, Objects};
-use crate::{IoContext, Result};
+use crate::{Digest, IoContext, Result};
 
 /// How many folders deep a snapshot or a copy goes. Only a runaway script makes a deeper tree.
 const DEEPEST: usize = 200;
@@ -60,6 +60,8 @@ pub struct Workspace<'a> {
     /// BID's own folders and keys, should the project contain them.
     pub private: &'a [PathBuf],
     pub git: &'a GitUser,
+    /// A snapshot whose ignore rules stand in for git's, in a folder that was brought here without its repository.
+    pub rules: Option<Digest>,
     /// The submitter's, for the files and folders that we create.
     pub umask: u32,
 }

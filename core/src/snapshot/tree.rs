@@ -79,9 +79,14 @@ pub fn compare(objects: &Objects, before: Digest, after: Digest) -> Result<Vec<C
 
 /// Every stored file of a snapshot.
 pub fn files(objects: &Objects, snapshot: Digest) -> Result<Vec<(RelPath, Digest)>> {
+    Ok(members(objects, snapshot)?.into_iter().filter_map(|(path, node)| Some((path, node.digest()?))).collect())
+}
+
+/// Everything in a snapshot, at any depth.
+pub fn members(objects: &Objects, snapshot: Digest) -> Result<Vec<(RelPath, Node)>> {
     let mut changes = Vec::new();
     compare_below(objects, &RelPath::default(), [None, Some(snapshot)], &mut changes)?;
-    Ok(changes.into_iter().filter_map(|change| Some((change.path, change.after?.digest()?))).collect())
+    Ok(changes.into_iter().filter_map(|change| Some((change.path, change.after?))).collect())
 }
 
 fn compare_below(objects: &Objects, folder: &RelPath, trees: [Option<Digest>; 2], out: &mut Vec<Change>) -> Result<()> {

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::swap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Spec, Team};
+use crate::Digest;
 use crate::config::{Backend, SandboxSettings, Variables};
 
 /// Given to a task that may move.
@@ -31,6 +32,15 @@ pub struct Needs {
     pub executors: BTreeSet<String>,
     pub secrets: BTreeSet<String>,
     pub paths: BTreeSet<PathBuf>,
+}
+
+/// Snapshots of a task's files as they were at home, from which another Runner makes its own.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Packed {
+    /// Of its whole copy.
+    pub top: Digest,
+    /// Of the folder that it works in, which has the ignore rules of those above it.
+    pub workdir: Digest,
 }
 
 /// The parts of a task's specification that belong to one machine.
@@ -61,6 +71,12 @@ impl Spec {
     /// Whether it works in a folder of the user's, which cannot be taken along.
     pub fn is_in_place(&self) -> bool {
         self.copy.is_none() && !self.managed
+    }
+
+    /// The snapshot whose ignore rules hold in `folder`, where the task is away from its repository.
+    pub fn rules_in(&self, folder: &Path) -> Option<Digest> {
+        let packed = self.unpacked?;
+        if folder == self.workdir() { Some(packed.workdir) } else { (folder == self.work_top()).then_some(packed.top) }
     }
 
     /// `None` for a task that cannot move.

@@ -6,6 +6,7 @@ mod folders;
 mod granted;
 mod mobility;
 mod previous;
+mod principal;
 mod protect;
 mod request;
 mod steps;
@@ -18,8 +19,9 @@ use serde::{Deserialize, Serialize};
 
 pub use conversation::{ConversationSpec, USUAL_TURNS};
 pub use entrants::Entrants;
-pub use mobility::{Mobility, Needs, Surroundings};
+pub use mobility::{Mobility, Needs, Packed, Surroundings};
 pub use previous::{Branch, Origin, Previous};
+pub use principal::Principal;
 pub use protect::Protected;
 pub use steps::{Step, parse_steps, validate_steps};
 pub use team::{Panel, Roles, Team};
@@ -99,6 +101,9 @@ pub struct Spec {
     /// Added likewise: what each of its retrievers found.
     #[serde(skip)]
     pub documents: Vec<String>,
+    /// Added likewise, while it is away from home: what its folder here was made from.
+    #[serde(skip)]
+    pub unpacked: Option<Packed>,
     /// Its flow, or the effects that its agent or its model may call.
     pub effects: Option<Box<FlowSpec>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -113,6 +118,12 @@ pub struct Spec {
     pub runner: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mobility: Option<Box<Mobility>>,
+    /// On whose behalf the submitter says that it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
+    /// The ladder that gave it its grant, and that it counts on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ladder: Option<String>,
 }
 
 /// What started a task that no person did.
@@ -150,6 +161,7 @@ impl Spec {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Dispatcher {
     pub platform: Option<String>,

@@ -47,6 +47,7 @@ pub struct Origin {
 
 /// The commit that `apply --branch` made of a task's work.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Branch {
     pub name: String,
     pub commit: String,

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::{Code, Error, Result, limits, text};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Step {
     pub id: i64,

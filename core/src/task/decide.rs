@@ -122,6 +122,9 @@ fn work(task: &Task, now: Timestamp) -> Action {
         let summary = format!("Protected files were changed, and could not be put back: {paths}");
         return Action::Stop(Outcome::failed(Reason::ProtectedPathChanged, summary));
     }
+    if let Some((Reason::GrantRevoked, why)) = &task.effects().fault {
+        return Action::Stop(Outcome::failed(Reason::GrantRevoked, why));
+    }
     if let Some((program, result)) = &task.fault {
         return Action::Stop(interruption(task, program, result, now));
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Placed;
+use super::{LeftBehind, Placed};
 use crate::contest::ContestEvent;
 use crate::conversation::ConversationEvent;
 use crate::flow::EffectEvent;
@@ -11,7 +11,7 @@ use crate::ledger::Patch;
 use crate::outcome::{Answer, Outcome, Question, State};
 use crate::run::{Role, Run, RunResult};
 use crate::snapshot::{Change, RelPath};
-use crate::spec::{Branch, Origin, Spec, Team};
+use crate::spec::{Branch, Origin, Packed, Spec, Team};
 use crate::team::LoopEvent;
 use crate::usage::Usage;
 use crate::{Digest, TaskId};
@@ -32,10 +32,9 @@ pub enum Event {
         is_adopted: bool,
     },
     /// Its copy has been stored, so that another Runner can make the same.
-    Packed {
-        snapshot: Digest,
-    },
+    Packed(Packed),
     Placed(Box<Placed>),
+    LeftBehind(LeftBehind),
     /// Comes with the patch that merges the carried work into the copy.
     Carried {
         conflicts: Vec<String>,

@@ -33,7 +33,8 @@ impl Task {
                 self.released = true;
             }
             Event::Copied { origin, is_adopted } => self.take_copy(origin, is_adopted, at),
-            Event::Packed { snapshot } => self.whereabouts.packed = Some(snapshot),
+            Event::Packed(packed) => self.whereabouts.packed = Some(packed),
+            Event::LeftBehind(left) => self.whereabouts.note_left(left),
             Event::Placed(placed) => self.place(*placed),
             Event::Carried { conflicts } => {
                 self.ledger.carried.clear();
@@ -157,6 +158,7 @@ impl Task {
 
     fn stop(&mut self, outcome: Outcome, snapshot: Option<Digest>, at: Timestamp) {
         self.snapshots.extend(snapshot);
+        self.has_halted |= outcome.state == State::NeedsRecovery;
         self.tool_request = None;
         if outcome.reason == Some(Reason::UsageLimit) {
             let of_agent = self.fault.as_ref().and_then(|(program, _)| Some(program.agent()?.role));

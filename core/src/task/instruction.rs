@@ -7,6 +7,7 @@ use crate::flow::ApprovalDecision;
 
 /// The body of every route that acts on an existing task. Each reads the fields that it needs.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Instruction {
     /// Sends secrets again, in case the Runner has restarted.
@@ -41,6 +42,7 @@ pub struct Instruction {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Signal {
     pub name: String,

@@ -80,6 +80,9 @@ impl Task {
         let text = instruction.answer.as_deref().unwrap_or_default();
         limits::require_at_most("the answer", text.len(), limits::PROMPT_BYTES)?;
         let (question, answer) = self.read_answer(instruction.input.as_deref(), text, now)?;
+        if let (Some(flow), Answer::Text(text)) = (self.spec.flow(), &answer) {
+            self.effects().require_valid_answer(flow, text)?;
+        }
         if answer == Answer::Approved && question.kind == QuestionKind::Permission {
             Spec { permission: Permission::Full, ..self.spec.clone() }.require_granted()?;
         }
@@ -159,6 +162,7 @@ impl Task {
                 format!("it is not known whether a call of {} happened, and a model would make it again", self.id);
             return Err(Error { message: problem, ..self.cannot("hand off") });
         }
+        self.require_files_at_home("hand off")?;
         self.require_whole()
     }
 

@@ -4,6 +4,7 @@
 //! in every later release. All judgement is in [`decide`].
 
 mod calls;
+mod client;
 mod decide;
 mod effects;
 mod event;
@@ -27,12 +28,13 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+pub use client::{ClaimAnswer, ClaimRequest, ClientResult, RunRequest};
 pub use decide::{Action, decide};
 pub use event::{Event, Resumption};
 pub use instruction::{Instruction, Signal};
 pub use lifecycle::Transition;
 pub use messages::ToolRequest;
-pub use placement::{Placed, Whereabouts};
+pub use placement::{LeftBehind, Placed, Whereabouts};
 pub use view::{CheckView, Completion, TaskView};
 pub use work::Work;
 
@@ -59,6 +61,8 @@ pub struct Task {
     /// Time spent running, without waits.
     pub busy_millis: i64,
     pub closing: bool,
+    /// Whether it has ever needed recovery.
+    pub has_halted: bool,
     /// How it is to end, if it is not the user who is closing it.
     revocation: Option<Outcome>,
     /// How it last stopped. Cleared when it is resumed.
@@ -132,6 +136,7 @@ impl Task {
             updated: at,
             busy_millis: 0,
             closing: false,
+            has_halted: false,
             revocation: None,
             outcome: None,
             run: None,

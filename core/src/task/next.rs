@@ -54,7 +54,8 @@ impl Task {
             steps.extend(self.require_can_hand_off().is_ok().then(|| format!("task rebase {id}")));
         }
         let is_halted = self.spec.conversation.is_some() && !self.state.is_active() && self.effects().has_doubt();
-        let is_busy = self.closing || self.state == State::InputRequired;
+        let is_stuck_away = self.state == State::NeedsRecovery && self.has_files_away();
+        let is_busy = self.closing || self.state == State::InputRequired || is_stuck_away;
         if self.work.takes_messages() && !is_busy && !is_halted && !self.spec.checklist {
             steps.extend(each(&["task send ID \"MESSAGE\""]));
         }

@@ -1,17 +1,20 @@
 //! Where a task is, and what moving it to another Runner does to the work that was under way.
 
+use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Resumption, Task};
-use crate::Digest;
-use crate::flow::{EffectEvent, StepOutcome, StepPhase};
+use crate::flow::{EffectEvent, StepAction, StepOutcome, StepPhase};
 use crate::journal::{Listing, Routing};
 use crate::outcome::{Reason, State};
 use crate::run::{Exit, RunResult};
-use crate::spec::{Needs, Spec, Surroundings};
+use crate::snapshot::RelPath;
+use crate::spec::{Needs, Packed, Spec, Surroundings};
+use crate::{Code, Digest, Error, Result, text};
 
 /// A Runner has taken the task.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,6 +28,15 @@ pub struct Placed {
     pub snapshot: Option<Digest>,
 }
 
+/// What a task has made on another Runner that no snapshot holds, because it is ignored or too large.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LeftBehind {
+    pub runner: String,
+    pub folder: PathBuf,
+    /// From `folder`.
+    pub paths: Vec<RelPath>,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Whereabouts {
     /// The Runner that took it last, and that one's lease.
@@ -32,10 +44,26 @@ pub struct Whereabouts {
     /// Whether that Runner took it only to close it.
     is_unequipped: bool,
     at_home: Option<Box<Surroundings>>,
-    /// Its private copy, from which another Runner makes its own.
-    pub packed: Option<Digest>,
+    pub packed: Option<Packed>,
+    /// One for each Runner that still has something.
+    pub left: Vec<LeftBehind>,
     /// The Runner that has the output of its latest run.
     pub last_ran_on: Option<String>,
+}
+
+impl Whereabouts {
+    pub(super) fn note_left(&mut self, left: LeftBehind) {
+        self.left.retain(|earlier| earlier.runner != left.runner);
+        self.left.extend((!left.paths.is_empty()).then_some(left));
+    }
+}
+
+impl fmt::Display for LeftBehind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let paths = text::one_line(&Vec::from_iter(self.paths.iter().map(ToString::to_string)).join(", "), 300);
+        let (folder, runner) = (self.folder.display(), &self.runner);
+        write!(f, "These are ignored or too large to store, and are only in {folder} on the Runner {runner}: {paths}")
+    }
 }
 
 impl Task {
@@ -48,9 +76,25 @@ impl Task {
         self.runner() != self.spec.runner.as_deref()
     }
 
+    /// Whether the paths in its specification are those of the Runner that has it.
+    pub fn is_equipped(&self) -> bool {
+        !self.whereabouts.is_unequipped
+    }
+
+    /// Whether its files have yet to come home, so that nothing can be done with the project.
+    pub fn has_files_away(&self) -> bool {
+        self.is_away() && !self.state.is_final() && !self.spec.is_in_place()
+    }
+
+    pub(super) fn require_files_at_home(&self, verb: &str) -> Result<()> {
+        let (id, Some(runner), true) = (self.id, self.runner(), self.has_files_away()) else { return Ok(()) };
+        let message = format!("cannot {verb} {id}: its files are on the Runner {runner} until it ends");
+        Err(Error::new(Code::WrongState, message, format!("`bidctl task close {id}` brings them home.")))
+    }
+
     /// Whether `runner` can go on with it as it is, without an entry that places it there.
     pub fn is_settled_on(&self, runner: &str) -> bool {
-        let is_equipped = !self.whereabouts.is_unequipped || self.closing || self.state.is_final();
+        let is_equipped = self.is_equipped() || self.closing || self.state.is_final();
         self.runner().is_none_or(|name| name == runner) && is_equipped
     }
 
@@ -60,15 +104,18 @@ impl Task {
         Some(Duration::from_secs(self.whereabouts.placed.as_ref().map_or(at_home, |(_, lease)| *lease).into()))
     }
 
-    /// Whether its copy must be stored before it can move.
+    /// Whether its copy, or what earlier iterations left in its managed folder, must be stored before it can move.
     pub fn is_unpacked(&self) -> bool {
-        self.spec.mobility.is_some() && self.spec.copy.is_some() && self.whereabouts.packed.is_none()
+        let has_files = self.spec.copy.is_some() || self.spec.managed && self.spec.previous.is_some();
+        self.spec.mobility.is_some() && has_files && self.whereabouts.packed.is_none()
     }
 
     /// `None` while it cannot move. Any Runner can close a task.
     pub fn needs(&self) -> Option<Needs> {
         let needs = self.spec.needs()?;
-        match self.state.is_final() || self.is_unpacked() {
+        // An agent step is a task of this Runner's own, and a half-written patch is in this machine's folder.
+        let delegates = self.effects().open().any(|(_, step_run)| matches!(step_run.work, StepAction::Agent(_)));
+        match self.state.is_final() || self.is_unpacked() || delegates || self.ledger.unfinished().is_some() {
             true => None,
             false if self.closing => Some(Needs::default()),
             false => Some(needs),
@@ -83,7 +130,8 @@ impl Task {
 
     /// Adds to `listing` what passes the task between Runners, as it is now. One that has ended takes its files home.
     pub fn routed(&self, listing: Listing) -> Listing {
-        let has_files = self.spec.copy.is_some() || self.spec.managed && self.ledger.mark() > 0;
+        // A follow-up starts from its folder, so only a flow that made nothing can do without one.
+        let has_files = !self.spec.is_in_place() && (self.work.takes_messages() || self.ledger.mark() > 0);
         let goes_home = self.state.is_final() && self.is_away() && (has_files || self.whereabouts.is_unequipped);
         let needs = self.needs().map(|needs| serde_json::json!(needs).to_string());
         let routing = Routing { needs, is_urgent: self.closing, goes_home, holds_folder: self.holds_folder() };
@@ -108,7 +156,9 @@ impl Task {
             }
         }
         if self.run.is_some() && self.holds_folder() {
-            events.push(Event::RunEnded { result: RunResult::new(Exit::Lost), changes: Vec::new() });
+            let diagnostics = format!("The Runner {runner} was lost, and what the run changed there is not recorded.");
+            let result = RunResult { diagnostics, ..RunResult::new(Exit::Lost) };
+            events.push(Event::RunEnded { result, changes: Vec::new() });
         }
         if self.holds_folder() && self.spec.is_in_place() {
             events.push(Event::ChangesUnrecorded { cause: format!("the Runner {runner} was lost while it worked") });
@@ -138,6 +188,7 @@ impl Task {
         self.whereabouts.is_unequipped = !is_home && surroundings.is_none();
         self.whereabouts.placed = Some((runner, lease));
         self.snapshots.extend(snapshot);
+        self.spec.unpacked = self.whereabouts.packed.filter(|_| !is_home);
         if let Some(own) = self.whereabouts.at_home.take_if(|_| is_home) {
             self.spec.exchange(*own);
         } else if let Some(surroundings) = surroundings {

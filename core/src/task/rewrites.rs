@@ -14,7 +14,7 @@ impl Task {
             self.run.is_some() || self.ledger.pending.as_ref().is_some_and(|patch| patch.purpose.is_task_work());
         let is_paused = self.state == State::NeedsRecovery || self.state == State::Pending && self.spec.held;
         if self.state.is_final() || is_paused && !interrupted {
-            return Ok(());
+            return self.require_files_at_home(&purpose.to_string());
         }
         Err(self.cannot(&purpose.to_string()))
     }

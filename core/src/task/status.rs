@@ -80,6 +80,9 @@ impl Task {
             output: self.final_answer().and_then(Answer::output),
             trigger: spec.firing.as_ref().map(|firing| firing.trigger.clone()),
             runner: self.runner().map(str::to_owned),
+            ran_on: self.whereabouts.last_ran_on.clone(),
+            principal: spec.on_behalf_of(),
+            ladder: spec.ladder.clone(),
             protect: spec.protect.clone(),
             checks: spec.checks.iter().enumerate().map(check).collect(),
             files,
@@ -177,6 +180,7 @@ impl Task {
     fn step_views(&self) -> Vec<StepView> {
         match (&self.work, self.spec.flow()) {
             (Work::Flow(state), Some(flow)) => state.step_views(flow, self.state.is_final()),
+            (Work::Flow(state), None) => state.client_step_views(self.state.is_final()),
             (Work::Loop(state), _) if !state.items.is_empty() => state.step_views(self.state),
             (Work::Agent { state, .. }, _) => self.given_step_views(&state.steps),
             _ => self.given_step_views(&[]),
@@ -226,7 +230,7 @@ impl Task {
             ),
             false => format!("{} has no real safe mode: its commands can write anywhere that you can.", executor.name),
         };
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(self.whereabouts.left.iter().map(ToString::to_string));
         if self.spec.permission == Permission::Safe {
             warnings.extend(self.spec.team.members().into_iter().filter(|member| member.is_unconfined()).map(warn));
         }

@@ -14,12 +14,13 @@ use crate::ledger::Purpose;
 use crate::outcome::{Question, Reason, State, StepView, Wait};
 use crate::run::Spend;
 use crate::snapshot::FileChange;
-use crate::spec::Branch;
+use crate::spec::{Branch, Principal};
 use crate::team::ExampleView;
 use crate::usage::Usage;
 use crate::{Error, TaskId};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct TaskView {
     pub id: TaskId,
     pub title: String,
@@ -70,6 +71,10 @@ pub struct TaskView {
     pub trigger: Option<String>,
     /// The Runner that it is on, where there are several.
     pub runner: Option<String>,
+    /// The Runner that did its latest work.
+    pub ran_on: Option<String>,
+    pub principal: Option<Principal>,
+    pub ladder: Option<String>,
     pub protect: Vec<String>,
     pub checks: Vec<CheckView>,
     pub files: Vec<FileChange>,
@@ -102,13 +107,16 @@ pub struct TaskView {
     pub usage: Usage,
     pub spend: Vec<Spend>,
     pub previous: Option<TaskId>,
+    #[cfg_attr(feature = "openapi", schemars(with = "String"))]
     pub created_at: Timestamp,
+    #[cfg_attr(feature = "openapi", schemars(with = "String"))]
     pub updated_at: Timestamp,
     pub seconds: f64,
     pub revision: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Completion {
     /// We ran the checks, and they passed.
@@ -118,6 +126,7 @@ pub enum Completion {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct CheckView {
     pub command: String,
     pub passed: Option<bool>,
@@ -159,6 +168,9 @@ impl TaskView {
             output: None,
             trigger: None,
             runner: None,
+            ran_on: None,
+            principal: None,
+            ladder: None,
             protect: Vec::new(),
             checks: Vec::new(),
             files: Vec::new(),

@@ -50,7 +50,7 @@ impl Work {
 
     fn with_plan(spec: &Spec, plan: Option<Box<LoopState>>) -> Self {
         match spec.team {
-            _ if spec.flow().is_some() => Self::Flow(Box::default()),
+            _ if spec.effects.as_ref().is_some_and(|flow| flow.is_whole_task()) => Self::Flow(Box::default()),
             _ if spec.entrants.is_some() => Self::Contest(Box::default()),
             _ if spec.conversation.is_some() => Self::Conversation(Box::default()),
             Team::Solo(_) => Self::Agent { state: Box::default(), plan },

@@ -10,8 +10,10 @@ use crate::{Code, Error, Result};
 
 /// One line of `vc log`.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct StateView {
     pub state: String,
+    #[cfg_attr(feature = "openapi", schemars(with = "String"))]
     pub at: Timestamp,
     pub transition: String,
     /// Since the state before it.

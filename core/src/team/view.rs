@@ -9,6 +9,7 @@ use crate::text;
 
 /// A line of code that a Worker wrote to show what was asked for, and that failed before the work.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct ExampleView {
     /// The module that it runs in.
     pub path: String,

@@ -25,6 +25,7 @@ const DATA_LEAD: &str =
 
 /// What is frozen when a trigger is added.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Trigger {
     pub name: String,
@@ -36,6 +37,7 @@ pub struct Trigger {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema), schemars(rename = "TriggerSource"))]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Source {
     Schedule(Schedule),
@@ -47,6 +49,7 @@ pub enum Source {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema), schemars(rename = "TriggerAction"))]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Action {
     Start {
@@ -92,8 +95,10 @@ pub enum Plan {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct Fired {
     pub outcome: FiringOutcome,
+    #[cfg_attr(feature = "openapi", schemars(with = "String"))]
     pub at: Timestamp,
     /// The task that was started or signalled.
     pub id: Option<TaskId>,
@@ -101,6 +106,7 @@ pub struct Fired {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum FiringOutcome {
@@ -116,6 +122,7 @@ pub enum FiringOutcome {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct FireRequest {
     pub key: Option<String>,
@@ -125,10 +132,12 @@ pub struct FireRequest {
 
 /// A trigger as clients see it.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 pub struct TriggerView {
     pub name: String,
     pub paused: bool,
     pub schedule: Option<Schedule>,
+    #[cfg_attr(feature = "openapi", schemars(with = "Option<String>"))]
     pub next: Option<Timestamp>,
     pub webhook: bool,
     /// Of a webhook, while the Runner listens.

@@ -15,6 +15,7 @@ const GRACE: SignedDuration = SignedDuration::from_secs(60);
 const MOST_AT_ONCE: usize = 100;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Schedule {
     pub cron: String,
@@ -27,6 +28,7 @@ pub struct Schedule {
 
 /// Which of the instants fire that passed while no Runner ran.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Missed {
@@ -38,6 +40,7 @@ pub enum Missed {
 
 /// What happens when an instant comes and the last task has not ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Overlap {

@@ -3,11 +3,15 @@
 mod audit;
 mod events;
 mod grants;
+#[cfg(feature = "openapi")]
+pub mod openapi;
 mod reach;
 mod reading;
 mod routes;
+mod runs;
 mod search;
 mod states;
+mod table;
 mod triggers;
 mod wire;
 

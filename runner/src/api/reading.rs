@@ -1,31 +1,29 @@
 //! The routes that change nothing, which the viewer has too.
 
-use std::sync::Arc;
-
+use axum::Json;
 use axum::extract::State;
-use axum::routing::get;
-use axum::{Json, Router};
 use bid_core::api::{Changes, DiffView, LogPage, StateView, TaskView};
 use bid_core::{TaskId, outcome};
 use serde::Deserialize;
 
 use super::routes::{JsonReply, Shared, unless_stopping};
+use super::table::{Routes, get};
 use super::wire::{Named, Parameters};
 use crate::commands::{changes, logs};
 use crate::{Runner, blocking};
 
-pub fn reading() -> Router<Arc<Runner>> {
-    Router::new()
-        .route("/v1/board", get(board))
-        .route("/v1/changes", get(version))
-        .route("/v1/tasks", get(super::search::list))
-        .route("/v1/usage", get(super::search::usage))
-        .route("/v1/tasks/{id}", get(status))
-        .route("/v1/tasks/{id}/logs", get(log))
-        .route("/v1/tasks/{id}/events", get(super::events::events))
-        .route("/v1/tasks/{id}/diff", get(diff))
-        .route("/v1/tasks/{id}/states", get(states))
-        .route("/v1/tasks/{id}/verdict", get(super::audit::verdict))
+pub fn reading() -> Routes {
+    Routes::default()
+        .route("/v1/board", "List the tasks that need the user, then the live ones, then the newest", get(board))
+        .route("/v1/changes", "Wait until any task has changed", get(version))
+        .route("/v1/tasks", "List tasks, newest first", get(super::search::list))
+        .route("/v1/usage", "Total the tokens and costs", get(super::search::usage))
+        .route("/v1/tasks/{id}", "Show a task, or wait for it to change", get(status))
+        .route("/v1/tasks/{id}/logs", "Read a page of its log", get(log))
+        .route("/v1/tasks/{id}/events", "Follow its entries and its model's text", get(super::events::events))
+        .route("/v1/tasks/{id}/diff", "Show its changes", get(diff))
+        .route("/v1/tasks/{id}/states", "List the states of its plan", get(states))
+        .route("/v1/tasks/{id}/verdict", "Have the Runner verify its evidence", get(super::audit::verdict))
 }
 
 pub fn views(runner: &Runner, ids: Vec<TaskId>) -> JsonReply<Vec<TaskView>> {
@@ -33,6 +31,7 @@ pub fn views(runner: &Runner, ids: Vec<TaskId>) -> JsonReply<Vec<TaskView>> {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Limit {
     limit: Option<u32>,
@@ -50,6 +49,7 @@ async fn board(State(runner): Shared, Parameters(Limit { limit }): Parameters<Li
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Seen {
     since: Option<String>,
@@ -64,6 +64,7 @@ async fn version(State(runner): Shared, Parameters(Seen { since }): Parameters<S
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Since {
     since: Option<u32>,
@@ -83,6 +84,7 @@ async fn status(
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct Cursor {
     entry: u32,

@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use axum::extract::{Path, State};
 use axum::middleware::from_fn_with_state;
-use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use bid_core::api::{
-    AttachView, DrainRequest, EffectCall, EffectView, Instruction, ProbeRequest, ProbeSample, Removal, ReportView,
-    RosterView, RunnerView, StopRunner, Submission, TaskView, ViewerRequest, ViewerView, WorkspaceQuery,
+    AttachView, DrainRequest, EffectCall, EffectView, Instruction, Note, ProbeRequest, ProbeSample, Removal,
+    ReportView, RosterView, RunnerView, StopRunner, Submission, TaskView, ViewerRequest, ViewerView, WorkspaceQuery,
 };
 use bid_core::ledger::Purpose;
+use bid_core::replay::{ReplayRequest, Replayed};
 use bid_core::{Code, Error, Result, TaskRef, journal};
 use jiff::Timestamp;
 
+use super::table::{Endpoint, Routes, get, post};
 use super::wire::{Body, Caller, Named, Refusal, Unrestricted};
 use crate::cluster::{relay, roster};
 use crate::commands::follow_up::{self, Sequel};
@@ -33,53 +34,62 @@ pub fn router(runner: Arc<Runner>) -> Router {
             "docs/spool.md lists them. After an upgrade, run `bidctl runner stop`.",
         ))
     };
-    super::reading()
-        .merge(acting())
-        .merge(super::audit::routes())
-        .merge(super::grants::routes())
-        .merge(super::states::routes())
-        .merge(super::triggers::routes())
-        .route("/v1/runner", get(async |State(runner): Shared| Json(describe(&runner))))
-        .route("/v1/runner/reach", post(super::reach::reach))
-        .route("/v1/runner/stop", post(stop))
-        .route("/v1/runners", get(runners))
-        .route("/v1/runners/drain", post(drain))
-        .route("/v1/records/clean", post(clean))
-        .route("/v1/tasks/{id}/report", get(report))
-        .route("/v1/tasks/{id}/handoff", post(handoff))
-        .route("/v1/tasks/{id}/attach", post(attach))
-        .route("/v1/tasks/{id}/detach", post(detach))
-        .route("/v1/tasks/{id}/delete", post(delete))
-        .route("/v1/tasks/{id}/reassign", transition_route(lifecycle::reassign))
-        .route("/v1/tasks/{id}/signal", signal_route(effects::signal))
-        .route("/v1/tasks/{id}/approve", signal_route(effects::approve))
-        .route("/v1/tasks/{id}/effects", post(effect))
-        .route("/v1/tasks/{id}/restore", patch_route(Purpose::Restore))
-        .route("/v1/tasks/{id}/resume", transition_route(workspace::resume))
-        .route("/v1/tasks/{id}/rollback", patch_route(Purpose::Rollback))
-        .route("/v1/viewer", post(view))
-        .route("/v1/workspace", post(planned))
-        .route("/v1/probes/{id}", post(probe))
+    all()
+        .into_router()
         .route_layer(from_fn_with_state(runner.clone(), relay::layer))
+        .route_layer(from_fn_with_state(runner.clone(), super::grants::note_excess))
         .fallback(unknown)
         .method_not_allowed_fallback(unknown)
         .with_state(runner)
 }
 
+pub(super) fn all() -> Routes {
+    super::reading()
+        .merge(acting())
+        .merge(super::audit::routes())
+        .merge(super::grants::routes())
+        .merge(super::runs::routes())
+        .merge(super::states::routes())
+        .merge(super::triggers::routes())
+        .route("/v1/runner", "Describe this Runner", get(async |State(runner): Shared| Json(describe(&runner))))
+        .route("/v1/runner/reach", "Find what the Runner cannot get at", post(super::reach::reach))
+        .route("/v1/runner/stop", "Stop this Runner", post(stop))
+        .route("/v1/runners", "List the Runners", get(runners))
+        .route("/v1/runners/drain", "Drain a Runner", post(drain))
+        .route("/v1/records/clean", "Remove old logs and copies", post(clean))
+        .route("/v1/tasks/{id}/report", "Write and give a task's report", get(report))
+        .route("/v1/tasks/{id}/replay", "Make its decisions again", post(replay))
+        .route("/v1/tasks/{id}/graph", "Draw what ran, in Mermaid", get(graph))
+        .route("/v1/tasks/{id}/handoff", "Start its next iteration", post(handoff))
+        .route("/v1/tasks/{id}/attach", "Hand its folder to the user", post(attach))
+        .route("/v1/tasks/{id}/detach", "Record the user's edits", post(detach))
+        .route("/v1/tasks/{id}/delete", "Delete its chain's records", post(delete))
+        .route("/v1/tasks/{id}/reassign", "Change its executor", transition_route(lifecycle::reassign))
+        .route("/v1/tasks/{id}/signal", "Send it a signal", signal_route(effects::signal))
+        .route("/v1/tasks/{id}/approve", "Hand in a signed decision", signal_route(effects::approve))
+        .route("/v1/tasks/{id}/effects", "Call one of its effects", post(effect))
+        .route("/v1/tasks/{id}/restore", "Bring back reverted files", patch_route(Purpose::Restore))
+        .route("/v1/tasks/{id}/resume", "Go on with a plan", transition_route(workspace::resume))
+        .route("/v1/tasks/{id}/rollback", "Take a plan back to a state", patch_route(Purpose::Rollback))
+        .route("/v1/viewer", "Open or close the viewer", post(view))
+        .route("/v1/workspace", "Find a folder's planned task", post(planned))
+        .route("/v1/probes/{id}", "Try a model once", post(probe))
+}
+
 /// The routes that the viewer has too, once it may act.
-pub fn acting() -> Router<Arc<Runner>> {
-    Router::new()
-        .route("/v1/tasks", post(create))
-        .route("/v1/tasks/{id}/send", post(send))
-        .route("/v1/tasks/{id}/rebase", post(rebase))
-        .route("/v1/tasks/{id}/close", post(close))
-        .route("/v1/tasks/{id}/dispatch", transition_route(lifecycle::dispatch))
-        .route("/v1/tasks/{id}/respond", transition_route(lifecycle::respond))
-        .route("/v1/tasks/{id}/recover", transition_route(lifecycle::recover))
-        .route("/v1/tasks/{id}/retry", transition_route(lifecycle::retry))
-        .route("/v1/tasks/{id}/undo", patch_route(Purpose::Undo))
-        .route("/v1/tasks/{id}/redo", patch_route(Purpose::Redo))
-        .route("/v1/tasks/{id}/apply", patch_route(Purpose::Apply))
+pub fn acting() -> Routes {
+    Routes::default()
+        .route("/v1/tasks", "Submit a task", post(create))
+        .route("/v1/tasks/{id}/send", "Send it a message", post(send))
+        .route("/v1/tasks/{id}/rebase", "Bring its work up to date", post(rebase))
+        .route("/v1/tasks/{id}/close", "Close it", post(close))
+        .route("/v1/tasks/{id}/dispatch", "Start a held task", transition_route(lifecycle::dispatch))
+        .route("/v1/tasks/{id}/respond", "Answer its question", transition_route(lifecycle::respond))
+        .route("/v1/tasks/{id}/recover", "Recover it", transition_route(lifecycle::recover))
+        .route("/v1/tasks/{id}/retry", "Retry it", transition_route(lifecycle::retry))
+        .route("/v1/tasks/{id}/undo", "Undo its changes", patch_route(Purpose::Undo))
+        .route("/v1/tasks/{id}/redo", "Redo its changes", patch_route(Purpose::Redo))
+        .route("/v1/tasks/{id}/apply", "Apply its changes, or commit them", patch_route(Purpose::Apply))
 }
 
 fn describe(runner: &Runner) -> RunnerView {
@@ -186,6 +196,19 @@ async fn report(State(runner): Shared, Named(handle): Named) -> JsonReply<Report
     Ok(Json(ReportView { task: runner.view(&handle), path: runner.records.report_path(handle.id), markdown }))
 }
 
+async fn replay(
+    State(runner): Shared,
+    Named(handle): Named,
+    Body(request): Body<ReplayRequest>,
+) -> JsonReply<Replayed> {
+    Ok(Json(unless_stopping(&runner, crate::replay::run(&runner, &handle, request)).await??))
+}
+
+async fn graph(State(runner): Shared, Named(handle): Named) -> JsonReply<Note> {
+    let draw = || bid_core::replay::graph(handle.id, runner.journal.entries(handle.id, 0, u32::MAX)?);
+    Ok(Json(Note { text: blocking(draw)? }))
+}
+
 async fn view(State(runner): Shared, _: Unrestricted, Body(request): Body<ViewerRequest>) -> JsonReply<ViewerView> {
     Ok(Json(viewer::set(&runner, request).await?))
 }
@@ -235,7 +258,7 @@ async fn clean(State(runner): Shared, _: Unrestricted, Body(instruction): Body<I
 
 type TaskHandler = fn(&Arc<Runner>, &Arc<Handle>, &Instruction) -> Result<()>;
 
-fn transition_route(command: TaskHandler) -> MethodRouter<Arc<Runner>> {
+fn transition_route(command: TaskHandler) -> Endpoint {
     post(async move |State(runner): Shared, Named(handle): Named, Body(instruction): Body<Instruction>| {
         command(&runner, &handle, &instruction)?;
         once_copied(&runner, &handle).await
@@ -243,7 +266,7 @@ fn transition_route(command: TaskHandler) -> MethodRouter<Arc<Runner>> {
 }
 
 /// Replies once the task has drawn its conclusions, so that a wait that follows does not end on its old state.
-fn signal_route(command: TaskHandler) -> MethodRouter<Arc<Runner>> {
+fn signal_route(command: TaskHandler) -> Endpoint {
     post(
         async move |State(runner): Shared,
                     Named(handle): Named,
@@ -259,7 +282,7 @@ fn signal_route(command: TaskHandler) -> MethodRouter<Arc<Runner>> {
 }
 
 /// A client that goes away while it is queued gives up its place. Once writing starts, nothing interrupts it.
-fn patch_route(purpose: Purpose) -> MethodRouter<Arc<Runner>> {
+fn patch_route(purpose: Purpose) -> Endpoint {
     post(
         async move |State(runner): Shared,
                     Named(handle): Named,

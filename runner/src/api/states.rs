@@ -1,23 +1,22 @@
 //! The routes for shared states.
 
-use std::sync::Arc;
-
+use axum::Json;
 use axum::extract::{Path, State};
-use axum::routing::{get, post};
-use axum::{Json, Router};
 use bid_core::Result;
 use bid_core::api::{EmitRequest, Emitted, NewState, SharedView};
 use bid_core::grant::exceeded;
 
 use super::routes::{JsonReply, Shared};
+use super::table::{Routes, get, post};
 use super::wire::{Body, Caller, Unrestricted};
-use crate::{Runner, blocking};
+use crate::blocking;
 
-pub fn routes() -> Router<Arc<Runner>> {
-    Router::new()
-        .route("/v1/states", get(list).post(create))
-        .route("/v1/states/{name}", get(show))
-        .route("/v1/states/{name}/emit", post(emit))
+pub fn routes() -> Routes {
+    Routes::default()
+        .route("/v1/states", "List the shared states", get(list))
+        .route("/v1/states", "Make a shared state", post(create))
+        .route("/v1/states/{name}", "Show a shared state", get(show))
+        .route("/v1/states/{name}/emit", "Apply an event", post(emit))
 }
 
 async fn list(State(runner): Shared) -> JsonReply<Vec<SharedView>> {

@@ -1,27 +1,25 @@
 //! The routes for triggers. A trigger outlives whoever adds it, so no task that was given a grant may change one.
 
-use std::sync::Arc;
-
+use axum::Json;
 use axum::extract::{Path, State};
-use axum::routing::{MethodRouter, get, post};
-use axum::{Json, Router};
 use bid_core::trigger::{FireRequest, Fired, Occasion, Trigger, TriggerView};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::routes::{JsonReply, Shared};
+use super::table::{Endpoint, Routes, get, post};
 use super::wire::{Body, Unrestricted};
-use crate::Runner;
 use crate::triggers::{self, listener};
 
-pub fn routes() -> Router<Arc<Runner>> {
-    Router::new()
-        .route("/v1/triggers", get(list).post(add))
-        .route("/v1/triggers/{name}", get(show))
-        .route("/v1/triggers/{name}/pause", pause_route(true))
-        .route("/v1/triggers/{name}/resume", pause_route(false))
-        .route("/v1/triggers/{name}/remove", post(remove))
-        .route("/v1/triggers/{name}/fire", post(fire))
+pub fn routes() -> Routes {
+    Routes::default()
+        .route("/v1/triggers", "List the triggers", get(list))
+        .route("/v1/triggers", "Add a trigger", post(add))
+        .route("/v1/triggers/{name}", "Show a trigger", get(show))
+        .route("/v1/triggers/{name}/pause", "Pause a trigger", pause_route(true))
+        .route("/v1/triggers/{name}/resume", "Resume a trigger", pause_route(false))
+        .route("/v1/triggers/{name}/remove", "Remove a trigger", post(remove))
+        .route("/v1/triggers/{name}/fire", "Fire a trigger now", post(fire))
 }
 
 async fn list(State(runner): Shared) -> JsonReply<Vec<TriggerView>> {
@@ -42,15 +40,21 @@ async fn show(State(runner): Shared, Path(name): Path<String>) -> JsonReply<Trig
     Ok(Json(runner.triggers.view(&*runner.triggers.get(&name)?)))
 }
 
-fn pause_route(is_paused: bool) -> MethodRouter<Arc<Runner>> {
+fn pause_route(is_paused: bool) -> Endpoint {
     post(async move |State(runner): Shared, Path(name): Path<String>, _: Unrestricted| -> JsonReply<TriggerView> {
         Ok(Json(runner.triggers.view(&*runner.triggers.set_paused(&name, is_paused)?)))
     })
 }
 
-async fn remove(State(runner): Shared, Path(name): Path<String>, _: Unrestricted) -> JsonReply<Value> {
+#[derive(Serialize)]
+#[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
+struct RemovedTrigger {
+    name: String,
+}
+
+async fn remove(State(runner): Shared, Path(name): Path<String>, _: Unrestricted) -> JsonReply<RemovedTrigger> {
     runner.triggers.remove(&name)?;
-    Ok(Json(json!({"name": name})))
+    Ok(Json(RemovedTrigger { name }))
 }
 
 async fn fire(

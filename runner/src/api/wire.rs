@@ -32,6 +32,7 @@ impl IntoResponse for Refusal {
             | Code::UnknownRoute
             | Code::UnknownState
             | Code::UnknownTrigger
+            | Code::UnknownLadder
             | Code::UnknownRunner => StatusCode::NOT_FOUND,
             Code::KeyConflict | Code::WrongState | Code::Conflict | Code::StaleInput | Code::TaskMoved => {
                 StatusCode::CONFLICT

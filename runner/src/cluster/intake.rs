@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use bid_core::journal::Epoch;
+use bid_core::task::Task;
 use bid_core::{Result, TaskId};
 use tokio::sync::Notify;
 
@@ -47,6 +48,21 @@ pub async fn run(runner: Arc<Runner>, cluster: Arc<Cluster>) {
     repeat(&runner, "take tasks", &cluster.intake.due, cluster.poll(), work).await;
 }
 
+/// Wakes this Runner's tasks whenever it is drained, since one that rests has no driver to hand it on.
+pub async fn hand_on_when_drained(runner: Arc<Runner>, cluster: Arc<Cluster>) {
+    let mut draining = cluster.is_draining.subscribe();
+    while draining.changed().await.is_ok() {
+        if !*draining.borrow_and_update() {
+            continue;
+        }
+        let owned = || runner.tasks.readable(cluster.store.owned()?.into_iter().map(|(id, _)| id).collect());
+        match blocking(owned) {
+            Ok(owned) => owned.iter().filter(|it| it.read(Task::can_leave)).for_each(|it| driver::wake(&runner, it)),
+            Err(error) => tracing::warn!(%error, "could not hand on the tasks that rest"),
+        }
+    }
+}
+
 fn take(runner: &Arc<Runner>, cluster: &Arc<Cluster>) -> Result<()> {
     if *cluster.is_draining.borrow() {
         return Ok(());
@@ -56,7 +72,7 @@ fn take(runner: &Arc<Runner>, cluster: &Arc<Cluster>) -> Result<()> {
         return Ok(());
     }
     let machine = Machine::of_runner(&runner.home)?;
-    runner.queue.set_max_parallel(machine.config.max_parallel.get());
+    runner.follow(&machine.config);
     let room = runner.queue.room().saturating_sub(cluster.intake.arriving.load(Ordering::Relaxed));
     for (for_slots, most) in [(false, AT_ONCE), (true, room as u32)] {
         // Needs that cannot be read are those of a later release.

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use bid_core::api::Wait;
 use bid_core::journal::{News, Postgres, RunnerRow};
+use bid_core::spec::Spec;
 use bid_core::task::Task;
 use bid_core::{Code, Error, Result};
 use tokio::sync::{Notify, watch};
@@ -76,9 +77,20 @@ impl Runner {
     pub(crate) fn has_files_of(&self, task: &Task) -> bool {
         let Some(cluster) = &self.cluster else { return true };
         match task.runner() {
-            Some(name) => name == cluster.name && task.is_settled_on(name),
+            Some(name) => name == cluster.name && task.is_equipped(),
             None => blocking(|| self.journal.holder(task.id)).is_ok_and(|holder| !holder.is_elsewhere),
         }
+    }
+
+    /// Whether its user has promised that the task's folder is one and the same on every Runner.
+    pub(crate) fn shares_folder(&self, spec: &Spec) -> Result<bool> {
+        let mut is_shared = spec.mobility.is_some();
+        // A flow's promise covers its agent steps.
+        for above in self.tasks.readable(spec.grant.tasks().collect())? {
+            is_shared |= above
+                .read(|it| it.spec.mobility.is_some() && it.spec.is_in_place() && spec.dir.starts_with(&it.spec.dir));
+        }
+        Ok(is_shared && spec.is_in_place())
     }
 
     /// Refuses what only the Runner that has the task's files can do.
@@ -116,6 +128,8 @@ pub fn start(runner: &Arc<Runner>, cluster: &Arc<Cluster>, size: u64) -> Result<
     tokio::spawn(heartbeat(runner.clone(), cluster.clone()));
     tokio::spawn(follower::run(runner.clone(), cluster.clone(), size));
     tokio::spawn(intake::run(runner.clone(), cluster.clone()));
+    tokio::spawn(intake::hand_on_when_drained(runner.clone(), cluster.clone()));
+    tokio::spawn(late::resume(runner.clone()));
     tokio::spawn(relay::serve(runner.clone(), cluster.clone()));
     Ok(())
 }

@@ -163,6 +163,15 @@ pub fn mobilize(runner: &Runner, spec: &mut Spec, submission: &Submission) -> Re
     let Some(cluster) = runner.cluster.as_ref().filter(|cluster| submission.on.as_ref() != Some(&cluster.name)) else {
         return Ok(());
     };
+    let mut steps = spec.flow().into_iter().flat_map(|flow| &flow.definition.steps);
+    if spec.managed && steps.any(|step| step.delegation().is_some_and(|delegation| delegation.isolate)) {
+        let message = "an isolated step's work would be applied to a folder that the flow has left";
+        return Err(Error::new(
+            Code::InvalidRequest,
+            message,
+            "Leave out the step's `isolate`, or --anywhere and --on.",
+        ));
+    }
     let lease = cluster.lease.as_secs() as u16;
     spec.mobility = Some(Box::new(Mobility { on: submission.on.clone(), suits_home: false, lease }));
     let suits_home = submission.on.is_none() && spec.needs().is_some_and(|needs| machine.has(&needs));

@@ -62,7 +62,9 @@ struct FromInbox;
 fn venue(path: &str) -> Option<(&str, Venue)> {
     let (id, action) = path.strip_prefix("/v1/tasks/").or(path.strip_prefix("/page/tasks/"))?.split_once('/')?;
     let venue = match action {
-        "diff" | "files" | "delete" | "send" | "respond" | "dispatch" | "recover" | "retry" => Venue::OwnerIfUp,
+        "diff" | "files" | "replay" | "delete" | "send" | "respond" | "dispatch" | "recover" | "retry" => {
+            Venue::OwnerIfUp
+        }
         "logs" => Venue::LastRunnerIfUp,
         "apply" | "undo" | "redo" | "restore" | "rollback" | "handoff" | "rebase" | "reassign" | "resume" => {
             Venue::Owner

@@ -66,8 +66,7 @@ pub async fn patch(
     }
     ticket.granted().await;
     if let Some(cluster) = &runner.cluster
-        && let Some(other) =
-            blocking(|| cluster.store.folder_holder(&spec.dir, spec.mobility.is_some() && spec.is_in_place()))?
+        && let Some(other) = blocking(|| cluster.store.folder_holder(&spec.dir, runner.shares_folder(&spec)?))?
     {
         let message = format!("{other} is working in {}, on another Runner", spec.dir.display());
         return Err(Error::new(Code::Conflict, message, format!("Try again after `bidctl task wait {other}`.")));
@@ -146,6 +145,14 @@ impl Rewrite<'_> {
             return Err(self.conflict("these were changed since, and do not merge", &plan.conflicts, &self.ways_out()));
         }
         if let Some(copy) = spec.copy.as_ref().filter(|_| self.purpose == Purpose::Apply) {
+            for left in &task.whereabouts.left {
+                let absent = Vec::from_iter(plan.unstored.iter().filter(|path| left.paths.contains(path)).cloned());
+                if !absent.is_empty() {
+                    let (folder, runner) = (left.folder.display(), &left.runner);
+                    let hint = format!("Copy them from {folder} on the Runner {runner}, and name each with --keep.");
+                    return Err(self.conflict("these are too large to store", &absent, &hint));
+                }
+            }
             // Applying without these would report work as delivered that is still only in the copy.
             plan.unstored.retain(|path| {
                 let (ours, theirs) = (copy.join(path.as_path()), spec.dir.join(path.as_path()));
@@ -257,6 +264,7 @@ pub fn doubts(runner: &Runner, task: &Task) -> Result<Vec<String>> {
     doubts.extend(stack::beneath(runner, task)?.deleted.map(|below| {
         format!("It was built and checked on the work of {below}, which has been deleted and is not included.")
     }));
+    doubts.extend(task.whereabouts.left.iter().map(ToString::to_string));
     let marked = with_markers(runner, &task.ledger.since(0))?;
     doubts.extend((!marked.is_empty()).then(|| format!("These still have conflict markers: {}", marked.join(", "))));
     Ok(doubts)

@@ -10,6 +10,7 @@ use bid_core::{Code, Error, Result};
 use super::folders::{enclosing_repository, project_folder, require_room};
 use super::tools::Listings;
 use crate::Runner;
+use crate::authority::ladders;
 
 pub struct Prepared {
     pub submission: Submission,
@@ -20,6 +21,7 @@ pub struct Prepared {
 /// It may read the whole project, so it is done before any other submission has to wait.
 pub fn prepare(runner: &Runner, config: &Config, submission: &Submission, previous: Option<&Task>) -> Result<Prepared> {
     let (mut submission, earlier) = (submission.clone(), previous.map(|task| &task.spec));
+    ladders::prepare(runner, &mut submission, earlier)?;
     if submission.secret_files.is_empty() {
         submission.secret_files = earlier.map(|spec| spec.secret_files.clone()).unwrap_or_default();
     }
@@ -33,6 +35,7 @@ pub fn prepare(runner: &Runner, config: &Config, submission: &Submission, previo
     let has_checks = !submission.checks.is_empty() || earlier.is_some_and(|spec| !spec.checks.is_empty());
     let top = enclosing_repository(runner, &dir, &submission.env)?.unwrap_or(dir.clone());
     match ProjectFile::load_within(&dir, &top) {
+        _ if submission.without_project_file => {}
         _ if submission.flow || submission.converses() || earlier.is_some_and(|spec| spec.conversation.is_some()) => {}
         // `--check` has always been a way past a broken file.
         Err(_) if has_checks => {}

@@ -36,6 +36,7 @@ pub struct Declaration<'a> {
 pub fn declare(config: &Config, declaration: Declaration, task: TaskId, dir: &Path) -> Result<Option<Box<FlowSpec>>> {
     let Declaration { submission, may_leave, team, converses, earlier, listings } = declaration;
     let mut definition = match (&submission.effects, &submission.tools) {
+        _ if submission.is_client_run => FlowDefinition::for_client(),
         _ if submission.flow => FlowDefinition::parse_as(FlowForm::Flow, &submission.prompt, "the flow")?,
         (Some(_), _) if team.executor(Role::Worker).agent().is_none() => {
             let hint = "Name one with --executor, or give a model the same file as --tools.";

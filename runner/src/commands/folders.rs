@@ -30,7 +30,8 @@ pub fn project_folder(runner: &Runner, path: Option<&Path>) -> Result<PathBuf> {
 /// The top of the repository that `dir` is a subfolder of. One that holds the user's home is not the project's.
 pub fn enclosing_repository(runner: &Runner, dir: &Path, env: &Variables) -> Result<Option<PathBuf>> {
     let (objects, private, git) = (&runner.objects, &runner.own_paths(), &env.git_user());
-    let repository = Workspace { root: dir, objects, max_file_bytes: 0, private, git, umask: 0 }.repository()?;
+    let repository =
+        Workspace { root: dir, objects, max_file_bytes: 0, private, git, rules: None, umask: 0 }.repository()?;
     let home = git.home.as_ref().and_then(|home| home.canonicalize().ok());
     let holds_home = |top: &PathBuf| home.as_ref().is_some_and(|home| home.starts_with(top));
     Ok(repository.map(|repository| repository.root).filter(|top| top != dir && !holds_home(top)))

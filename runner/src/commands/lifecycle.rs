@@ -81,7 +81,9 @@ pub async fn close_active(runner: &Arc<Runner>) -> Result<()> {
     for state in [State::Pending, State::Running] {
         let mut closing = tokio::task::JoinSet::new();
         for handle in runner.tasks.readable(blocking(|| runner.tasks.list(Some(state), None, u32::MAX))?)? {
-            if !handle.read(|task| task.spec.held) && !handle.holder().is_elsewhere {
+            // Another Runner will take a guest that is not running.
+            let is_spared = handle.read(|task| task.spec.held || task.is_away() && task.can_leave());
+            if !is_spared && !handle.holder().is_elsewhere {
                 let runner = runner.clone();
                 closing.spawn(async move { close(&runner, &handle).await });
             }

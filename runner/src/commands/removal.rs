@@ -28,9 +28,7 @@ impl Runner {
         let changed = task.ledger.all().iter().filter_map(|change| Some((change.path.clone(), change.after.clone()?)));
         let recorded =
             base.chain(undone).chain(changed).map(|(path, node)| (folder.join(path.as_path()), node)).collect();
-        let up = PathBuf::from_iter(folder.iter().map(|_| ".."));
-        let from_folder = |path: PathBuf| path.strip_prefix(folder).map_or(up.join(&path), Path::to_owned);
-        blocking(|| copy.leftovers(&recorded)).into_iter().map(from_folder).collect()
+        blocking(|| copy.leftovers_from(folder, &recorded))
     }
 
     /// Whether the next iteration works in the same place.
@@ -50,6 +48,9 @@ impl Runner {
                     format!(": {}", text::one_line(&paths.join(", "), 300)),
                     format!("Take it from {}, {discard}", copy.display()),
                 )
+            }
+            (Some(_), _) if let Some(left) = task.whereabouts.left.first() => {
+                (format!(". {left}"), format!("Take it from there, {discard}"))
             }
             _ => return Ok(()),
         };
@@ -117,6 +118,11 @@ fn require_deletable(runner: &Runner, id: TaskId, task: Option<&Task>, discards_
         // A patch that has failed for good must not keep the task for ever.
         Some(task) if discards_work && task.ledger.failure.is_none() => task.require_whole(),
         _ if discards_work => Ok(()),
+        Some(task) if task.spec.copy.is_some() && !runner.has_files_of(task) => Err(Error::new(
+            Code::RunnerDown,
+            format!("the copy of {id} is on a Runner that is down, and may hold work"),
+            "Start that Runner and try again, or give --discard-unapplied.",
+        )),
         Some(task) => task.require_whole().and_then(|()| runner.require_delivered(task)),
         None if copy.exists() => Err(Error::new(
             Code::WrongState,

@@ -17,6 +17,7 @@ use super::folders::{copy_of, enclosing_repository, managed_folder, project_fold
 use super::follow_up::{Sequel, recollect};
 use super::team::{entrants, team};
 use super::tools;
+use crate::authority::ladders;
 use crate::cluster::offer;
 use crate::tasks::Handle;
 use crate::{Runner, blocking, driver};
@@ -114,7 +115,8 @@ pub(super) fn admit(
                 .task(earlier)?
                 .read(|task| if task.state.is_final() { Ok(()) } else { Err(task.wrong_state("replace", &hint)) })?;
         }
-        runner.queue.set_max_parallel(config.max_parallel.get());
+        runner.follow(config);
+        ladders::enter(runner, id, &spec)?;
         runner.tasks.keep_secrets(id, &spec, &submission.env);
         let handle = runner.create(id, spec).inspect_err(|_| runner.tasks.forget_secrets(id))?;
         driver::begin(runner, handle.clone());
@@ -144,6 +146,7 @@ fn validate(submission: &Submission, is_handoff: bool) -> Result<()> {
     let wants_copy = submission.isolate || submission.base.is_some() || is_contest;
     limits::require_at_most("the prompt", submission.prompt.len(), limits::PROMPT_BYTES)?;
     limits::require_at_most("the key", submission.key.as_ref().map_or(0, String::len), limits::KEY_BYTES)?;
+    limits::require_at_most("the name", submission.on_behalf_of.as_ref().map_or(0, String::len), limits::KEY_BYTES)?;
     validate_steps(&submission.steps)?;
     let faults = [
         (submission.prompt.trim().is_empty(), "the prompt is empty", "Say what the task should do."),
@@ -357,6 +360,11 @@ fn freeze(
     effects.iter().try_for_each(|flow| runner.states.require_known(&flow.definition))?;
     let flow = effects.as_ref().filter(|flow| flow.is_flow());
     let grant = runner.grants.grant_for(id, config, submission, earlier)?;
+    // A task acts for whomever its dispatcher does, and cannot name another.
+    let principal = match runner.grants.caller(submission.parent)? {
+        Some(parent) => parent.read(|task| task.spec.principal.clone()),
+        None => submission.on_behalf_of.clone().or(earlier.and_then(|spec| spec.principal.clone())),
+    };
     let mut spec = Spec {
         title: submission.title.clone().or(flow.map(|flow| flow.definition.title())),
         prompt: text::without_bom(&submission.prompt).to_owned(),
@@ -370,6 +378,7 @@ fn freeze(
         messages: Vec::new(),
         conflicts: Vec::new(),
         documents: Vec::new(),
+        unpacked: None,
         conversation,
         firing: submission.firing.clone(),
         secret_files: submission.secret_files.clone(),
@@ -405,6 +414,8 @@ fn freeze(
         previous: recollected.map(Box::new),
         runner: runner.cluster.as_ref().map(|cluster| cluster.name.clone()),
         mobility: None,
+        principal,
+        ladder: submission.ladder.clone(),
     };
     offer::mobilize(runner, &mut spec, submission)?;
     Ok(spec)

@@ -10,7 +10,7 @@ use bid_core::ledger::{Patch, Purpose};
 use bid_core::outcome::{Outcome, Reason};
 use bid_core::snapshot::{Change, HardLinks, OnLaterEdit, ProjectCopy};
 use bid_core::spec::Origin;
-use bid_core::task::Event;
+use bid_core::task::{Event, Task};
 use bid_core::{IoContext, Result};
 
 use super::{ActionResult, Driver, Halt};
@@ -63,9 +63,9 @@ impl Driver {
         let below = stack.tasks.last().map(|below| below.task());
         let stacked_on = below.as_ref().map(|below| below.id);
         // Its own copy is the better start: that has the packages that it installed too.
-        if let Some(below) =
-            below.filter(|it| it.continued_by.is_none() && it.spec.workdir().exists() && !spec.checks_out_base)
-        {
+        let has_copy =
+            |it: &Task| it.continued_by.is_none() && self.runner.has_files_of(it) && it.spec.workdir().exists();
+        if let Some(below) = below.filter(|it| has_copy(it) && !spec.checks_out_base) {
             self.copy_from(below.spec.work_top())?;
             return Ok(Origin { base: below.origin.base.clone(), stacked_on });
         }

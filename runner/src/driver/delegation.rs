@@ -1,7 +1,10 @@
 //! A flow's agent step. It is an ordinary task, submitted with the step's key so that there is only ever one.
 
 use bid_core::api::{Instruction, Submission};
-use bid_core::flow::{EffectEvent, FlowSpec, OutcomeSource, StepAction, StepOutcome, StepRun, StepVerdict};
+use bid_core::config::{Config, ExecutorKind};
+use bid_core::flow::{
+    EffectEvent, FlowSpec, OutcomeSource, StepAction, StepOutcome, StepRun, StepVerdict, ballot_schema,
+};
 use bid_core::outcome::State;
 use bid_core::task::{Event, Task};
 use bid_core::{Code, Digest, Error, Result, TaskId, text};
@@ -82,7 +85,8 @@ impl Driver {
         };
         let mut env = flow.env.clone();
         env.0.extend(self.kept_secrets(&flow.secrets)?.0);
-        Ok(Submission {
+        self.prepare_folder()?;
+        let submission = Submission {
             dir: Some(self.spec.dir.clone()),
             permission: delegation.permission.or(Some(self.spec.permission)),
             secret_files: self.spec.secret_files.clone(),
@@ -92,7 +96,24 @@ impl Driver {
             dispatcher: self.spec.dispatcher.clone(),
             env,
             ..Submission::of_step(&delegation, &flow.files)?
-        })
+        };
+        if delegation.ballot.is_empty() { Ok(submission) } else { self.for_voter(submission, &delegation.ballot) }
+    }
+
+    /// A model is held to the options by a schema. An agent looks at a copy, so that no voter can leave word for another.
+    fn for_voter(&self, mut submission: Submission, options: &[String]) -> Result<Submission, super::Halt> {
+        let config = blocking(|| Config::load(&self.runner.home.config))?;
+        let listed = serde_json::json!(options);
+        if config.kind_of(submission.executor.as_deref().unwrap_or_default()) == Ok(ExecutorKind::Model) {
+            submission.output_schema = Some(ballot_schema(options));
+            submission.prompt += &format!("\n\nVote for one of {listed}.");
+        } else {
+            submission.isolate = true;
+            submission.prompt +=
+                &format!("\n\nChange nothing. Your summary is your vote, and must be exactly one of {listed}.");
+        }
+        submission.without_project_file = true;
+        Ok(submission)
     }
 }
 

@@ -28,7 +28,9 @@ impl Driver {
         let Some(flow) = self.spec.effects.as_deref() else { return std::future::pending().await };
         let (mut changes, mut running, mut started) = (self.handle.changes(), FuturesUnordered::new(), HashSet::new());
         let mut states = self.runner.states.changed.subscribe();
-        let has_conditions = flow.definition.steps.iter().any(|step| step.condition.is_some());
+        // The withdrawal of a grant is announced like a change of state.
+        let has_conditions =
+            self.spec.grant.is_issued() || flow.definition.steps.iter().any(|step| step.condition.is_some());
         loop {
             changes.mark_unchanged();
             states.mark_unchanged();
@@ -72,12 +74,15 @@ impl Driver {
         if task.closing || task.spec.grant.limits().has_expired(now) {
             return Ok(Vec::new());
         }
-        let moves = task.effects().advance(
+        let mut moves = task.effects().advance(
             flow,
             now,
             task.state == State::Running,
             &self.runner.states.readings(&flow.definition)?,
         );
+        if let Some(why) = self.runner.grants.standing.withdrawal(&task.spec.grant)? {
+            moves = task.effects().without_grant(moves, &why);
+        }
         for event in &moves {
             if let EffectEvent::Claimed { run, .. } = event {
                 Lease::at(self.runner.home.effect_run(task.id, *run)).prepare()?;
@@ -88,6 +93,7 @@ impl Driver {
 
     async fn execute(&self, flow: &FlowSpec, position: usize, step_run: StepRun) -> ActionResult {
         let ending = match (step_run.phase, &step_run.work) {
+            _ if step_run.is_clients() => return self.watch_client(position, &step_run).await,
             (StepPhase::Claimed { run, reconciles }, _) => self.run_step(flow, &step_run, run, reconciles).await?,
             (_, StepAction::Emit(emission)) => {
                 let request = EmitRequest { event: emission.event.clone(), key: Some(step_run.key) };

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use bid_core::checks::alters_checks;
 use bid_core::ledger::{Patch, Purpose};
-use bid_core::snapshot::{Change, HardLinks, Node, OnLaterEdit, Workspace};
+use bid_core::snapshot::{Change, HardLinks, Node, OnLaterEdit, ProjectCopy, Workspace};
 use bid_core::task::Event;
 use bid_core::{Digest, IoContext, Result};
 
@@ -75,11 +75,11 @@ impl Driver {
 
     /// The files that git would keep, and that were changed in the copy of a repository but not in the task's subfolder.
     fn changed_outside(&self) -> Result<Vec<String>> {
-        // Away from home there is no project to compare with.
-        let (spec, is_away) = (&self.spec, self.handle.read(|task| task.is_away()));
-        let Some(copy) = spec.project_copy(&[]).filter(|_| spec.dir != spec.top() && !is_away) else {
-            return Ok(Vec::new());
-        };
+        let spec = &self.spec;
+        let Some(mut copy) = spec.project_copy(&[]).filter(|_| spec.dir != spec.top()) else { return Ok(Vec::new()) };
+        if spec.unpacked.is_some() {
+            copy = ProjectCopy::without_original(spec.work_top());
+        }
         let (folder, mut outside) = (spec.dir.strip_prefix(spec.top()).unwrap_or(&spec.dir), Vec::new());
         let is_history =
             |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".git ("));

@@ -36,6 +36,7 @@ pub async fn bring_home(runner: Arc<Runner>, handle: Arc<Handle>) -> Result<()> 
     let Some(cluster) = runner.cluster.as_ref().filter(|it| !handle.read(|task| task.is_settled_on(&it.name))) else {
         return Ok(());
     };
+    Lease::end_all_but_steps(&runner.home.runs(handle.id)).await?;
     let placed = blocking(|| placement::place(&runner, cluster, &handle.task()))?;
     runner.record_in(Some(handle.holder().epoch), &handle, |task, now| Ok(task.arrival(placed.clone(), now)))
 }
@@ -61,8 +62,6 @@ pub fn begin(runner: &Arc<Runner>, handle: Arc<Handle>) {
 
 /// Picks up the tasks of an earlier Runner. Work that was under way gets its folders back before work that was waiting.
 pub fn resume_all(runner: &Arc<Runner>, mut tasks: Vec<Arc<Handle>>) {
-    let movable = tasks.iter().filter(|handle| handle.read(|task| task.spec.mobility.is_some()));
-    movable.for_each(|handle| late::see_off(runner, handle.clone()));
     tasks.retain(|handle| !handle.holder().is_elsewhere);
     tasks.sort_by_cached_key(|handle| handle.read(|task| !task.holds_folder() && task.ledger.pending.is_none()));
     tasks.iter().for_each(|handle| runner.queue.note_limit(&handle.task()));

@@ -1,5 +1,6 @@
 //! The driver takes one task from action to action until it comes to rest.
 
+mod client;
 mod confine;
 mod contest;
 mod copy;
@@ -31,9 +32,11 @@ use bid_core::task::{Action, Event, Task, decide};
 use bid_core::{Code, Error, TaskId, TaskRef};
 use jiff::Timestamp;
 
+pub use client::Heartbeats;
 pub use launch::{begin, bring_home, receive, resume_all, wake};
 
 use crate::cluster::intake::Arrival;
+use crate::cluster::late;
 use crate::collector::Pin;
 use crate::queue::{Need, Ticket};
 use crate::servers::InUse;
@@ -106,8 +109,12 @@ impl Driver {
     }
 
     async fn drive_while_connected(&mut self) -> Result<(), Halt> {
+        let may_move = self.spec.mobility.is_some();
+        if may_move {
+            late::note_visit(&self.runner, self.handle.id)?;
+        }
         while !self.handle.is_deleted() {
-            if self.handle.read(|task| task.spec.mobility.is_some()) {
+            if may_move {
                 Box::pin(self.arrive()).await?;
             }
             crash::fault(&self.spec.prompt);
@@ -126,7 +133,7 @@ impl Driver {
             };
             let mut stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
             let is_for_unknown = |event: &Event| matches!(event, Event::Stopped { outcome, .. } if outcome.reason == Some(Reason::EffectUnknown));
-            let stops_for_unknown = self.spec.mobility.is_some() && events.iter().any(is_for_unknown);
+            let stops_for_unknown = may_move && events.iter().any(is_for_unknown);
             self.record_with_retry(|task, _| {
                 // A message that has been accepted must be read, so the task does not end over it.
                 let has_news = stops && task.state == State::Running && task.spec.messages.len() > messages;
@@ -142,6 +149,9 @@ impl Driver {
                 self.release();
             }
             tokio::task::yield_now().await;
+        }
+        if may_move && !self.handle.read(|task| task.effects().open().any(|(_, it)| it.orphan.is_some())) {
+            late::forget_visit(&self.runner, self.handle.id);
         }
         self.release();
         self.runner.collector.collect_if_due(&self.runner);
@@ -307,8 +317,14 @@ impl Driver {
 
     /// A call or a run is let through while any budget is left, so the last one can overshoot.
     fn require_budget(&self) -> Result<(), Halt> {
+        self.require_grant()?;
         let stop = |words| Outcome::failed(Reason::BudgetExhausted, format!("It can go no further, as {words}."));
         self.runner.grants.exhaustion(&self.spec.grant)?.map_or(Ok(()), |words| Err(stop(words).into()))
+    }
+
+    fn require_grant(&self) -> Result<(), Halt> {
+        let stop = |why| Outcome::failed(Reason::GrantRevoked, format!("It can go no further, as {why}."));
+        self.runner.grants.standing.withdrawal(&self.spec.grant)?.map_or(Ok(()), |why| Err(stop(why).into()))
     }
 
     fn executor(&self, role: Role) -> Executor {

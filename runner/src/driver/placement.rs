@@ -1,30 +1,34 @@
 //! A task's comings and goings: settling it on this Runner, packing its copy, and handing it to the queue.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::time::Duration;
 
 use bid_core::api::Wait;
 use bid_core::journal::Epoch;
 use bid_core::outcome::{Outcome, Reason};
-use bid_core::snapshot::{Change, HardLinks, OnLaterEdit, Reach, Workspace, compare};
-use bid_core::spec::Spec;
-use bid_core::task::{Action, Event, Placed, Task, decide};
+use bid_core::snapshot::{Change, HardLinks, OnLaterEdit, ProjectCopy, Reach, Workspace, compare};
+use bid_core::spec::{Packed, Spec};
+use bid_core::task::{Action, Event, LeftBehind, Placed, Task, decide};
 use bid_core::{Code, Digest, IoContext, Result, create_private_dir};
 use jiff::Timestamp;
 
 use super::{ActionResult, Driver, Halt};
 use crate::cluster::Cluster;
 use crate::cluster::offer::Machine;
+use crate::supervisor::Lease;
 use crate::tasks::Handle;
 use crate::{Runner, blocking, lock};
 
 const PAUSE: Duration = Duration::from_millis(250);
+const LEFT_NAMED: usize = 100;
 
 impl Driver {
     /// Makes a task from another Runner this one's: its files, its executors and its secrets.
     pub(super) async fn arrive(&mut self) -> Result<(), Halt> {
         let (Some(cluster), task) = (self.runner.cluster.clone(), self.handle.task()) else { return Ok(()) };
         if !task.is_settled_on(&cluster.name) {
+            Lease::end_all_but_steps(&self.runner.home.runs(task.id)).await?;
             lock(&self.pin).get_or_insert_with(|| self.runner.collector.pin());
             let placed = blocking(|| place(&self.runner, &cluster, &task)).map_err(|error| match error.code {
                 Code::InvalidConfig | Code::UnknownExecutor | Code::InvalidSetting | Code::GrantExceeded => {
@@ -49,8 +53,22 @@ impl Driver {
 
     pub(super) fn pack(&self) -> ActionResult {
         lock(&self.pin).get_or_insert_with(|| self.runner.collector.pin());
-        let snapshot = self.runner.in_folder(&self.spec, self.spec.work_top(), |top| top.capture())?;
-        Ok(vec![Event::Packed { snapshot }])
+        self.prepare_folder()?;
+        let top = self.runner.in_folder(&self.spec, self.spec.work_top(), |top| top.capture())?;
+        Ok(vec![Event::Packed(Packed { top, workdir: self.snapshot()? })])
+    }
+
+    /// Names what its folder here holds beyond `snapshot` and what it was unpacked from, if that has changed.
+    pub(super) fn left_behind(&self, snapshot: Digest) -> Result<Option<Event>> {
+        let (task, spec) = (self.handle.task(), &self.spec);
+        let (Some(runner), true) = (task.runner(), task.is_away() && !spec.is_in_place()) else { return Ok(None) };
+        let copy = ProjectCopy::without_original(spec.work_top());
+        let mut paths = blocking(|| copy.unrecorded(&self.runner.objects, spec.workdir(), snapshot))?;
+        paths.truncate(LEFT_NAMED);
+        let earlier = task.whereabouts.left.iter().find(|left| left.runner == runner);
+        let is_news = earlier.map_or(&[][..], |left| &left.paths) != paths;
+        Ok(is_news
+            .then(|| Event::LeftBehind(LeftBehind { runner: runner.into(), folder: spec.workdir().into(), paths })))
     }
 
     /// Whether it has never had a turn, and so may as well wait for whichever Runner is free first.
@@ -61,7 +79,7 @@ impl Driver {
     /// Waits until no task of another Runner works in its folder, and keeps them out.
     pub(super) async fn hold_folder(&self) -> Result<(), Halt> {
         let (Some(cluster), true) = (&self.runner.cluster, self.spec.is_in_place()) else { return Ok(()) };
-        let (id, is_shared) = (self.handle.id, self.spec.mobility.is_some());
+        let (id, is_shared) = (self.handle.id, self.runner.shares_folder(&self.spec)?);
         while let Some(holder) = blocking(|| cluster.store.hold_folder(id, self.epoch, &self.spec.dir, is_shared))? {
             self.handle.set_waiting(Some(Wait::Queue { behind: Some(holder) }));
             while blocking(|| cluster.store.folder_holder(&self.spec.dir, is_shared))? == Some(holder) {
@@ -84,7 +102,8 @@ pub(super) fn place(runner: &Runner, cluster: &Cluster, task: &Task) -> Result<P
         task.spec_after(&placed).require_granted()?;
     }
     let spec = task.spec_after(&placed);
-    let has_files = spec.copy.is_some() || spec.managed && (task.ledger.mark() > 0 || task.holds_folder());
+    let has_work = task.ledger.mark() > 0 || task.holds_folder() || task.whereabouts.packed.is_some();
+    let has_files = spec.copy.is_some() || spec.managed && has_work;
     if has_files {
         unpack(runner, task, &spec)?;
     }
@@ -103,13 +122,24 @@ fn unpack(runner: &Runner, task: &Task, spec: &Spec) -> Result<()> {
         runner.objects.fetch(changes.iter().flat_map(Change::digests))?;
         folder.apply(&folder.plan(changes, OnLaterEdit::Overwrite)?.changes, HardLinks::Split).map(drop)
     };
-    if let Some(packed) = task.whereabouts.packed {
-        runner.objects.fetch(Reach::default().beyond(&runner.objects, &[], &[packed])?.objects)?;
+    let is_new = spec.unpacked.is_some() && !ProjectCopy::without_original(top).is_stamped();
+    // A managed folder at home is the user's to add to, so it is not put back as it was.
+    if let Some(Packed { top: packed, workdir }) = if spec.managed { spec.unpacked } else { task.whereabouts.packed } {
+        runner.objects.fetch(Reach::default().beyond(&runner.objects, &[], &[packed, workdir])?.objects)?;
         let changes = |now: Digest| compare(&runner.objects, now, packed);
         runner.in_folder(spec, top, |top| write(top, &changes(top.capture()?)?))?;
     }
+    if is_new && !spec.managed {
+        ProjectCopy::without_original(top).stamp_again()?;
+    }
     // Work that it carries from an earlier iteration is merged in by a step of its own.
-    let own = if task.ledger.carried.is_empty() { task.ledger.since(0) } else { Vec::new() };
+    let mut own = if task.ledger.carried.is_empty() { task.ledger.since(0) } else { Vec::new() };
+    // What it made here and removed elsewhere is no change overall, and must still go.
+    let last_changes = BTreeMap::from_iter(task.ledger.all().iter().map(|change| (&change.path, change)));
+    let is_gone = |change: &&Change| change.after.is_none() && own.iter().all(|it| it.path != change.path);
+    let gone = Vec::from_iter(last_changes.into_values().filter(|_| spec.managed).filter(is_gone).cloned());
+    own.extend(gone);
+    own.sort_by(|a, b| a.path.cmp(&b.path));
     runner.in_folder(spec, spec.workdir(), |folder| write(folder, &own))
 }
 

@@ -31,6 +31,7 @@ impl Driver {
             self.secrets(&self.executor(launch.role))?;
             git_settings = Some(self.git_settings());
         } else {
+            self.require_grant()?;
             if matches!(program, Program::Check { .. } | Program::Baseline { .. }) {
                 self.kept_secrets(&self.spec.check_variables)?;
             }

@@ -59,6 +59,7 @@ impl Driver {
                 vec![self.runner.bidctl.to_string_lossy().into_owned(), request::HELPER.into()],
                 serde_json::json!(with_all_headers(http, &step_run.key, &env)).to_string(),
             ),
+            (Operation::Client, None) => return Err(Error::internal("a client carries out its own steps").into()),
             (Operation::Mcp(call), None) => (
                 vec![self.runner.bidctl.to_string_lossy().into_owned(), mcp::HELPER.into()],
                 serde_json::json!(mcp::Request::Call((**call).clone())).to_string(),

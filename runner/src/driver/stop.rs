@@ -8,7 +8,7 @@ use bid_core::checks::with_advice;
 use bid_core::flow::EffectEvent;
 use bid_core::outcome::{Outcome, Reason, State};
 use bid_core::snapshot::{Change, compare};
-use bid_core::task::Event;
+use bid_core::task::{Event, Task};
 use bid_core::{Code, Digest, Result, remove_tree};
 
 use super::{Driver, wake};
@@ -31,7 +31,8 @@ impl Driver {
         }
         let (state, outcome) = (self.handle.read(|task| task.state), self.unless_unmerged(outcome));
         // Only a task that holds its folder may look at it, and failing to must not keep it from stopping.
-        let captured = (state == State::Running).then(|| self.snapshot());
+        let has_folder = self.handle.read(Task::is_equipped);
+        let captured = (state == State::Running && has_folder).then(|| self.snapshot());
         let snapshot = captured.clone().and_then(Result::ok);
         let mut events = Vec::new();
         if let Some(captured) = captured
@@ -42,10 +43,14 @@ impl Driver {
                 Err(error) => events.push(Event::ChangesUnrecorded { cause: error.message }),
             }
         }
+        match snapshot.map(|snapshot| self.left_behind(snapshot)).transpose() {
+            Ok(left) => events.extend(left.flatten()),
+            Err(error) => events.push(Event::ChangesUnrecorded { cause: error.message }),
+        }
         if outcome.state.is_final() {
             events.extend(Box::pin(self.settle_sessions()).await);
         }
-        if outcome.state.is_final() && self.spec.managed && blocking(|| holds_no_file(&self.spec.dir)) {
+        if outcome.state.is_final() && self.spec.managed && has_folder && blocking(|| holds_no_file(&self.spec.dir)) {
             blocking(|| remove_empty(&self.spec.dir));
             self.spec.dir.parent().map(fs::remove_dir);
         }

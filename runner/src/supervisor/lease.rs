@@ -122,11 +122,15 @@ impl Lease {
         Self::going(runs).for_each(|lease| lease.stop());
     }
 
-    /// Likewise, for its agents and checks. Their folders are named by a bare number.
-    pub fn stop_all_but_steps(runs: &Path) {
+    /// Stops its agents and checks, whose folders are named by a bare number, and waits until they are gone.
+    pub async fn end_all_but_steps(runs: &Path) -> Result<()> {
         let is_numbered =
             |lease: &Self| lease.folder.file_name().is_some_and(|name| name.as_encoded_bytes()[0].is_ascii_digit());
-        Self::going(runs).filter(is_numbered).for_each(|lease| lease.stop());
+        for lease in blocking(|| Vec::from_iter(Self::going(runs).filter(is_numbered))) {
+            blocking(|| lease.stop());
+            lease.finished().await?;
+        }
+        Ok(())
     }
 
     fn going(runs: &Path) -> impl Iterator<Item = Self> {

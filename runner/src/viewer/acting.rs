@@ -26,7 +26,7 @@ use crate::commands::effects;
 use crate::{Runner, blocking};
 
 pub fn routes(runner: &Arc<Runner>) -> Router<Arc<Runner>> {
-    let acts = api::acting().route("/v1/tasks/{id}/sign", post(sign)).route("/v1/choices", post(choices));
+    let acts = api::acting().into_router().route("/v1/tasks/{id}/sign", post(sign)).route("/v1/choices", post(choices));
     let acts = acts.route_layer(from_fn_with_state(runner.clone(), relay::layer));
     let acts = acts.route_layer(ServiceBuilder::new().layer(from_fn(require_session)).layer(from_fn(add_variables)));
     Router::new().nest("/act", acts).route("/act/session", post(open_session)).route_layer(from_fn(require_own_origin))

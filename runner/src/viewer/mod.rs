@@ -93,7 +93,10 @@ async fn serve(runner: &Arc<Runner>, mut address: ViewerAddress) -> Result<(Arc<
     address.port = listener.local_addr().map_err(Error::internal)?.port();
     let prefix = format!("/{}", address.token);
     let site = Arc::new(Site { address, sessions: Sessions::default(), is_closed: watch::Sender::new(false) });
-    let reads = api::reading().merge(reading::routes()).route_layer(from_fn_with_state(runner.clone(), relay::layer));
+    let reads = api::reading()
+        .into_router()
+        .merge(reading::routes())
+        .route_layer(from_fn_with_state(runner.clone(), relay::layer));
     let routes = reads.merge(acting::routes(runner));
     let pages = Router::new().nest(&prefix, routes).with_state(runner.clone()).merge(assets::routes(&prefix));
     let pages = guards::around(pages).layer(Extension(site.clone()));

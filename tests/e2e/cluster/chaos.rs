@@ -197,6 +197,7 @@ fn sabotage_of_the_fence_is_caught() {
 fn sabotage_of_the_unique_claim_is_caught() {
     let Some(database) = Database::start() else { return };
     let sabotage = "ALTER TABLE entries DROP CONSTRAINT entries_task_number_key;
-        CREATE OR REPLACE FUNCTION obstacle(subject text, entry jsonb) RETURNS text LANGUAGE sql AS 'SELECT NULL'";
+        CREATE OR REPLACE FUNCTION obstacle(subject text, entry jsonb) RETURNS text LANGUAGE sql AS $$
+        SELECT 'done' FROM entries WHERE task = subject AND body = utf8(entry->>'body') LIMIT 1 $$";
     survive(&database, database.port, sabotage);
 }

@@ -1,6 +1,7 @@
 //! Several Runners on one PostgreSQL database.
 
 mod chaos;
+mod files;
 mod guarantees;
 mod placement;
 mod setup;

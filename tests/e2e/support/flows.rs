@@ -47,6 +47,11 @@ impl User {
         self.status(id)
     }
 
+    /// Issues a grant, and gives its file.
+    pub fn grant(&self, name: &str, flags: &[&str]) -> String {
+        self.file(name, self.ok(&[&["grant"], flags].concat()).to_string())
+    }
+
     pub fn verify(&self, file: impl AsRef<[u8]>) -> (i32, Value) {
         let key = self.file("bid.pub", self.text(&["audit", "key"]));
         self.json(&["audit", "verify", &self.file("proof", file), "--key", &key])

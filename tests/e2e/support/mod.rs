@@ -120,13 +120,15 @@ impl User {
         self.ok(&["task", "status", id])
     }
 
-    /// Waits for the task, and asserts its state and the exit code that goes with it.
+    /// Waits for the task, and asserts its state and the exit code that goes with it. Its replay must not diverge.
     #[track_caller]
     pub fn ends(&self, id: &str, state: &str) -> Value {
         let (exit, task) = self.json(&["task", "wait", id, "--timeout", "120"]);
         assert_eq!(task["state"], state, "{task:#}\n{}", self.text(&["task", "logs", id]));
         let codes = [("completed", 0), ("needs_recovery", 3), ("input_required", 4), ("failed", 5), ("closed", 6)];
         assert!(codes.contains(&(state, exit)), "exit {exit}");
+        let replayed = self.json(&["task", "replay", id]).1;
+        assert_eq!(replayed["divergence"], Value::Null, "{}", self.text(&["task", "logs", id]));
         task
     }
 

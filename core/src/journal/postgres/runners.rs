@@ -44,7 +44,8 @@ impl Postgres {
         let joined = self.select(sql, values![name, home, lease.as_secs_f64(), build.0, offer], |row| row.get(0))?;
         let Some(&session) = joined.first() else {
             let message = format!("the Runner of another home is using the name {name}");
-            return Err(Error::new(Code::InvalidSetting, message, "Run `bidctl config set runner.name NAME`."));
+            let hint = "Run `bidctl config set runner.name NAME`. If that Runner has just gone for good, wait for its lease to pass.";
+            return Err(Error::new(Code::InvalidSetting, message, hint));
         };
         self.execute("DELETE FROM summaries WHERE build NOT IN (SELECT build FROM runners)", &[])?;
         self.execute("DELETE FROM inbox WHERE sent < now() - interval '1 day'", &[])?;

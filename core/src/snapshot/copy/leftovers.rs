@@ -8,9 +8,10 @@ use super::pointers::is_environment;
 use super::{ProjectCopy, same_content};
 use crate::files::read_plain_file;
 use crate::git::{Repository, is_git};
+use crate::journal::Objects;
 use crate::snapshot::caches::is_cache;
 use crate::snapshot::stamp::Stamp;
-use crate::snapshot::{Node, listing};
+use crate::snapshot::{Node, RelPath, listing, tree};
 use crate::{Digest, IoContext, Result, write_atomically};
 
 /// No larger file is ever stored.
@@ -47,7 +48,32 @@ impl Stamps {
     }
 }
 
-impl ProjectCopy<'_> {
+impl<'a> ProjectCopy<'a> {
+    /// A folder that was made from a snapshot, on a machine that does not have the project.
+    pub fn without_original(copy: &'a Path) -> Self {
+        // Nothing can be below this path.
+        Self { original: Path::new("/dev/null"), copy, private: &[] }
+    }
+
+    pub fn is_stamped(&self) -> bool {
+        Stamps::path(self).exists()
+    }
+
+    /// Its leftovers, given a `snapshot` of its subfolder `folder`, by their paths from there.
+    pub fn unrecorded(&self, objects: &Objects, folder: &Path, snapshot: Digest) -> Result<Vec<RelPath>> {
+        let inner = folder.strip_prefix(self.copy).unwrap_or(Path::new(""));
+        let recorded =
+            tree::members(objects, snapshot)?.into_iter().map(|(path, node)| (inner.join(path.as_path()), node));
+        Ok(self.leftovers_from(inner, &recorded.collect()).iter().map(|path| path.as_path().into()).collect())
+    }
+
+    /// Like [`leftovers`](Self::leftovers), by their paths from its subfolder `inner`.
+    pub fn leftovers_from(&self, inner: &Path, recorded: &HashMap<PathBuf, Node>) -> Vec<PathBuf> {
+        let up = PathBuf::from_iter(inner.iter().map(|_| ".."));
+        let from_inner = |path: PathBuf| path.strip_prefix(inner).map_or(up.join(&path), Path::to_owned);
+        self.leftovers(recorded).into_iter().map(from_inner).collect()
+    }
+
     /// Takes the copy as it is now for what it started as, after it has been put on another commit.
     pub fn stamp_again(&self) -> Result<()> {
         let (mut stamps, mut pending) = (Stamps::default(), vec![self.copy.to_owned()]);

@@ -34,6 +34,7 @@ impl Fixture {
             max_file_bytes: 4096,
             private: &[],
             git: &self.git,
+            rules: None,
             umask: 0o022,
         }
     }

@@ -68,7 +68,7 @@ fn received(definition: FlowDefinition) -> Option<String> {
         if step_run.label == "b" {
             given = Some(match &step_run.work.call().unwrap().operation {
                 Operation::Run(command) => command.argv[1].clone(),
-                Operation::Mcp(_) => unreachable!(),
+                Operation::Mcp(_) | Operation::Client => unreachable!(),
                 Operation::Http(http) => http.json.as_ref().map(Value::to_string).unwrap(),
             });
         }

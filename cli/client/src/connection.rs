@@ -1,0 +1,73 @@
+//! Finding the Runner's socket, and finding it again after a restart.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use reqwest::blocking::Client as Http;
+use reqwest::{StatusCode, Url};
+use serde_json::Value;
+
+use crate::Error;
+
+/// Every request of this crate is safe to repeat.
+const TRIES: u32 = 20;
+const PAUSE: Duration = Duration::from_millis(250);
+
+pub struct Connection {
+    bidctl: Box<dyn Fn() -> Command + Send + Sync>,
+    /// With the spool's token.
+    open: Mutex<Option<(Http, String)>>,
+}
+
+fn unreachable(cause: impl std::fmt::Display) -> Error {
+    Error::Unreachable(cause.to_string())
+}
+
+fn refusal(reply: &Value) -> Error {
+    let field = |name: &str| reply["error"][name].as_str().unwrap_or_default().to_owned();
+    Error::Refused { code: field("code"), message: field("message"), hint: field("hint") }
+}
+
+impl Connection {
+    pub fn new(bidctl: Box<dyn Fn() -> Command + Send + Sync>) -> Self {
+        Self { bidctl, open: Mutex::default() }
+    }
+
+    pub fn post(&self, route: &[&str], body: &Value) -> Result<Value, Error> {
+        let mut url = Url::parse("http://bid/v1").map_err(unreachable)?;
+        url.path_segments_mut().map_err(|()| unreachable("its address has no path"))?.extend(route);
+        let mut tries = 0;
+        loop {
+            let (http, token) = self.connect()?;
+            let sent = http.post(url.clone()).bearer_auth(token).json(body).send();
+            let passing = match sent.and_then(|reply| Ok((reply.status(), reply.json::<Value>()?))) {
+                Ok((status, reply)) if status.is_success() => return Ok(reply),
+                Ok((StatusCode::UNAUTHORIZED | StatusCode::SERVICE_UNAVAILABLE, reply)) => refusal(&reply),
+                Ok((_, reply)) => return Err(refusal(&reply)),
+                Err(error) => unreachable(error),
+            };
+            tries += 1;
+            if tries == TRIES {
+                return Err(passing);
+            }
+            *self.open.lock().unwrap_or_else(PoisonError::into_inner) = None;
+            std::thread::sleep(PAUSE);
+        }
+    }
+
+    fn connect(&self) -> Result<(Http, String), Error> {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(open) = &*open {
+            return Ok(open.clone());
+        }
+        let started = (self.bidctl)().args(["runner", "start", "--json"]).output();
+        let runner: Value =
+            serde_json::from_slice(&started.map_err(|error| unreachable(format!("bidctl: {error}")))?.stdout)?;
+        let spool = Path::new(runner["spool"].as_str().ok_or_else(|| refusal(&runner))?);
+        let token = std::fs::read_to_string(spool.join("token")).map_err(unreachable)?;
+        let http = Http::builder().unix_socket(spool.join("socket")).no_proxy().build().map_err(unreachable)?;
+        Ok(open.insert((http, token.trim().into())).clone())
+    }
+}
