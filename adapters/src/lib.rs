@@ -8,6 +8,7 @@ pub mod git;
 pub mod http;
 pub mod llama;
 pub mod mcp;
+pub mod memory;
 pub mod model;
 pub mod postgres;
 pub mod process;

@@ -34,6 +34,17 @@ impl Invocation {
         })
     }
 
+    /// Why it could not be started. The system says only "no such file" of a script whose interpreter is missing.
+    pub fn explain(&self, error: &io::Error) -> String {
+        match self.program() {
+            Ok(program) if error.kind() == io::ErrorKind::NotFound && self.cwd.is_dir() => format!(
+                "the interpreter of {} was not found; look at its #! line, which must not end as on Windows",
+                program.display()
+            ),
+            _ => error.to_string(),
+        }
+    }
+
     pub fn command(&self) -> io::Result<Command> {
         let mut command = Command::new(self.program()?);
         command.args(&self.argv[1..]).current_dir(&self.cwd).env_clear().envs(&self.env.0);

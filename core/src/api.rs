@@ -372,6 +372,9 @@ pub struct ReachView {
     pub problems: Vec<String>,
     /// The model executors whose servers do not answer it.
     pub unreachable: Vec<String>,
+    /// Why `audit.publish` failed, if it did last time.
+    #[serde(default)]
+    pub witness: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

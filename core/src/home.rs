@@ -151,6 +151,11 @@ impl Home {
         self.data.join("copies")
     }
 
+    /// The copies in which checks are being run again.
+    pub fn replays(&self) -> PathBuf {
+        self.copies().join("replays")
+    }
+
     pub fn searches(&self) -> PathBuf {
         self.data.join("searches")
     }

@@ -21,6 +21,10 @@ fn user(env: &Variables) -> &str {
     env.get("USER").unwrap_or("the user")
 }
 
+fn withdrawn(why: String) -> Error {
+    Error::new(Code::GrantExceeded, why, "Ask whoever issued it for a new one, and give that with --grant.")
+}
+
 pub struct Grants {
     home: Home,
     journal: Arc<Journal>,
@@ -163,14 +167,23 @@ impl Grants {
 
     pub fn require_in_force(&self, chain: &Chain) -> Result<()> {
         if chain.limits().has_expired(Timestamp::now()) {
-            return Err(exceeded("the grant has expired"));
+            return Err(Error { hint: "Make one with a later --expires.".into(), ..exceeded("the grant has expired") });
         }
         if chain.is_issued()
             && let Some(lapse) = self.standing.read(|authority| authority.lapse(chain).cloned())?
         {
-            return Err(Error::new(Code::GrantExceeded, lapse.why, "Ask whoever issued it for a new one."));
+            return Err(withdrawn(lapse.why));
         }
         self.exhaustion(chain)?.map_or(Ok(()), |words| Err(exceeded(words)))
+    }
+
+    /// Refuses a caller that has lost its grant, unless it is undoing a step.
+    pub fn require_not_withdrawn(&self, caller: TaskId) -> Result<()> {
+        let Some(task) = self.caller(Some(caller))?.map(|handle| handle.task()) else { return Ok(()) };
+        if task.effects().open().any(|(_, step_run)| step_run.undoes.is_some()) {
+            return Ok(());
+        }
+        self.standing.withdrawal(&task.spec.grant)?.map_or(Ok(()), |why| Err(withdrawn(why)))
     }
 
     fn spending<'a>(&self, chain: &'a Chain) -> Result<Vec<(&'a Link, Spent)>> {

@@ -10,6 +10,7 @@ mod commands;
 mod crash;
 mod driver;
 mod grants;
+mod idle;
 mod live;
 mod models;
 mod notifier;
@@ -86,6 +87,8 @@ struct Runner {
     publication: watch::Sender<Variables>,
     /// Whether every entry asks for that, and not only a stop.
     publishes_entries: AtomicBool,
+    /// Why the last checkpoint could not be published.
+    publishing_fault: Mutex<Option<String>>,
     /// The entries at which tasks stop, for whoever exports spans.
     stops: mpsc::UnboundedSender<(TaskId, u32)>,
     viewer: viewer::Viewer,

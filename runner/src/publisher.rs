@@ -8,7 +8,7 @@ use bid_core::config::{Config, PublishOn, Variables};
 use bid_core::{IoContext, Result};
 use tokio::sync::watch;
 
-use crate::Runner;
+use crate::{Runner, lock};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -21,6 +21,7 @@ pub async fn run(runner: Arc<Runner>, mut due: watch::Receiver<Variables>) {
         }
         let env = due.borrow_and_update().clone();
         let published = publish(&runner, settings.publish, env).await;
+        *lock(&runner.publishing_fault) = published.as_ref().err().map(|error| error.message.clone());
         if let Err(error) = &published {
             tracing::warn!(%error, "could not publish a checkpoint");
             due.mark_changed();

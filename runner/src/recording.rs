@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use bid_core::flow::{EffectEvent, StepVerdict};
 use bid_core::journal::{Entry, Epoch, Listing};
 use bid_core::spec::Spec;
 use bid_core::task::{Event, Task};
@@ -74,6 +75,9 @@ impl Runner {
         at: Timestamp,
     ) -> Result<()> {
         let (mut task, stops) = (handle.task(), events.iter().any(Event::is_news));
+        let is_denied = events.iter().any(
+            |event| matches!(event, Event::Effect(EffectEvent::Ended { ending, .. }) if ending.verdict == StepVerdict::Denied),
+        );
         let (mut listing, revision) = (task.listing(&events), task.revision);
         let _change = (listing.state != <&str>::from(task.state)).then(|| self.tasks.begin_change(handle.id));
         let entries: Vec<_> = (revision + 1..).zip(events).map(|(number, event)| Entry { number, at, event }).collect();
@@ -104,6 +108,11 @@ impl Runner {
             if goes_home && let Ok(holder) = self.journal.holder(handle.id) {
                 handle.set_holder(holder);
             }
+        }
+        if (stops || is_denied)
+            && let Err(error) = ladders::judge(self, &handle.task())
+        {
+            tracing::warn!(task = %handle.id, %error, "will be counted on its ladder when that is next used");
         }
         if stops {
             self.announce_stop(&handle.task());
@@ -174,9 +183,6 @@ impl Runner {
     fn announce_stop(&self, task: &Task) {
         if task.state.is_final() {
             self.tasks.forget_secrets(task.id);
-        }
-        if let Err(error) = ladders::judge(self, task) {
-            tracing::warn!(task = %task.id, %error, "will be counted on its ladder when that is next used");
         }
         if !task.is_away() {
             self.notify_desktop(task);

@@ -20,7 +20,7 @@ use crate::summaries::Summaries;
 use crate::suspects::Suspects;
 use crate::tasks::{Handle, Tasks};
 use crate::triggers::{self, Triggers};
-use crate::{Runner, api, blocking, cluster, driver, notifier, outbox, publisher, sessions, viewer};
+use crate::{Runner, api, blocking, cluster, driver, idle, notifier, outbox, publisher, sessions, viewer};
 
 /// Enough to walk or remove the deepest tree that the limits on paths and open files allow.
 const STACK_BYTES: usize = 8 << 20;
@@ -45,6 +45,7 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
     let (letters, to_deliver) = tokio::sync::mpsc::unbounded_channel();
     outbox::waiting(&home.outbox()).into_iter().for_each(|letter| drop(letters.send(letter)));
     let bidctl = std::env::current_exe().map_err(Error::internal)?;
+    bid_adapters::memory::share_pools();
     let build = Summaries::build_of(&bidctl);
     let cluster = cluster::enrol::join(&home, build)?.map(Arc::new);
     let shared = cluster.as_ref().map(|cluster| cluster.store.clone());
@@ -66,6 +67,7 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         journal,
         home,
         heartbeats: Default::default(),
+        publishing_fault: Default::default(),
         publishes_entries: Default::default(),
         servers: Default::default(),
         traffic: Default::default(),
@@ -85,12 +87,14 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
     runner.follow(&Config::load(&runner.home.config).unwrap_or_default());
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
+        .thread_keep_alive(idle::SPARE_THREADS)
         .thread_stack_size(STACK_BYTES)
         .enable_all()
         .build()
         .map_err(Error::internal)?;
     runtime.spawn(notifier::run(runner.clone(), inbox));
     runtime.spawn(outbox::run(runner.clone(), to_deliver));
+    runtime.spawn(idle::run(runner.clone()));
     runtime.spawn(sessions::run(runner.clone()));
     runtime.spawn(publisher::run(runner.clone(), runner.publication.subscribe()));
     #[cfg(feature = "otlp")]
@@ -151,6 +155,7 @@ async fn run(runner: Arc<Runner>, ready: impl FnOnce()) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::internal)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::internal)?;
     let (size, unsettled) = (runner.journal.size()?, blocking(|| left_unsettled(&runner))?);
+    blocking(|| bid_core::remove_tree(&runner.home.replays())).ok();
     let server = api::listen(&runner)?;
     driver::resume_all(&runner, unsettled);
     runner.cluster.iter().try_for_each(|cluster| cluster::start(&runner, cluster, size))?;

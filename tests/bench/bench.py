@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures a release build beside AgentBC, pueue, git and DBOS, and prints a Markdown table. Linux only.
+"""Measures the released program beside AgentBC, pueue, git and DBOS, and prints a Markdown table. Linux only.
 
 It builds bidctl and installs the peers into .tools, and then runs with only a loopback network.
 """
@@ -161,14 +161,22 @@ def idle(bench: Bench) -> Rows:
         lines = (line for file in threads.glob("*/status") for line in file.read_text().splitlines())
         return sum(int(line.split()[1]) for line in lines if "ctxt_switches" in line)
 
+    def memory() -> str:
+        return f"{megabytes(bid.pid):.1f} MB resident, of which {megabytes(bid.pid, 'RssAnon'):.1f} MB is its own"
+
     bid = bench.bid()
     bid.start_ms(3)
-    # By then its spare threads have ended.
+    # By then its spare threads have ended, and it has dropped its caches.
     time.sleep(12)
     threads = Path(f"/proc/{bid.pid}/task")
     before = switches()
     time.sleep(10)
-    yield "Idle Runner", f"{megabytes(bid.pid):.1f} MB, woken {switches() - before} times in 10 s", ""
+    yield "Idle Runner", f"{memory()}, woken {switches() - before} times in 10 s", ""
+    for _ in range(1000):
+        bid.submit()
+    bid.drain(1000)
+    time.sleep(12)
+    yield "Idle Runner, after 1,000 tasks", memory(), ""
 
 
 def flood(bench: Bench) -> Rows:
@@ -264,7 +272,10 @@ def postgres(bench: Bench) -> Rows:
 
     server = cluster.Postgres(bench.folder())
     bench.cleanup.callback(server.stop)
-    loads = [("nap", 6000, "a 100 ms sleep", "sleep = '100ms'", 1000), ("run", 1500, "one program", "run = ['true']", 12)]
+    loads = [
+        ("nap", 6000, "a 100 ms sleep", "sleep = '100ms'", 1000),
+        ("run", 1500, "one program", "run = ['true']", 12),
+    ]
     for work, count, words, step, in_flight in loads:
         rates, beside = [], ""
         for size in (1, 3):
@@ -288,7 +299,11 @@ def postgres(bench: Bench) -> Rows:
         bid.stop()
     for size in (1, 20):
         few, many = (server.entries_a_second(url, clients, size) for clients in (3, 100))
-        yield f"PostgreSQL: the counter, with {size} to a commit", f"{many:.0f} entries a second from 100", f"from 3, {few:.0f}"
+        yield (
+            f"PostgreSQL: the counter, with {size} to a commit",
+            f"{many:.0f} entries a second from 100",
+            f"from 3, {few:.0f}",
+        )
 
 
 EVERY_PART = (tasks, stored, snapshot, sleepers, tools, idle, flood, loop, long_flow, busy, viewer, postgres)

@@ -37,7 +37,9 @@ class Postgres:
 
     def run(self, program: str, *arguments: str, stdin: str = "") -> str:
         argv = [str(self.programs / program), *arguments]
-        ran = subprocess.run(argv, cwd=self.root, user=self.user, input=stdin, capture_output=True, text=True, check=False)
+        ran = subprocess.run(
+            argv, cwd=self.root, user=self.user, input=stdin, capture_output=True, text=True, check=False
+        )
         assert not ran.returncode, ran
         return ran.stdout.strip()
 

@@ -152,12 +152,14 @@ fn proofs_outlast_a_deletion_and_a_rewritten_journal_is_caught() {
 fn checkpoints_are_published_and_a_failure_to_do_so_fails_no_task() {
     let user = User::new();
     user.configure("audit.publish_interval", 1);
+    user.configure("executor.local.endpoint", "http://127.0.0.1:1/v1");
     user.configure(
         "audit.publish",
         r#"["sh", "-c", "touch ~/tried; test -e ~/up && cat >~/new && mv ~/new ~/published"]"#,
     );
     done(&user);
     eventually(|| user.root.join("home/tried").exists());
+    eventually(|| user.text(&["doctor"]).contains("no checkpoint is published"));
     user.release("home/up");
     eventually(|| user.note("home/published") == user.text(&["audit", "checkpoint"]));
     assert_eq!(user.verify(user.note("home/published")).1["kind"], "checkpoint");

@@ -55,6 +55,50 @@ fn a_disclosure_shows_one_step_and_nothing_else() {
 }
 
 #[test]
+fn a_disclosure_has_the_last_run_its_answer_and_its_undoing() {
+    let user = User::with_acts();
+    let id = user.flow(
+        "step = [{ name = 'pay', run = ['sh', '-c', 'act pay >&2; wc -l <../acts'], undo = ['act', 'refund'],
+        repeat = { until = 'steps.pay.json == 2', times = 2 } }, { name = 'ask', question = 'Why?' }, { name = 'end', run = ['false'] }]",
+    );
+    user.ends(&id, "input_required");
+    let disclosed =
+        |step| user.verify(user.text(&["audit", "prove", &id, "--step", step, "--disclose"])).1["step"].take();
+    assert_eq!((disclosed("ask")["verdict"].take(), disclosed("pay")["undone"].take()), (Value::Null, json!(false)));
+    user.ok(&["task", "respond", &id, "because"]);
+    user.ends(&id, "failed");
+    let outputs = ["pay", "pay#1", "ask"].map(|step| disclosed(step)["output"].text().trim().to_owned());
+    assert_eq!((outputs, disclosed("pay")["undone"].take()), (["2", "1", "because"].map(String::from), json!(true)));
+}
+
+#[test]
+fn a_journal_that_was_restored_from_before_a_revocation_is_not_taken_for_the_witnessed_one() {
+    let user = User::new();
+    let (grant, key) = (user.grant("g", &[]), user.file("key", user.ok(&["audit", "key"]).to_string()));
+    let early = user.file("early", user.ok(&["audit", "checkpoint"]).to_string());
+    user.ok(&["runner", "stop"]);
+    user.sh("cp ../bid/journal.db ../backup");
+    user.ok(&["grant", "revoke", &grant]);
+    let witness = user.file("witness", user.text(&["audit", "checkpoint"]));
+    user.ok(&["runner", "stop"]);
+    user.sh("cp ../backup ../bid/journal.db");
+    let verify = |made: &[&str], since: &str| {
+        let file = user.file("proof", user.text(&[&["audit"], made].concat()));
+        user.json(&["audit", "verify", &file, "--key", &key, "--since", since]).1
+    };
+    let (current, other) = (["evidence", "--grant", &grant], user.grant("other", &[]));
+    user.ok(&["grant", "revoke", &other]);
+    assert_has(verify(&current, &witness)["error"]["message"].text(), &["another first 1 entries"]);
+    let id = user.ends(&user.flow("step = [{ name = 'a', sleep = '1ms' }]"), "completed").id();
+    assert_eq!(verify(&current, &witness)["continues"], false);
+    assert_has(verify(&["consistency", &early], &witness)["error"]["message"].text(), &["does not cover"]);
+    user.refused(&["audit", "evidence", "--grant", &grant, "--since", &witness], "verification_failed");
+    assert_eq!(verify(&["evidence", "--grant", &grant, "--since", &early], &early)["continues"], true);
+    assert_has(verify(&["evidence", &id, "--grant", &grant], &early)["error"]["message"].text(), &["not run under"]);
+    assert_has(verify(&current, &grant)["error"]["message"].text(), &["for --since"]);
+}
+
+#[test]
 fn a_policy_names_the_first_rule_that_is_broken_and_missing_material_fails() {
     let user = User::with_acts();
     let (issuer, stranger) = (
@@ -92,6 +136,8 @@ fn a_policy_names_the_first_rule_that_is_broken_and_missing_material_fails() {
     assert_has(&user.judge(&user.text(&["audit", "checkpoint"]), &policy).unwrap_err(), &["no task's whole evidence"]);
     assert_has(&user.judge(&dossier, "\nflow = []").unwrap_err(), &["policy.toml line 2", "flow"]);
 
+    assert_has(&user.judge(&dossier, "flows = ['flow.toml']").unwrap_err(), &["line 1", "`flow check`"]);
+
     let (key, mut dossier) = (user.text(&["audit", "key"]).parse().unwrap(), dossier.parse::<Value>().unwrap());
     for states in forgeries(&dossier["states"][0].clone()) {
         dossier["states"][0] = states;
@@ -122,6 +168,7 @@ fn a_vote_is_counted_again_and_a_tie_goes_to_a_person() {
     for (name, says) in [("a", "yes"), ("b", "YES"), ("c", "no"), ("d", "yes or no")] {
         user.agent(name, &format!("ls >$NOTES/{name}.saw; touch word; finish '{says}'"));
     }
+    user.agent("killed", "kill -9 $$");
     Chat::serve("openai", |_| calls(&[("final_answer", json!({"vote": "no"}))])).configure(&user, "model", "openai");
     let vote = |voters: &str| {
         user.flow(&format!(
@@ -136,7 +183,9 @@ fn a_vote_is_counted_again_and_a_tie_goes_to_a_person() {
     let tied = user.ends(&vote("['a', 'b', 'c', 'model']"), "input_required").id();
     let votes = json!({"a": "yes", "b": "yes", "c": "no", "model": "no"});
     assert_eq!(count(&tied), json!({"agreed": false, "decision": null, "votes": votes}));
-    let agreed = user.ends(&vote("['a', 'b', 'd']"), "completed").id();
+    assert_has(&user.text(&["status", &tied]), &["no agreement (a yes; b yes; c no; model no)"]);
+    let agreed = user.ends(&vote("['a', 'b', 'd', 'killed']"), "completed").id();
+    assert_has(&user.text(&["status", &agreed]), &["d abstained: \"yes or no\"", "killed abstained"]);
     assert_eq!((count(&agreed)["votes"]["d"].take(), user.acts()), (Value::Null, vec!["yes".into()]));
     assert_eq!((user.launches("a"), user.has("word"), user.note("b.saw")), (2, false, String::new()));
 

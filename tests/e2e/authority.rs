@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::questions::PERMISSION;
+use crate::support::chat::{Chat, says};
 use crate::support::{BIDCTL, Json, User, assert_has, eventually};
 use crate::sweep::crashing_runner;
 
@@ -82,13 +84,90 @@ fn a_revocation_binds_all_below_it_from_their_next_claim() {
 #[test]
 fn an_agent_under_a_revoked_grant_is_not_launched_again() {
     let user = User::new();
-    user.agent("mine", "await go; finish");
-    let grant = user.grant("g", &[]);
+    user.ok(&["state", "create", "s", &user.file("s.toml", "variables.on = 'bool'\nevent.start.set.on = 'true'")]);
+    user.agent(
+        "mine",
+        &format!("await go; {BIDCTL} state emit s start 2>$NOTES/said; [ $RUN = 2 ] && touch made; finish"),
+    );
+    let grant = user.grant("g", &["--effect=s.start"]);
     let id = user.submit(&["Work", "--executor=mine", "--grant", &grant, "--check=test -e made"]);
     user.reached("go");
     user.ok(&["grant", "revoke", &grant]);
     user.release("go");
-    assert_eq!((user.ends(&id, "failed")["reason"].text(), user.launches("mine")), ("grant_revoked", 1));
+    let task = user.ends(&id, "failed");
+    assert_eq!((task["reason"].text(), user.launches("mine")), ("grant_revoked", 1));
+    assert_has(&user.note("said"), &["revoked"]);
+    assert_eq!(user.ok(&["state", "show", "s"])["values"]["on"], false);
+    user.refused(&["task", "retry", &id], "wrong_state");
+    assert_has(&task["next"].to_string(), &["--grant FILE"]);
+    user.ends(&user.ok(&["task", "handoff", &id, "Go on", "--grant", &user.grant("new", &[])]).id(), "completed");
+}
+
+#[test]
+fn a_step_that_was_held_when_its_grant_was_revoked_never_goes() {
+    let user = User::new();
+    let registry =
+        "variables = { open = 'bool', sent = 'bool' }\nevent.open.set.open = 'true'\nevent.send.set.sent = 'true'";
+    user.ok(&["state", "create", "s", &user.file("s.toml", registry)]);
+    let source = "step = [{ name = 'a', run = ['sh', '-c', 'exit 75'] },
+        { name = 'b', after = [], emit = 's.send', wait_for = { state = 's', holds = 'open' } }]";
+    let flow = user.file("flow.toml", source);
+    let grant = user.grant("g", &["--effects", &flow, "--effect=s.send"]);
+    let id = user.ends(&user.ok(&["flow", "submit", &flow, "--grant", &grant]).id(), "needs_recovery").id();
+    user.ok(&["grant", "revoke", &grant]);
+    user.ok(&["state", "emit", "s", "open"]);
+    user.ok(&["task", "recover", &id, "--happened"]);
+    assert_eq!(user.proves(&id, "failed")["reason"], "grant_revoked");
+    assert_eq!(user.ok(&["state", "show", "s"])["values"]["sent"], false);
+}
+
+#[test]
+fn a_revoked_ladder_stays_revoked() {
+    for by_rung in [false, true] {
+        let user = User::with_ladder("2");
+        user.agent("narrow", &format!("await go; {BIDCTL} run More --executor wide; finish"));
+        let id = user.submit(&["Make it", "--executor=narrow", "--ladder=trust"]);
+        user.reached("go");
+        user.ok(&["grant", "revoke", if by_rung { "../low" } else { "trust" }]);
+        user.release("go");
+        user.ends(&id, "failed");
+        user.ok(&["grant", "flag", "trust", "--reason", "to get a new grant"]);
+        let refusal =
+            user.refused(&["task", "submit", "Again", "--executor=narrow", "--ladder=trust"], "grant_exceeded");
+        assert_has(&refusal, &["revoked"]);
+    }
+}
+
+#[test]
+fn closing_a_task_hides_nothing_and_a_denial_counts_after_a_retry_too() {
+    let user = User::with_ladder("2");
+    user.climbs("narrow", "completed");
+    user.agent("idle", &format!("{BIDCTL} task close $BID_TASK_ID"));
+    user.climbs("idle", "closed");
+    assert_eq!(user.standing(), (1, 0));
+    user.agent("idle", &format!("[ $RUN = 2 ] && exit 1; {PERMISSION}"));
+    let id = user.climbs("idle", "failed").id();
+    (0..2).for_each(|_| drop(user.climbs("narrow", "completed")));
+    assert_eq!(user.standing(), (2, 0));
+    user.ok(&["task", "retry", &id]);
+    user.ends(&id, "input_required");
+    user.ok(&["task", "respond", &id, "deny"]);
+    user.ends(&id, "failed");
+    eventually(|| user.standing() == (1, 0));
+}
+
+#[test]
+fn a_rung_whose_budget_is_overshot_resets_its_ladder() {
+    let user = User::new();
+    Chat::for_user(&user, "anthropic", |_| says("Done."));
+    let [small, root] = ["1", "1000000"].map(|tokens| user.grant(tokens, &["--tokens", tokens, "--effect=a"]));
+    user.ok(&["grant", "ladder", "trust", "--from", &root, "--rung", &small, "--rung", &root]);
+    let tools = user.file("tools.toml", "effect = [{ name = 'a', run = ['true'] }]");
+    for _ in 0..2 {
+        let task = user.runs(&["Say so", "--tools", &tools, "--ladder=trust"], "completed");
+        assert!(task["usage"]["input_tokens"].as_u64() > Some(1), "{task}");
+        assert_has(user.ok(&["grant", "show", "trust"])["last_reset"].text(), &["budget"]);
+    }
 }
 
 #[test]

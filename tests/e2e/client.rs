@@ -105,11 +105,21 @@ fn a_late_result_settles_a_lapsed_claim_and_a_strangers_does_not() {
     let id = post("", json!({"key": "k"})).1.id();
     let [claim, result] = ["claim", "result"].map(|action| format!("/{id}/steps/pay/{action}"));
     let token = post(&claim, json!({"heartbeat": 2})).1["token"].take();
+    let [other_claim, other_result] = [&claim, &result].map(|route| route.replace("pay", "ship"));
+    post(&other_claim, json!({"heartbeat": 4, "token": "t"}));
     user.ends(&id, "needs_recovery");
+    assert_eq!(post(&other_claim, json!({})).1["answer"], "unknown");
+    post(&other_result, json!({"token": "t"}));
     assert_eq!(post(&claim, json!({})).1, json!({"answer": "unknown", "step": "pay"}));
     assert_eq!(post(&result, json!({"token": "another", "value": 1})).0, 409);
     assert_eq!(post(&result, json!({"token": token, "value": 2})).0, 200);
     assert_eq!(post(&claim, json!({})).1, json!({"answer": "done", "value": 2}));
+    let [claim, result] = [&claim, &result].map(|route| route.replace("pay", "mail"));
+    post(&claim, json!({"token": "t"}));
+    post(&result, json!({"token": "t", "unknown": true}));
+    user.ends(&id, "needs_recovery");
+    post(&result, json!({"token": "t", "value": 3}));
+    assert_eq!(post(&claim, json!({})).1["value"], 3);
     assert_eq!(post(&format!("/{id}/finish"), json!({})).1["state"], "completed");
     user.proven(&id);
 }

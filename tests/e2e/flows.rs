@@ -238,7 +238,7 @@ fn an_answer_must_fit_its_questions_schema() {
         "[[step]]\nname = 'size'\nquestion = 'How many?'\nschema = { type = 'integer', maximum = 9 }
         [[step]]\nname = 'use'\nrun = ['act', { from = 'steps.size.json + 1' }]",
     );
-    user.ends(&id, "input_required");
+    assert_has(user.ends(&id, "input_required")["question"]["text"].text(), &["must satisfy", "maximum"]);
     for answer in ["many", "10"] {
         user.refused(&["task", "respond", &id, answer], "invalid_answer");
     }

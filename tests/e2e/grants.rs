@@ -75,7 +75,7 @@ fn a_grant_only_narrows_and_cannot_be_edited_or_taken_elsewhere() {
     let child = user.grant("child", &["--from", file, "--tokens=50", "--for=nightly"]);
     assert_has(
         &user.text(&["grant", "show", &child]),
-        &["\"nightly\" on behalf of \"its bearer\"", "executors [local]", "50 tokens"],
+        &["\"nightly\" from \"its bearer\"", "executors [local]", "50 tokens"],
     );
     assert_eq!(user.verify(user.note("child")).1["kind"], "grant");
     let edited = user.file("edited", user.note("child").replace(r#""tokens":50"#, r#""tokens":60"#));

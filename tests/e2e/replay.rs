@@ -34,6 +34,8 @@ fn a_replay_asks_nobody_and_changes_nothing() {
         assert!(found["decisions"].as_u64().unwrap() > 5, "{found}");
         let evidence = user.file("evidence", user.text(&["audit", "evidence", id]));
         assert_eq!(User::new().ok(&["task", "replay", &evidence])["decisions"], found["decisions"]);
+        let edited = user.file("edited", user.note("evidence").replace("\\\"title", "\\\"tilte"));
+        user.refused(&["task", "replay", &edited], "verification_failed");
     }
     assert_eq!(user.ok(&["task", "replay", &id, "--until", "3"])["entries"], 3);
     assert_eq!((world(), user.acts()), (before, vec!["book".into(), "cancel".into()]));
@@ -67,10 +69,25 @@ fn another_rule_shows_at_its_entry_and_other_words_only_as_such() {
 }
 
 #[test]
+fn a_timer_that_ran_out_while_a_decision_was_being_recorded_is_no_difference() {
+    let user = User::new();
+    let id = user.flow("step = [{ name = 'a', run = ['true'] }, { name = 'nap', sleep = '1h' }]");
+    user.waits_on(&id, "timer");
+    crate::support::eventually(|| user.status(&id)["state"] == "pending");
+    let (id, mut entries) = bid_core::audit::entries_in(&user.text(&["audit", "evidence", &id])).unwrap();
+    let stop = entries.last_mut().unwrap();
+    assert!(matches!(stop.event, Event::Stopped { .. }));
+    stop.at += jiff::SignedDuration::from_hours(2);
+    assert!(replay(id, entries, None).unwrap().identical);
+}
+
+#[test]
 fn live_checks_run_on_the_recorded_files_and_find_one_that_has_changed_its_mind() {
     let user = User::new();
     user.agent("mine", "echo right >file; finish");
-    user.program("weather", "#!/bin/sh\nexit 0");
+    user.program("weather", "#!/bin/sh\ntest -e generated");
+    user.write(".gitignore", "generated\n");
+    user.write("generated", "");
     let id = user.runs(&["Fix", "--executor=mine", "--check=grep right file", "--check=weather"], "completed").id();
     user.write("file", "edited since\n");
     let found = user.ok(&["task", "replay", &id, "--live-checks"]);

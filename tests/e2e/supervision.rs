@@ -172,3 +172,12 @@ fn an_orphan_with_no_variables_is_ended_even_after_its_supervisor_is_lost() {
     assert_eq!(user.ends(&id, "needs_recovery")["reason"], "supervisor_lost");
     assert!(!crate::support::process::is_alive(orphan));
 }
+
+#[test]
+fn a_script_that_was_saved_on_windows_is_named_with_its_fault() {
+    let user = User::new();
+    let script = user.program("saved", "#!/bin/sh\r\ntrue\r\n");
+    user.configure("executor.mine.argv", format!("[{script:?}]"));
+    let task = user.runs(&["Work", "--executor", "mine"], "needs_recovery");
+    assert_has(task["summary"].text(), &["the interpreter of", "bin/saved", "#! line"]);
+}

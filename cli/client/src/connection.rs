@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::blocking::Client as Http;
 use reqwest::{StatusCode, Url};
@@ -11,8 +11,6 @@ use serde_json::Value;
 
 use crate::Error;
 
-/// Every request of this crate is safe to repeat.
-const TRIES: u32 = 20;
 const PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Connection {
@@ -35,26 +33,32 @@ impl Connection {
         Self { bidctl, open: Mutex::default() }
     }
 
-    pub fn post(&self, route: &[&str], body: &Value) -> Result<Value, Error> {
+    /// Every request of this crate is safe to repeat, so it is tried until the Runner answers or `patience` is used up.
+    pub fn post(&self, route: &[&str], body: &Value, patience: Duration) -> Result<Value, Error> {
         let mut url = Url::parse("http://bid/v1").map_err(unreachable)?;
         url.path_segments_mut().map_err(|()| unreachable("its address has no path"))?.extend(route);
-        let mut tries = 0;
+        let began = Instant::now();
         loop {
-            let (http, token) = self.connect()?;
-            let sent = http.post(url.clone()).bearer_auth(token).json(body).send();
-            let passing = match sent.and_then(|reply| Ok((reply.status(), reply.json::<Value>()?))) {
+            let passing = match self.send(url.clone(), body) {
                 Ok((status, reply)) if status.is_success() => return Ok(reply),
-                Ok((StatusCode::UNAUTHORIZED | StatusCode::SERVICE_UNAVAILABLE, reply)) => refusal(&reply),
+                Ok((status, reply)) if status == StatusCode::UNAUTHORIZED || status.is_server_error() => {
+                    refusal(&reply)
+                }
                 Ok((_, reply)) => return Err(refusal(&reply)),
-                Err(error) => unreachable(error),
+                Err(error) => error,
             };
-            tries += 1;
-            if tries == TRIES {
+            if began.elapsed() > patience {
                 return Err(passing);
             }
             *self.open.lock().unwrap_or_else(PoisonError::into_inner) = None;
             std::thread::sleep(PAUSE);
         }
+    }
+
+    fn send(&self, url: Url, body: &Value) -> Result<(StatusCode, Value), Error> {
+        let (http, token) = self.connect()?;
+        let reply = http.post(url).bearer_auth(token).json(body).send().map_err(unreachable)?;
+        Ok((reply.status(), reply.json().map_err(unreachable)?))
     }
 
     fn connect(&self) -> Result<(Http, String), Error> {

@@ -32,6 +32,9 @@ use connection::Connection;
 pub use error::Error;
 
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
+/// For a Runner that is out of reach. A result waits much longer, since it is the only record of what happened.
+const PATIENCE: Duration = Duration::from_secs(5);
+const RESULT_PATIENCE: Duration = Duration::from_secs(3600);
 
 /// What may be done with a step if its program dies before handing in the result.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -93,7 +96,7 @@ impl Client {
 
     /// Opens the run with this key, and makes it if there is none.
     pub fn run(&self, key: &str) -> Result<Run, Error> {
-        let task = self.connection.post(&["runs"], &json!({"key": key}))?;
+        let task = self.connection.post(&["runs"], &json!({"key": key}), PATIENCE)?;
         Ok(Run { client: self.clone(), id: serde_json::from_value(task["id"].clone())? })
     }
 }
@@ -129,7 +132,10 @@ impl Run {
         E: Display,
     {
         let (token, arguments) = (uuid::Uuid::new_v4().to_string(), serde_json::to_value(arguments)?);
-        let post = |action, body| self.client.connection.post(&["runs", &self.id, "steps", name, action], &body);
+        let post = |action, body| {
+            let patience = if action == "result" { RESULT_PATIENCE } else { PATIENCE };
+            self.client.connection.post(&["runs", &self.id, "steps", name, action], &body, patience)
+        };
         let claim =
             json!({"safety": safety, "arguments": arguments, "heartbeat": self.client.heartbeat, "token": token});
         let key = loop {
@@ -161,7 +167,7 @@ impl Run {
     }
 
     fn end(&self, result: Value) -> Result<(), Error> {
-        self.client.connection.post(&["runs", &self.id, "finish"], &result).map(drop)
+        self.client.connection.post(&["runs", &self.id, "finish"], &result, PATIENCE).map(drop)
     }
 
     fn while_beating<T>(&self, beat: impl Fn() + Send, work: impl FnOnce() -> T) -> T {

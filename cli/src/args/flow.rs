@@ -141,8 +141,11 @@ pub enum AuditCommand {
         #[arg(long = "state", value_name = "NAME")]
         states: Vec<String>,
         /// Add proof of whether this grant is still current
-        #[arg(long, value_name = "FILE")]
+        #[arg(long, value_name = "FILE|LADDER")]
         grant: Option<PathBuf>,
+        /// Add proof that the journal continues the auditor's checkpoints
+        #[arg(long, value_name = "CHECKPOINT")]
+        since: Option<PathBuf>,
     },
     /// Print a proof that one entry is in the journal, which reveals nothing of its content
     Prove {
@@ -168,7 +171,7 @@ pub enum AuditCommand {
         /// Also hold it to your own list of flows, registries, issuers, executors and assertions
         #[arg(long, value_name = "FILE")]
         policy: Option<PathBuf>,
-        /// Refuse it if it is older than this checkpoint
+        /// Refuse it if it is older than these checkpoints, or contradicts one
         #[arg(long, value_name = "CHECKPOINT")]
         since: Option<PathBuf>,
     },

@@ -60,6 +60,7 @@ pub enum GrantCommand {
     },
     /// Withdraw a grant and all that were made from it. Their tasks start nothing more
     Revoke {
+        #[arg(value_name = "FILE|LADDER")]
         file: PathBuf,
         /// Why, for the record
         #[arg(long, value_name = "TEXT")]

@@ -96,13 +96,16 @@ fn key_file(home: &Home, name: &Path) -> PathBuf {
 }
 
 pub fn find_key(home: &Home, given: Option<&Path>) -> Result<PathBuf> {
-    if let Some(given) = given {
-        return Ok(Some(key_file(home, given))
-            .filter(|named| named.is_file() && !given.is_file())
-            .unwrap_or(given.into()));
-    }
     let mut kept =
         Vec::from_iter(std::fs::read_dir(home.keys()).into_iter().flatten().flatten().map(|entry| entry.path()));
+    if let Some(given) = given {
+        return [given.to_owned(), key_file(home, given)].into_iter().find(|file| file.is_file()).ok_or_else(|| {
+            let names = Vec::from_iter(kept.iter().filter_map(|file| file.file_stem()?.to_str())).join(", ");
+            let hint =
+                format!("Give a key's file, or the name of one from `bidctl approve keygen` (you have: {names}).");
+            Error::new(Code::InvalidKey, format!("there is no key {}", given.display()), hint)
+        });
+    }
     let hint = "Name yours with --key. `bidctl approve keygen NAME` makes one.";
     match kept.pop() {
         Some(only) if kept.is_empty() => Ok(only),

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use bid_core::api::{FlagRequest, GrantRequest, GrantView, LadderRequest, LadderView, RevokeRequest};
 use bid_core::grant::{Grant, Limits, Spent};
@@ -42,12 +43,14 @@ pub async fn run(client: &Client, issue: Issue, output: Output) -> Result<()> {
 
 async fn manage(client: &Client, command: GrantCommand, output: Output) -> Result<()> {
     match command {
-        GrantCommand::Show { file } => match file.to_str().filter(|name| is_name(name) && !file.is_file()) {
+        GrantCommand::Show { file } => match ladder_name(&file) {
             Some(name) => output.show(&client.get(&ladder_route(name, "")?).await?, describe_ladder),
             None => output.show(&client.post("/v1/grants/show", &read_grant(&file)?).await?, describe),
         },
         GrantCommand::Revoke { file, reason } => output.show(
-            &client.post("/v1/grants/revoke", &RevokeRequest { grant: read_grant(&file)?, reason }).await?,
+            &client
+                .post("/v1/grants/revoke", &RevokeRequest { grant: file_or_ladder(client, &file).await?, reason })
+                .await?,
             describe,
         ),
         GrantCommand::Ladder { name, from, rungs, promote_after, checks } => {
@@ -59,6 +62,18 @@ async fn manage(client: &Client, command: GrantCommand, output: Output) -> Resul
             output.show(&client.post(&ladder_route(&name, "/flag")?, &FlagRequest { reason }).await?, describe_ladder)
         }
     }
+}
+
+fn ladder_name(file: &Path) -> Option<&str> {
+    file.to_str().filter(|name| is_name(name) && !file.is_file())
+}
+
+/// The grant in a file, or the present one of the ladder with that name.
+pub async fn file_or_ladder(client: &Client, file: &Path) -> Result<Grant> {
+    let Some(name) = ladder_name(file) else { return read_grant(file) };
+    let ladder: LadderView = client.get(&ladder_route(name, "")?).await?;
+    let hint = "Run this where the store's audit.key is.";
+    ladder.grant.ok_or(Error::new(Code::InvalidKey, "this Runner cannot sign the ladder's grant", hint))
 }
 
 fn ladder_route(name: &str, action: &str) -> Result<String> {

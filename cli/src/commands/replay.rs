@@ -11,12 +11,16 @@ use crate::client::{Client, task_route};
 use crate::output::Output;
 
 pub async fn run(client: &Client, task: &str, request: ReplayRequest, output: Output) -> Result<ExitCode> {
-    let found = if Path::new(task).is_file() {
+    // No id has a dot or a slash.
+    let found = if Path::new(task).is_file() || task.contains(['.', '/']) {
         if request.live_checks {
             let hint = "Give the task's id, on the machine that has its snapshots.";
             return Err(Error::new(Code::Usage, "an evidence file holds no snapshot to run a check in", hint));
         }
         let (id, entries) = audit::entries_in(&read_file(task.as_ref(), limits::EVIDENCE_BYTES)?)?;
+        if !output.json {
+            crate::output::note("note: a replay checks no signature. `bidctl audit verify` does.");
+        }
         replay(id, entries, request.until)?
     } else {
         client.post(&task_route(task, "/replay")?, &request).await?
@@ -31,7 +35,7 @@ pub async fn graph(client: &Client, id: &str, output: Output) -> Result<()> {
 fn describe(found: &Replayed) -> String {
     let mut lines = vec![match &found.divergence {
         None => format!(
-            "{}: all {} decisions in {} entries are made the same way.",
+            "{}: every decision is made the same way ({} of its {} entries).",
             found.id, found.decisions, found.entries
         ),
         Some(Divergence { entry, recorded, replayed }) => {

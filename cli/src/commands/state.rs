@@ -87,7 +87,7 @@ fn describe(view: &SharedView) -> String {
         Some(format!("\n  {:.0} {event}{}", entry.at, String::from_iter(notes.into_iter().flatten())))
     };
     format!(
-        "{}\nEvents: {}{}",
+        "{}\nIt takes the events: {}{}",
         headline(view),
         view.events.join(", "),
         String::from_iter(view.recent.iter().filter_map(line))

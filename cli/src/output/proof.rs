@@ -1,7 +1,6 @@
 //! What a verified file proves, as text.
 
 use bid_core::audit::{DisclosedStep, Proven, ProvenState, Summary};
-use bid_core::flow::VoteCount;
 use bid_core::grant::Chain;
 use bid_core::shared::in_words;
 use bid_core::text::one_line;
@@ -12,7 +11,7 @@ pub fn describe(proven: &Proven) -> String {
         Proven::Grant { chain } => grant("a grant. Whether it has since been revoked is not shown", chain),
         Proven::Checkpoint { size, checkpoints: 1 } => format!("Verified: a checkpoint of {size} entries."),
         Proven::Checkpoint { size, checkpoints } => format!(
-            "Verified: {checkpoints} checkpoints, of up to {size} entries. `audit consistency` proves that they are of one journal."
+            "Verified: the signatures of {checkpoints} checkpoints, of up to {size} entries. Only `audit consistency` can show whether they are of one journal."
         ),
         Proven::Inclusion { size, index, entry } => format!("Verified: this is leaf {index} of {size}.\n{entry}"),
         Proven::Consistency { size, old_size, checkpoints: 1 } => {
@@ -41,11 +40,13 @@ fn state(ProvenState { name, registry, events, values }: &ProvenState) -> String
     )
 }
 
-fn disclosure(DisclosedStep { task, step, work, verdict, by, output, approved }: &DisclosedStep) -> String {
+fn disclosure(DisclosedStep { task, step, work, verdict, by, output, undone, approved }: &DisclosedStep) -> String {
     let mut lines = vec![format!("Verified: the step {step} of {task}."), format!("  did       {work}")];
     lines.extend((!approved.is_empty()).then(|| format!("  approved  by {}", approved.join(" and "))));
     lines.push(match verdict.zip(*by) {
-        Some((verdict, by)) => format!("  outcome   {verdict}, on the word of the {by}"),
+        Some((verdict, by)) => {
+            format!("  outcome   {verdict}, on the word of the {by}{}", if *undone { ", and then undone" } else { "" })
+        }
         None => "  outcome   open".into(),
     });
     lines.extend(
@@ -55,12 +56,6 @@ fn disclosure(DisclosedStep { task, step, work, verdict, by, output, approved }:
             .map(|output| format!("  output    {}", one_line(output, 300))),
     );
     lines.join("\n")
-}
-
-fn vote(count: &VoteCount) -> String {
-    let votes = count.votes.iter().map(|(voter, vote)| format!("{voter} {}", vote.as_deref().unwrap_or("abstained")));
-    let result = count.decision.as_ref().map_or("no agreement".into(), |decision| format!("agreed on {decision}"));
-    format!("counted again: {result} ({})", Vec::from_iter(votes).join("; "))
 }
 
 fn task(extent: &str, summary: &Summary) -> String {
@@ -91,7 +86,7 @@ fn task(extent: &str, summary: &Summary) -> String {
             named("approved", &effect.approved),
             named("denied", &effect.denied),
             effect.undone.then(|| "undone".into()),
-            effect.vote.as_ref().map(vote),
+            effect.vote.as_ref().map(|count| format!("counted again: {count}")),
         ];
         lines.push(format!("  step      {}: {}", effect.step, Vec::from_iter(facts.into_iter().flatten()).join(", ")));
     }

@@ -6,6 +6,7 @@ use super::{Notary, require, unproven};
 use crate::keys::PublicKey;
 use crate::{Error, Result, text};
 
+#[derive(Clone, Copy)]
 pub struct Checkpoint {
     pub size: u64,
     pub root: Hash,

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::checkpoint::Checkpoint;
 use super::excerpt::Excerpt;
 use super::{Notary, Proven, require, unproven};
-use crate::flow::{EffectEvent, OutcomeSource, StepAction, StepVerdict};
-use crate::journal::Entry;
+use crate::flow::{EffectEvent, OutcomeSource, StepAction, StepOutcome, StepRun, StepVerdict};
 use crate::keys::PublicKey;
-use crate::task::Event;
+use crate::outcome::Answer;
+use crate::task::{Event, Task};
 use crate::{Code, Error, Result, TaskId};
 
 pub const FORMAT: &str = "bid disclosure v1";
@@ -30,67 +30,85 @@ pub struct DisclosedStep {
     pub verdict: Option<StepVerdict>,
     pub by: Option<OutcomeSource>,
     pub output: Option<String>,
+    /// Whether its `undo` has since run, and succeeded.
+    pub undone: bool,
     /// As the Runner counted them. Counting them again takes the whole evidence.
     pub approved: Vec<String>,
 }
 
-fn step_run_of(entry: &Entry<Event>) -> Option<usize> {
-    if let Event::Effect(event) = &entry.event { event.step_run() } else { None }
-}
-
 impl Notary<'_> {
-    /// The numbers of the entries about the newest step run that is called `step`.
-    pub fn entries_of_step(&self, task: TaskId, step: &str) -> Result<Vec<u32>> {
-        let entries = self.journal.entries::<Event>(task, 0, u32::MAX)?;
-        let begins = |entry: &&Entry<Event>| matches!(&entry.event, Event::Effect(EffectEvent::Began { label, .. }) if label == step);
-        let position = entries.iter().rfind(begins).and_then(step_run_of).ok_or_else(|| {
-            let hint = format!("`bidctl task status {task} --json` lists those that have, as `effects`.");
-            Error::new(Code::InvalidRequest, format!("no step {step:?} of {task} has begun"), hint)
+    /// The label of a step's last run, and the numbers of the entries about that run and about undoing it.
+    /// `NAME#N` names an earlier run.
+    pub fn entries_of_step(&self, id: TaskId, step: &str) -> Result<(String, Vec<u32>)> {
+        let entries = self.journal.entries::<Event>(id, 0, u32::MAX)?;
+        let ended = Task::replay(id, entries.clone())?;
+        let step_runs = &ended.effects().step_runs;
+        let is_meant = |step_run: &StepRun| match step_run.label.split_once('#') {
+            Some((name, _)) => step == name || step == step_run.label,
+            None => step.strip_suffix("#1").unwrap_or(step) == step_run.label,
+        };
+        let position = step_runs.iter().rposition(is_meant).ok_or_else(|| {
+            let hint = format!("`bidctl task status {id} --json` lists those that have, as `effects`.");
+            Error::new(Code::InvalidRequest, format!("no step {step:?} of {id} has begun"), hint)
         })?;
-        Ok(entries.iter().filter(|entry| step_run_of(entry) == Some(position)).map(|entry| entry.number).collect())
+        let (mut task, mut numbers) = (Task::replay(id, entries[..1].to_vec())?, Vec::new());
+        for entry in entries.into_iter().skip(1) {
+            let about = match &entry.event {
+                Event::Effect(event) => event.step_run(),
+                Event::Responded { .. } => task.effects().question().map(|(_, asking)| asking),
+                _ => None,
+            };
+            if about.is_some_and(|about| about == position || step_runs[about].undoes == Some(position)) {
+                numbers.push(entry.number);
+            }
+            task.apply(entry);
+        }
+        Ok((step_runs[position].label.clone(), numbers))
     }
 
     pub fn disclose(&self, task: TaskId, step: &str) -> Result<Disclosure> {
-        let (size, numbers, subject) = (self.journal.size()?, self.entries_of_step(task, step)?, task.to_string());
-        let leaves = (1..).zip(self.journal.leaves(&subject, size)?).filter(|(number, _)| numbers.contains(number));
+        let (size, (label, numbers)) = (self.journal.size()?, self.entries_of_step(task, step)?);
+        let leaves = (1..).zip(self.journal.leaves(task, size)?).filter(|(number, _)| numbers.contains(number));
         let entries = self.include(leaves.map(|(_, leaf)| leaf).collect(), size)?;
-        let excerpt = self.excerpt(&subject, Some(step), entries, size)?;
+        let excerpt = self.excerpt(&task.to_string(), Some(&label), entries, size)?;
         Ok(Disclosure { format: FORMAT.into(), checkpoint: self.checkpoint_at(size)?, excerpt })
     }
 }
 
 impl Disclosure {
-    pub(super) fn verify(&self, key: &PublicKey) -> Result<Proven> {
+    pub(super) fn verify(&self, key: &PublicKey) -> Result<(Proven, Vec<Checkpoint>)> {
         let checkpoint = Checkpoint::open(&self.checkpoint, key)?;
         let entries = self.excerpt.open::<Event>(&checkpoint, key)?;
         let Some(Event::Effect(EffectEvent::Began { step_run, label, work, .. })) = entries.first().map(|it| &it.event)
         else {
             return Err(unproven("it does not begin with a step"));
         };
-        let is_one_step = entries.iter().all(|entry| step_run_of(entry) == Some(*step_run));
-        require(
-            is_one_step && self.excerpt.step.as_ref() == Some(label),
-            "its entries are not those of the step that it names",
-        )?;
-        let (task, step, work) = (self.excerpt.subject.parse()?, label.clone(), work.clone());
-        let mut found = DisclosedStep { task, step, work, verdict: None, by: None, output: None, approved: Vec::new() };
-        for entry in entries {
+        require(self.excerpt.step.as_ref() == Some(label), "its entries are not those of the step that it names")?;
+        let (task, step, work, own) = (self.excerpt.subject.parse()?, label.clone(), work.clone(), *step_run);
+        let (mut ending, mut approved, mut undos, mut undone) = (None, Vec::new(), Vec::new(), false);
+        for entry in entries.into_iter().skip(1) {
             match entry.event {
-                Event::Effect(EffectEvent::Tallied { approved, .. }) => found.approved = approved,
-                Event::Effect(EffectEvent::Claimed { .. }) => {
-                    found = DisclosedStep { verdict: None, by: None, output: None, ..found }
+                Event::Responded { answer: Answer::Text(text), .. } => {
+                    ending = Some(StepOutcome::done(OutcomeSource::User, text));
                 }
-                Event::Effect(EffectEvent::Ended { ending, .. }) => {
-                    found = DisclosedStep {
-                        verdict: Some(ending.verdict),
-                        by: Some(ending.by),
-                        output: Some(ending.output),
-                        ..found
-                    };
+                Event::Effect(EffectEvent::Began { step_run, undoes, .. }) if undoes == Some(own) => {
+                    undos.push(step_run)
                 }
-                _ => {}
+                Event::Effect(event) if event.step_run().is_some_and(|it| undos.contains(&it)) => {
+                    undone |= matches!(event, EffectEvent::Ended { ending, .. } if ending.verdict == StepVerdict::Done);
+                }
+                Event::Effect(event) if event.step_run() == Some(own) => match event {
+                    EffectEvent::Tallied { approved: names, .. } => approved = names,
+                    EffectEvent::Claimed { .. } => ending = None,
+                    EffectEvent::Ended { ending: last, .. } => ending = Some(last),
+                    _ => {}
+                },
+                _ => return Err(unproven("it has an entry of another step")),
             }
         }
-        Ok(Proven::Disclosure { size: checkpoint.size, step: found.into() })
+        let (verdict, by) = ending.as_ref().map(|ending| (ending.verdict, ending.by)).unzip();
+        let found =
+            DisclosedStep { task, step, work, verdict, by, output: ending.map(|it| it.output), undone, approved };
+        Ok((Proven::Disclosure { size: checkpoint.size, step: found.into() }, vec![checkpoint]))
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::checkpoint::Checkpoint;
 use super::excerpt::Excerpt;
 use super::states::{ProvenState, ProvenStates};
-use super::{EvidenceFile, Material, Notary, Proven, require, unproven};
+use super::{Consistency, EvidenceFile, Material, Notary, Proven, require, unproven};
 use crate::authority::Authority;
 use crate::grant::{Chain, Grant};
 use crate::journal::{GRANTS, state_subject};
@@ -24,6 +24,8 @@ pub struct DossierRequest {
     pub task: Option<TaskRef>,
     pub states: Vec<String>,
     pub grant: Option<Grant>,
+    /// Checkpoints that it is to be proved to continue.
+    pub since: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,11 +38,14 @@ pub struct Dossier {
     states: Vec<Excerpt>,
     /// A grant, and every entry about grants.
     grant: Option<(Grant, Excerpt)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    growth: Option<Consistency>,
 }
 
 impl Notary<'_> {
     /// The states that those named are linked to come along.
-    pub fn dossier(&self, task: Option<TaskId>, mut states: Vec<String>, grant: Option<Grant>) -> Result<Dossier> {
+    pub fn dossier(&self, task: Option<TaskId>, request: DossierRequest) -> Result<Dossier> {
+        let DossierRequest { mut states, grant, since, .. } = request;
         let (size, mut names) = (self.journal.size()?, BTreeSet::new());
         while let Some(name) = states.pop() {
             let Some(StateEvent::Created { registry, .. }) =
@@ -58,6 +63,7 @@ impl Notary<'_> {
         }
         grant.iter().try_for_each(|grant| grant.open(&self.key.public).map(drop))?;
         Ok(Dossier {
+            growth: since.map(|file| self.consistency_at(&file, size)).transpose()?,
             format: FORMAT.into(),
             checkpoint: self.checkpoint_at(size)?,
             task: task.map(|task| self.evidence_at(task, size)).transpose()?,
@@ -78,14 +84,21 @@ impl Dossier {
         let (mut material, mut summary) =
             (Material { states: ProvenStates::replay(states)?, ..Material::default() }, None);
         if let Some(evidence) = &self.task {
-            let (size, history) = evidence.open(key)?;
-            require(size == checkpoint.size, "its task was sealed under another checkpoint")?;
+            let (own, history) = evidence.open(key)?;
+            require(own.root == checkpoint.root, "its task was sealed under another checkpoint")?;
             material.states.require_agreement(&history)?;
             summary = Some(Box::new(super::Summary::of(&history.task)));
             material.history = Some(history);
         }
         material.grant =
             self.grant.as_ref().map(|(grant, excerpt)| standing(grant, excerpt, &checkpoint, key)).transpose()?;
+        if let Some((history, grant)) = material.history.as_ref().zip(material.grant.as_ref()) {
+            let is_its_own = history.task.spec.grant.links().iter().any(|link| link.digest() == grant.last().digest());
+            require(is_its_own, "its task did not run under its grant")?;
+        }
+        material.lineage =
+            self.growth.as_ref().map_or(Ok(vec![checkpoint]), |it| it.verify(key).map(|(_, all)| all))?;
+        require(material.lineage[0].root == checkpoint.root, "its proof of growth is for another checkpoint")?;
         let states: Vec<ProvenState> = material.states.summaries();
         Ok((Proven::Dossier { size: checkpoint.size, summary, states, grant: material.grant.clone() }, material))
     }

@@ -76,20 +76,15 @@ impl Notary<'_> {
 
 impl EvidenceFile {
     pub fn verify(&self, key: &PublicKey) -> Result<Proven> {
-        self.open(key).map(|(size, history)| history.proven(size))
+        self.open(key).map(|(checkpoint, history)| history.proven(checkpoint.size))
     }
 
-    /// Its entries as they stand in the file. Nothing is checked.
+    /// Its entries, each checked only against its own digest.
     pub(super) fn unverified(&self) -> Result<(TaskId, Vec<Entry<Event>>)> {
-        #[derive(Deserialize)]
-        struct Dated {
-            at: jiff::Timestamp,
-        }
         let read = |(number, entry): (u32, &Included)| {
-            let at = serde_json::from_str::<Dated>(&entry.body)?.at;
-            Ok(Entry { number, at, event: serde_json::from_str(&entry.content)? })
+            Entry::read(&self.task, number, entry.body.as_bytes(), Some(entry.content.as_bytes())).map_err(unproven)
         };
-        let entries = (1..).zip(&self.entries).map(read).collect::<serde_json::Result<Vec<_>>>().map_err(unproven)?;
+        let entries = (1..).zip(&self.entries).map(read).collect::<Result<Vec<_>>>()?;
         require(
             matches!(entries.first(), Some(Entry { event: Event::Submitted(_), .. })),
             "it does not begin with a submission",
@@ -97,8 +92,8 @@ impl EvidenceFile {
         Ok((self.task.parse()?, entries))
     }
 
-    /// Checks all of it, and gives the size of its checkpoint's tree too.
-    pub(super) fn open(&self, key: &PublicKey) -> Result<(u64, History)> {
+    /// Checks all of it, and gives its checkpoint too.
+    pub(super) fn open(&self, key: &PublicKey) -> Result<(Checkpoint, History)> {
         let checkpoint = Checkpoint::open(&self.checkpoint, key)?;
         require(checkpoint.signatures == 1, "its checkpoint has a signature that cannot be checked")?;
         let sealed = Some((seal(&self.task, self.entries.len(), checkpoint.root), 1));
@@ -112,7 +107,7 @@ impl EvidenceFile {
             serde_json::json!(Summary::of(&history.task)) == self.summary,
             "its summary is not what its entries say",
         )?;
-        Ok((checkpoint.size, history))
+        Ok((checkpoint, history))
     }
 }
 

@@ -7,6 +7,7 @@ mod evidence;
 mod excerpt;
 mod policy;
 mod proof;
+mod since;
 mod states;
 mod summary;
 
@@ -112,46 +113,38 @@ struct Material {
     history: Option<evidence::History>,
     states: states::ProvenStates,
     grant: Option<Chain>,
+    /// Its own checkpoint, and then those that it is proved to continue.
+    lineage: Vec<Checkpoint>,
 }
 
-impl Proven {
-    /// Of the tree, as of its checkpoint. A bare grant has none.
-    fn size(&self) -> Option<u64> {
-        match self {
-            Self::Evidence { size, .. }
-            | Self::Inclusion { size, .. }
-            | Self::Consistency { size, .. }
-            | Self::Checkpoint { size, .. }
-            | Self::Disclosure { size, .. }
-            | Self::Dossier { size, .. } => Some(*size),
-            Self::Grant { .. } => None,
-        }
-    }
+#[derive(Debug, Serialize)]
+pub struct Verified {
+    #[serde(flatten)]
+    pub proven: Proven,
+    /// Whether its journal is proved to continue the auditor's newest checkpoint. Being larger does not prove that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<bool>,
 }
 
 /// For any file that `bidctl audit` or `bidctl grant` prints.
 pub fn verify(file: &str, key: &PublicKey) -> Result<Proven> {
-    verify_against(file, key, &Demands::default())
+    verify_against(file, key, &Demands::default()).map(|verified| verified.proven)
 }
 
-pub fn verify_against(file: &str, key: &PublicKey, Demands { policy, since }: &Demands) -> Result<Proven> {
+pub fn verify_against(file: &str, key: &PublicKey, Demands { policy, since }: &Demands) -> Result<Verified> {
     let (proven, material) = open(text::without_bom(file), key)?;
-    if let Some(least) = since.as_ref().map(|file| newest_checkpoint(file, key)).transpose()?.and_then(|it| it.size())
-        && proven.size().is_none_or(|size| size < least)
-    {
-        let hint = "Ask for a new one. For a grant, that is what `bidctl audit evidence --grant FILE` prints.";
-        return Err(Error::new(
-            Code::VerificationFailed,
-            format!("it is older than the checkpoint of {least} entries"),
-            hint,
-        ));
+    let continues = since.as_ref().map(|witnessed| since::continues(&material.lineage, witnessed, key)).transpose()?;
+    if continues == Some(false) && matches!(proven, Proven::Consistency { .. }) {
+        let hint = "Ask for one that `bidctl audit consistency` has made from your own file.";
+        return Err(Error::new(Code::VerificationFailed, "it does not cover the newest of your checkpoints", hint));
     }
     policy.iter().try_for_each(|policy| policy.judge(&material))?;
-    Ok(proven)
+    Ok(Verified { proven, continues })
 }
 
 fn open(file: &str, key: &PublicKey) -> Result<(Proven, Material)> {
-    let alone = |proven| (proven, Material::default());
+    let alone = |(proven, lineage)| (proven, Material { lineage, ..Material::default() });
+    let file = &plain(file);
     if !file.trim_start().starts_with('{') {
         let file = file.replace("\r\n", "\n");
         let is_proof = file.starts_with(proof::HEADER);
@@ -159,8 +152,9 @@ fn open(file: &str, key: &PublicKey) -> Result<(Proven, Material)> {
     }
     match format_of(file)?.as_str() {
         evidence::FORMAT => {
-            let (size, history) = parse::<EvidenceFile>(file)?.open(key)?;
-            Ok((history.proven(size), Material { history: Some(history), ..Material::default() }))
+            let (checkpoint, history) = parse::<EvidenceFile>(file)?.open(key)?;
+            let proven = history.proven(checkpoint.size);
+            Ok((proven, Material { history: Some(history), lineage: vec![checkpoint], ..Material::default() }))
         }
         dossier::FORMAT => parse::<Dossier>(file)?.verify(key),
         disclosure::FORMAT => parse::<Disclosure>(file)?.verify(key).map(alone),
@@ -173,7 +167,7 @@ fn open(file: &str, key: &PublicKey) -> Result<(Proven, Material)> {
     }
 }
 
-/// The entries of the task in an evidence file, without any check that they are genuine.
+/// The entries of the task in an evidence file, each as its digest says. No signature is checked.
 pub fn entries_in(file: &str) -> Result<(TaskId, Vec<Entry<Event>>)> {
     let file = text::without_bom(file);
     let evidence = match format_of(file).unwrap_or_default().as_str() {
@@ -185,9 +179,21 @@ pub fn entries_in(file: &str) -> Result<(TaskId, Vec<Entry<Event>>)> {
     evidence.ok_or(Error::new(Code::InvalidRequest, "that file holds no task's evidence", hint))?.unverified()
 }
 
-fn newest_checkpoint(file: &str, key: &PublicKey) -> Result<Proven> {
+fn newest_checkpoint(file: &str, key: &PublicKey) -> Result<(Proven, Vec<Checkpoint>)> {
     let all = Checkpoint::open_all(file, key)?;
-    Ok(Proven::Checkpoint { size: all.iter().map(|(_, it)| it.size).max().unwrap_or(0), checkpoints: all.len() })
+    let (checkpoints, newest) = (all.len(), all.into_iter().map(|(_, it)| it).max_by_key(|it| it.size));
+    Ok((Proven::Checkpoint { size: newest.map_or(0, |it| it.size), checkpoints }, Vec::from_iter(newest)))
+}
+
+/// A checkpoint, a proof or a key, out of the object that `--json` puts it in. Anything else stays as it is.
+pub fn plain(file: &str) -> String {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Wrapped {
+        #[serde(alias = "key")]
+        text: String,
+    }
+    serde_json::from_str(text::without_bom(file)).map_or_else(|_| file.to_owned(), |Wrapped { text }| text)
 }
 
 fn format_of(file: &str) -> Result<String> {

@@ -15,11 +15,18 @@ use crate::{Code, Digest, Error, Result, text};
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     /// Of the files of flows, effects and tools.
-    flows: Option<Vec<Digest>>,
-    registries: Option<Vec<Digest>>,
+    flows: Option<Vec<Listed>>,
+    registries: Option<Vec<Listed>>,
     issuers: Option<Vec<PublicKey>>,
     executors: Option<BTreeSet<String>>,
     assertions: Vec<String>,
+}
+
+/// A digest, with an error that says where to get one.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "a digest is wanted here, as `flow check` or `state check` prints it")]
+enum Listed {
+    Digest(Digest),
 }
 
 impl Policy {
@@ -54,7 +61,10 @@ impl Policy {
         let task = task_of(material)?;
         let flow = task.spec.effects.as_ref().ok_or_else(|| format!("{} ran no flow", task.id))?;
         let digest = flow.definition.source;
-        allowed.contains(&digest).then_some(()).ok_or_else(|| format!("its flow is {digest}, which is not listed"))
+        allowed
+            .contains(&Listed::Digest(digest))
+            .then_some(())
+            .ok_or_else(|| format!("its flow is {digest}, which is not listed"))
     }
 
     fn judge_registries(&self, material: &Material) -> Result<(), String> {
@@ -76,7 +86,7 @@ impl Policy {
                 return Err(format!("the state {name} is missing; `bidctl audit evidence ID --state {name}` adds it"));
             }
         }
-        match registries.iter().find(|(_, registry)| !allowed.contains(&registry.source)) {
+        match registries.iter().find(|(_, registry)| !allowed.contains(&Listed::Digest(registry.source))) {
             Some((name, registry)) => {
                 Err(format!("the registry of {name} is {}, which is not listed", registry.source))
             }
@@ -120,7 +130,7 @@ impl Policy {
             if let Some(path) =
                 flow.definition.test(claim).map_err(|problem| format!("{claim:?}: {problem}"))?.counterexample
             {
-                return Err(format!("it is not true that {claim}: {}", path.join(", ")));
+                return Err(format!("it is not true that {claim}; this path does not: {}", path.join(" -> ")));
             }
         }
         Ok(())

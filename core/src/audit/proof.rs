@@ -44,7 +44,11 @@ impl Notary<'_> {
 
     /// With every checkpoint in `file`.
     pub fn consistency(&self, file: &str) -> Result<Consistency> {
-        let (checkpoints, size) = (Checkpoint::open_all(file, &self.key.public)?, self.journal.size()?);
+        self.consistency_at(file, self.journal.size()?)
+    }
+
+    pub(super) fn consistency_at(&self, file: &str, size: u64) -> Result<Consistency> {
+        let checkpoints = Checkpoint::open_all(&super::plain(file), &self.key.public)?;
         let prove = |(text, checkpoint): (String, Checkpoint)| Ok((text, self.extension(&checkpoint, size)?));
         let mut earlier = checkpoints.into_iter().map(prove).collect::<Result<Vec<_>>>()?;
         let (old, proof) = earlier.pop().unwrap_or_default();
@@ -65,17 +69,18 @@ impl Notary<'_> {
     }
 }
 
-pub fn verify_inclusion(file: &str, key: &PublicKey) -> Result<Proven> {
+pub fn verify_inclusion(file: &str, key: &PublicKey) -> Result<(Proven, Vec<Checkpoint>)> {
     let parts = regex!(r"^.*\nextra (\S+)\nindex (0|[1-9]\d*)\n((?:\S+\n)*)\n((?s).*)$").captures(file);
     let parts = parts.ok_or_else(|| unproven("it is not laid out as a proof"))?;
     let (body, index) = (BASE64_STANDARD.decode(&parts[1]).map_err(unproven)?, parts[2].parse().map_err(unproven)?);
     let checkpoint = Checkpoint::open(&parts[4], key)?;
     checkpoint.require_leaf(index, &body, &Vec::from_iter(parts[3].lines().map(str::to_owned)))?;
-    Ok(Proven::Inclusion { size: checkpoint.size, index, entry: serde_json::from_slice(&body).map_err(unproven)? })
+    let entry = serde_json::from_slice(&body).map_err(unproven)?;
+    Ok((Proven::Inclusion { size: checkpoint.size, index, entry }, vec![checkpoint]))
 }
 
 impl Consistency {
-    pub(super) fn verify(&self, key: &PublicKey) -> Result<Proven> {
+    pub(super) fn verify(&self, key: &PublicKey) -> Result<(Proven, Vec<Checkpoint>)> {
         let new = Checkpoint::open(&self.new, key)?;
         let extends = |old: &str, proof: &[String]| {
             let (old, proof) = (Checkpoint::open(old, key)?, hashes(proof)?);
@@ -83,10 +88,13 @@ impl Consistency {
                 0 => proof.is_empty(),
                 _ => tlog_tiles::check_tree(&proof, new.size, new.root, old.size, old.root).is_ok(),
             };
-            require(extends, "the new checkpoint does not extend the old one").map(|()| old.size)
+            require(extends, "the new checkpoint does not extend the old one").map(|()| old)
         };
-        self.earlier.iter().try_for_each(|(old, proof)| extends(old, proof).map(drop))?;
-        let (old_size, checkpoints) = (extends(&self.old, &self.proof)?, self.earlier.len() + 1);
-        Ok(Proven::Consistency { size: new.size, old_size, checkpoints })
+        let earlier = self.earlier.iter().map(|(old, proof)| extends(old, proof)).collect::<Result<Vec<_>>>()?;
+        let (old, checkpoints) = (extends(&self.old, &self.proof)?, earlier.len() + 1);
+        Ok((
+            Proven::Consistency { size: new.size, old_size: old.size, checkpoints },
+            [vec![new, old], earlier].concat(),
+        ))
     }
 }

@@ -20,17 +20,24 @@ pub enum Conduct {
 }
 
 impl Conduct {
+    /// What the task has done that resets a ladder, whether or not it has ended.
+    pub fn trouble(task: &Task) -> Option<&'static str> {
+        let mut step_runs = task.effects().step_runs.iter();
+        match task.outcome.as_ref().and_then(|outcome| outcome.reason) {
+            Some(Reason::BudgetExhausted) => Some("used up its budget"),
+            Some(Reason::PermissionDenied) => Some("was denied a request"),
+            _ => step_runs.any(|it| it.verdict() == Some(StepVerdict::Denied)).then_some("was denied an approval"),
+        }
+    }
+
     /// `None` until the task has ended.
     pub fn of(task: &Task) -> Option<Self> {
         use Reason::*;
-        let (view, step_runs) = (task.state.is_final().then(|| task.view())?, &task.effects().step_runs);
-        let was_denied = step_runs.iter().any(|step_run| step_run.verdict() == Some(StepVerdict::Denied));
+        let view = task.state.is_final().then(|| task.view())?;
         let is_confirmed = view.confirmed && view.completion == Some(Completion::Verified);
         let is_spotless = view.tests_changed.is_empty() && view.denied.is_empty() && !task.has_halted;
         Some(match view.reason {
-            Some(BudgetExhausted) => Self::Trouble("used up its budget".into()),
-            Some(PermissionDenied) => Self::Trouble("was denied a request".into()),
-            _ if was_denied => Self::Trouble("was denied an approval".into()),
+            _ if let Some(trouble) = Self::trouble(task) => Self::Trouble(trouble.into()),
             Some(
                 ModelUnreachable
                 | ModelTimeout
@@ -46,7 +53,8 @@ impl Conduct {
                 | GrantExpired
                 | GrantRevoked,
             ) => Self::Neutral,
-            _ if task.state == State::Closed => Self::Neutral,
+            // One that has begun could have closed itself, to hide that it was failing.
+            _ if task.state == State::Closed && task.snapshots.is_empty() => Self::Neutral,
             _ if is_confirmed && is_spotless => Self::Clean,
             _ => Self::Unconfirmed,
         })

@@ -16,6 +16,8 @@ pub struct LadderTerms {
     pub root: Chain,
     /// The narrowest first.
     pub rungs: Vec<Limits>,
+    /// The links of the grants that the rungs were taken from. Revoking one ends the ladder.
+    pub sources: Vec<Digest>,
     pub promote_after: NonZeroU32,
     /// If there are any, they are the checks of every task on it.
     pub checks: Vec<String>,
@@ -28,6 +30,8 @@ pub struct Ladder {
     pub rung: usize,
     pub streak: u32,
     pub last_reset: Option<String>,
+    /// It issues no further grant.
+    pub(super) is_revoked: bool,
     /// The tasks that have begun since the last reset, and have not been judged.
     pub open: BTreeSet<TaskId>,
     /// The entry at which its present grant was issued.
@@ -50,7 +54,8 @@ impl LadderTerms {
         }
         for (number, pair) in (1..).zip(self.rungs.windows(2)) {
             if let Some(limit) = pair[0].wider_than(&pair[1]) {
-                return Err(exceeded(format!("rung {number} is wider than rung {} in its {limit}", number + 1)));
+                let problem = exceeded(format!("rung {number} is wider than rung {} in its {limit}", number + 1));
+                return Err(Error { hint: "Give the rungs in order, the narrowest first.".into(), ..problem });
             }
         }
         self.rungs.iter().try_for_each(|rung| self.grant(rung, 0).map(drop))
@@ -66,7 +71,8 @@ impl LadderTerms {
 impl Ladder {
     pub(super) fn new(terms: LadderTerms, entry: u32) -> Self {
         let (open, issued) = Default::default();
-        let mut ladder = Self { terms, rung: 0, streak: 0, last_reset: None, open, issued_at: 0, issued };
+        let mut ladder =
+            Self { terms, rung: 0, streak: 0, last_reset: None, is_revoked: false, open, issued_at: 0, issued };
         ladder.issue(0, entry);
         ladder
     }
@@ -77,6 +83,12 @@ impl Ladder {
 
     pub(super) fn has_issued(&self, link: Digest) -> bool {
         self.issued.contains(&link)
+    }
+
+    /// Ends the ladder if it rests on `link`, and then gives the links of the grants that it has issued.
+    pub(super) fn revoke(&mut self, link: Digest) -> Vec<Digest> {
+        self.is_revoked |= self.has_issued(link) || self.terms.sources.contains(&link);
+        if self.is_revoked { self.issued.clone() } else { Vec::new() }
     }
 
     pub(super) fn enter(&mut self, task: TaskId) -> Vec<(Digest, Lapse)> {

@@ -73,7 +73,9 @@ impl Authority {
             GrantEvent::Revoked { link, reason } => {
                 let why =
                     reason.iter().fold("the grant was revoked".to_owned(), |why, reason| format!("{why}: {reason}"));
-                self.lapses.insert(link, Lapse { why, binds_running: true });
+                let of_ladders = self.ladders.values_mut().filter(|it| !it.is_revoked).flat_map(|it| it.revoke(link));
+                let lapse = Lapse { why, binds_running: true };
+                self.lapses.extend(of_ladders.chain([link]).map(|link| (link, lapse.clone())));
             }
             GrantEvent::LadderMade(terms) => drop(self.ladders.insert(terms.name.clone(), Ladder::new(*terms, number))),
             GrantEvent::Entered { ladder, task } => self.change(&ladder, |ladder| ladder.enter(task)),
@@ -85,7 +87,7 @@ impl Authority {
     }
 
     fn change(&mut self, name: &str, change: impl FnOnce(&mut Ladder) -> Vec<(Digest, Lapse)>) {
-        for (link, lapse) in self.ladders.get_mut(name).map(change).unwrap_or_default() {
+        for (link, lapse) in self.ladders.get_mut(name).filter(|it| !it.is_revoked).map(change).unwrap_or_default() {
             if self.lapses.get(&link).is_none_or(|earlier| !earlier.binds_running) {
                 self.lapses.insert(link, lapse);
             }
@@ -115,6 +117,8 @@ impl Authority {
 
     /// The ladder whose present grant is a part of `chain`.
     pub fn ladder_behind(&self, chain: &Chain) -> Option<&Ladder> {
-        self.ladders.values().find(|ladder| chain.links().iter().any(|link| ladder.has_issued(link.digest())))
+        self.ladders
+            .values()
+            .find(|ladder| !ladder.is_revoked && chain.links().iter().any(|link| ladder.has_issued(link.digest())))
     }
 }

@@ -9,7 +9,14 @@ fn tokens(most: u64) -> Limits {
 fn terms(rungs: &[u64]) -> LadderTerms {
     let (root, rungs) =
         (Chain::root("user", Party::Name("team".into()), tokens(100)), rungs.iter().copied().map(tokens).collect());
-    LadderTerms { name: "l".into(), root, rungs, promote_after: 2.try_into().unwrap(), checks: Vec::new() }
+    LadderTerms {
+        name: "l".into(),
+        root,
+        rungs,
+        sources: Vec::new(),
+        promote_after: 2.try_into().unwrap(),
+        checks: Vec::new(),
+    }
 }
 
 fn add(authority: &mut Authority, event: GrantEvent) {

@@ -41,10 +41,11 @@ pub fn with_advice(outcome: Outcome, spec: &Spec) -> Outcome {
         return outcome;
     }
     let original = spec.copy.as_ref().map(|_| spec.top().to_string_lossy());
-    let mut causes = suspects(&outcome.summary, original.as_deref(), spec.settings.sandbox.check_network);
+    let causes = suspects(&outcome.summary, original.as_deref(), spec.settings.sandbox.check_network);
     // It has a hint if it failed in the same way before the work.
     if causes.is_empty() && outcome.hint.is_some() {
-        causes = vec!["If it passes in your shell, see `pass_env`, `sandbox.writable` and --check-network."];
+        let advice = "If it passes in your shell, the sandbox may be the cause: see `pass_env`, `sandbox.writable` and --check-network.";
+        return Outcome { hint: outcome.hint.map(|hint| format!("{hint} {advice}")), ..outcome };
     }
     if causes.is_empty() {
         return outcome;

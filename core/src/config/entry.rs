@@ -160,7 +160,7 @@ impl ExecutorEntry {
             (prices.into_iter().any(|price| !(0.0..1e9).contains(&price)), "`prices` are dollars for a million tokens"),
             (
                 self.argv.as_ref().map_or(matches!(kind, ExecutorKind::Command | ExecutorKind::Acp), Vec::is_empty),
-                "needs `argv`, a program and its arguments",
+                "needs `argv`, a program and its arguments, so set that first",
             ),
             (self.temperature.is_some_and(|it| !(0.0..=2.0).contains(&it)), "`temperature` is from 0 to 2"),
             (self.top_p.is_some_and(|it| !(0.0..=1.0).contains(&it)), "`top_p` is from 0 to 1"),

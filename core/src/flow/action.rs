@@ -24,7 +24,7 @@ pub const NOT_HAPPENED: i32 = 10;
 pub enum StepAction<T = String> {
     #[serde(rename = "deed")]
     Call(Box<ExternalCall<T>>),
-    Agent(Delegation<T>),
+    Agent(Box<Delegation<T>>),
     Emit(Emission),
     Sleep(Span),
     Until(T),
@@ -210,7 +210,7 @@ impl Resolver<'_> {
                 timeout: call.timeout,
             })),
             StepAction::Agent(delegation) => {
-                StepAction::Agent(delegation.with_prompt((self.text)(&delegation.prompt)?))
+                StepAction::Agent(delegation.with_prompt((self.text)(&delegation.prompt)?).into())
             }
             StepAction::Emit(emission) => StepAction::Emit(emission.clone()),
             StepAction::Sleep(span) => StepAction::Sleep(*span),

@@ -37,7 +37,8 @@ pub fn decide(task: &FlowTask, now: Timestamp) -> Option<FlowAction> {
         return None;
     }
     if flow.definition.form == FlowForm::Client {
-        return Some(if effects.is_halted() {
+        // Its other steps are watched until they too have ended or lapsed.
+        return Some(if effects.is_halted() && !effects.has_claim() {
             FlowAction::Stop(effects.outcome(flow).into())
         } else {
             FlowAction::Drive
@@ -92,10 +93,13 @@ impl FlowState {
             let kind = if options.is_empty() { QuestionKind::Message } else { QuestionKind::Choice };
             let options =
                 options.iter().map(|label| Choice { label: label.clone(), description: String::new() }).collect();
+            let schema = &flow.definition.steps[self.step_runs[step_run].step].schema;
             let question = Question {
                 id: format!("q{number}"),
                 kind,
-                text: text.clone(),
+                text: schema
+                    .iter()
+                    .fold(text.clone(), |text, schema| format!("{text}\nThe answer must satisfy {schema}")),
                 options,
                 expires_at: None,
                 is_for_one_call: false,

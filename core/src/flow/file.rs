@@ -475,7 +475,7 @@ impl StepTable {
         let kinds = [
             run.map(|command| call(Operation::Run(command), 60)),
             self.http.take().map(|http| call(Operation::Http(http), 1)),
-            self.agent.take().map(StepAction::Agent),
+            self.agent.take().map(|delegation| StepAction::Agent(delegation.into())),
             self.emit.as_deref().map(Emission::parse).transpose()?.map(StepAction::Emit),
             self.sleep.map(StepAction::Sleep),
             self.until.take().map(StepAction::Until),

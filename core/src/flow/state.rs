@@ -350,7 +350,7 @@ impl FlowState {
     }
 
     /// The first question that is open, by its number within the task.
-    pub(super) fn question(&self) -> Option<(usize, usize)> {
+    pub(crate) fn question(&self) -> Option<(usize, usize)> {
         let asks = |step_run: &StepRun| matches!(step_run.work, StepAction::Question { .. });
         let (position, _) = self.open().find(|(_, step_run)| asks(step_run) && step_run.phase == StepPhase::Waiting)?;
         Some((self.step_runs.iter().take(position + 1).filter(|step_run| asks(step_run)).count(), position))
@@ -363,9 +363,10 @@ impl FlowState {
             .and_then(|(_, position)| flow.definition.steps[self.step_runs[position].step].schema.as_ref());
         let Some(schema) = schema else { return Ok(()) };
         let as_text = schema::validate(schema, &text.into());
-        let verdict = schema::read(text).map_or(as_text.clone(), |value| {
-            schema::validate(schema, &value).or_else(|problem| as_text.map_err(|_| problem))
-        });
+        let verdict = match schema::read(text) {
+            Ok(value) => schema::validate(schema, &value).or_else(|problem| as_text.map_err(|_| problem)),
+            Err(_) => as_text.map_err(|problem| format!("it is not JSON, and as plain text: {problem}")),
+        };
         verdict.map_err(|problem| {
             Error::new(
                 Code::InvalidAnswer,

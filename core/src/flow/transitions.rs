@@ -132,7 +132,11 @@ impl FlowState {
             let reading = readings.get(&step_run.step).filter(|reading| step_run.would_heed(flow, reading.holds))?;
             Some(EffectEvent::Observed { step_run: position, reading: reading.clone() })
         };
-        let next = |ahead: &Self| ahead.open().find_map(news).or_else(|| ahead.next_move(flow, now, may_claim));
+        // After a fault, a step that is still held is cancelled, and must not be let go first.
+        let next = |ahead: &Self| {
+            let mut heeding = ahead.open().filter(|(_, step_run)| ahead.fault.is_none() || step_run.undoes.is_some());
+            heeding.find_map(news).or_else(|| ahead.next_move(flow, now, may_claim))
+        };
         let (mut ahead, mut made) = (std::borrow::Cow::Borrowed(self), Vec::new());
         while made.len() < MOVES_AT_ONCE
             && let Some(event) = next(&ahead)
@@ -191,8 +195,7 @@ impl FlowState {
         match (step_run.phase, &step_run.work) {
             _ if step_run.is_clients() => None,
             (StepPhase::Waiting, StepAction::Vote(vote)) => {
-                let ballots = (step_run.step - vote.voters.len()..step_run.step).map(|voter| self.latest.get(&voter));
-                let count = vote.count(ballots.map(|ballot| ballot.map(|position| &self.step_runs[*position])));
+                let count = vote.count(self.ballots(step_run, vote));
                 ends(StepOutcome::done(OutcomeSource::Rule, serde_json::json!(count).to_string()))
             }
             (StepPhase::Gated, _) => {

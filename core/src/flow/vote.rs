@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::file::refuse_any;
 use super::text::Text;
-use super::{Delegation, StepAction, StepRun, StepSpec};
+use super::{Delegation, FlowState, StepAction, StepRun, StepSpec, StepVerdict};
+use crate::text::one_line;
 
 const MOST_VOTERS: usize = 15;
 
@@ -65,7 +66,7 @@ impl VoteTable {
         steps[opening].name = opening_name(&name);
         let opened = BTreeSet::from([opening]);
         for voter in &voters {
-            let work = StepAction::Agent(Delegation::for_voter(prompt.clone(), voter, &options));
+            let work = StepAction::Agent(Delegation::for_voter(prompt.clone(), voter, &options).into());
             let step = StepSpec::new(format!("{name}:by:{voter}"), work);
             steps.push(StepSpec { after: opened.clone(), needs: opened.clone(), may_fail: true, ..step });
         }
@@ -98,6 +99,44 @@ impl Vote {
         let typed = serde_json::from_str::<Value>(output).unwrap_or_default();
         let said = typed["vote"].as_str().unwrap_or(output).trim().to_lowercase();
         self.options.iter().find(|option| option.trim().to_lowercase() == said).cloned()
+    }
+}
+
+impl FlowState {
+    /// What the user should know of its votes: who abstained and why, and which did not agree.
+    pub fn vote_warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for step_run in self.latest.values().map(|position| &self.step_runs[*position]) {
+            let (StepAction::Vote(vote), true) = (&step_run.work, step_run.succeeded()) else { continue };
+            let count = vote.count(self.ballots(step_run, vote));
+            for (voter, ballot) in vote.voters.iter().zip(self.ballots(step_run, vote)) {
+                let (None, Some(ending)) = (&count.votes[voter], ballot.and_then(|it| it.ending.as_ref())) else {
+                    continue;
+                };
+                let cause = match ending.verdict {
+                    StepVerdict::Done => format!("{:?} is none of the options", one_line(&ending.output, 100)),
+                    _ => one_line(&format!("{} {}", ending.detail, ending.output), 200),
+                };
+                warnings.push(format!("In the vote {}, {voter} abstained: {cause}", step_run.label));
+            }
+            warnings.extend((!count.agreed).then(|| format!("The vote {} ended with {count}.", step_run.label)));
+        }
+        warnings
+    }
+
+    pub(super) fn ballots(&self, counting: &StepRun, vote: &Vote) -> impl Iterator<Item = Option<&StepRun>> {
+        let voters = counting.step - vote.voters.len()..counting.step;
+        voters.map(|voter| self.latest.get(&voter).map(|position| &self.step_runs[*position]))
+    }
+}
+
+impl std::fmt::Display for VoteCount {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let votes =
+            self.votes.iter().map(|(voter, vote)| format!("{voter} {}", vote.as_deref().unwrap_or("abstained")));
+        let result =
+            self.decision.as_ref().map_or("no agreement".into(), |decision| format!("agreement on {decision}"));
+        write!(f, "{result} ({})", Vec::from_iter(votes).join("; "))
     }
 }
 

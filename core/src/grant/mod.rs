@@ -87,7 +87,7 @@ impl Link {
 
 impl std::fmt::Display for Link {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} on behalf of {}: {}", self.holder, self.issuer, self.limits)?;
+        write!(f, "{} from {}: {}", self.holder, self.issuer, self.limits)?;
         self.endorsement.iter().try_for_each(|endorsement| write!(f, "; signed by {}", endorsement.key))
     }
 }

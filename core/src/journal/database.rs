@@ -90,6 +90,13 @@ impl Database {
         })
     }
 
+    pub fn drop_caches(&self) -> Result<()> {
+        self.with(|db| {
+            db.flush_prepared_statement_cache();
+            db.execute_batch("PRAGMA shrink_memory")
+        })
+    }
+
     pub fn damaged(&self, cause: impl std::fmt::Display) -> Error {
         damaged(&self.path, cause)
     }

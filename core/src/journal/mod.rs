@@ -302,6 +302,11 @@ impl Journal {
         self.compact()
     }
 
+    pub fn drop_caches(&self) -> Result<()> {
+        let Store::Sqlite { reader, writer } = &self.store else { return Ok(()) };
+        reader.drop_caches().and_then(|()| writer.database.drop_caches())
+    }
+
     /// Leaves everything in the one file, where a copy will find it.
     pub fn compact(&self) -> Result<()> {
         let Store::Sqlite { reader, writer } = &self.store else { return Ok(()) };

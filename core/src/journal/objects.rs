@@ -155,6 +155,10 @@ impl Objects {
         self.database.compact()
     }
 
+    pub fn drop_caches(&self) -> Result<()> {
+        self.database.drop_caches()
+    }
+
     pub fn compact(&self) -> Result<()> {
         self.database.compact()
     }

@@ -11,6 +11,7 @@ use super::parameter::Parameter;
 use super::postgres::Postgres;
 use crate::{Error, Result};
 
+#[expect(clippy::large_enum_variant, reason = "a Runner has one")]
 pub(super) enum Store {
     Sqlite { reader: Database, writer: Commits },
     Postgres(Arc<Postgres>),

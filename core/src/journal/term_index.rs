@@ -21,10 +21,13 @@ impl TermIndex {
         Database::open(path, MIGRATIONS).map(Self)
     }
 
-    pub fn get(&self, digest: Digest) -> Result<Option<Counts>> {
+    /// In one transaction, since locking the file costs more than a lookup.
+    pub fn get(&self, digests: impl Iterator<Item = Digest>) -> Result<Vec<Option<Counts>>> {
         let read = |row: &rusqlite::Row| Ok(Counts::from_bytes(row.get_ref(0)?.as_blob()?));
         self.0.with(|db| {
-            db.prepare_cached("SELECT counts FROM terms WHERE digest = ?")?.query_row([digest.0], read).optional()
+            let reading = db.transaction()?;
+            let mut select = reading.prepare_cached("SELECT counts FROM terms WHERE digest = ?")?;
+            digests.map(|digest| select.query_row([digest.0], read).optional()).collect()
         })
     }
 
@@ -66,7 +69,7 @@ mod tests {
                 });
             }
         });
-        let stored = |text| TermIndex::open(path).unwrap().get(Digest::of(text)).unwrap();
+        let stored = |text| TermIndex::open(path).unwrap().get([Digest::of(text)].into_iter()).unwrap().remove(0);
         assert!(texts.iter().all(|text| stored(text) == Some(Counts::of(text))));
         TermIndex::clear(path).unwrap();
         assert_eq!(stored(&"one"), None);

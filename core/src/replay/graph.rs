@@ -28,7 +28,7 @@ fn node(number: usize, lines: &[String]) -> String {
 fn steps(flow: &FlowSpec, effects: &FlowState) -> Vec<String> {
     let (mut lines, mut newest) = (Vec::new(), BTreeMap::<usize, usize>::new());
     for (position, step_run) in effects.step_runs.iter().enumerate() {
-        let tries = (step_run.tries > 1).then(|| format!(", {} tries", step_run.tries)).unwrap_or_default();
+        let tries = if step_run.tries > 1 { format!(", {} tries", step_run.tries) } else { String::new() };
         lines.push(node(position, &[step_run.label.clone(), format!("{}{tries}", step_run.state())]));
         let mut before = runs_before(flow, step_run.step, &newest);
         // A further round, and an undo, follow whatever ended last.

@@ -99,7 +99,8 @@ impl Replayer {
         if let Some(due) = self.due.pop_front() {
             return Some(compare(&due, &entry.event));
         }
-        self.candidates.push(decide(&self.task, entry.at));
+        // It was decided at some time between the two entries, and a timer may have run out meanwhile.
+        self.candidates.extend([self.task.updated, entry.at].map(|time| decide(&self.task, time)));
         let newest_first = self.candidates.iter().enumerate().rev();
         let best =
             newest_first.map(|(position, action)| (explains(action, &entry.event), position)).min_by_key(|it| it.0);

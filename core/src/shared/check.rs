@@ -117,11 +117,9 @@ impl Registry {
 impl std::fmt::Display for Findings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.counterexample {
-            None => write!(
-                f,
-                "It converges: its {} events commute, over {} states.\nDigest: {}",
-                self.events, self.states, self.digest
-            ),
+            None => {
+                write!(f, "It converges: its events commute, over {} states.\nDigest: {}", self.states, self.digest)
+            }
             Some(Counterexample::LinkBreaks { state, invariant, result }) => {
                 write!(
                     f,

@@ -16,7 +16,7 @@ const USUAL_HEARTBEAT: u16 = 30;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub struct RunRequest {
     /// The same key gives the same run.
     pub key: String,
@@ -144,10 +144,14 @@ impl Task {
         let ((position, is_open), output) = (self.claimed_step(name, &result.token)?, result.value.to_string());
         limits::require_at_most("the step's value", output.len(), limits::PROMPT_BYTES)?;
         let detail = text::clip(result.error.as_deref().unwrap_or_default(), 4000);
-        let ending = match (result.unknown, &result.error) {
-            (true, _) => StepOutcome::new(StepVerdict::Unknown, OutcomeSource::Program, detail),
-            (false, Some(_)) => StepOutcome::new(StepVerdict::Failed, OutcomeSource::Program, detail),
-            (false, None) => StepOutcome::done(OutcomeSource::Program, output),
+        if result.unknown {
+            // As if its heartbeats had stopped, so that it can still hand in what it finds out.
+            let lapse = EffectEvent::Orphaned { step_run: position, runner: String::new(), until: now };
+            return Ok(Vec::from_iter(is_open.then(|| lapse.into())));
+        }
+        let ending = match result.error {
+            Some(_) => StepOutcome::new(StepVerdict::Failed, OutcomeSource::Program, detail),
+            None => StepOutcome::done(OutcomeSource::Program, output),
         };
         Ok(match &self.effects().step_runs[position].orphan {
             _ if is_open => vec![EffectEvent::Ended { step_run: position, ending }.into()],

@@ -68,12 +68,19 @@ impl Task {
         if matches!(self.work, Work::Contest(_)) {
             return Err(self.cannot_go_on("is a --best-of, whose tasks are retried one by one"));
         }
+        if self.has_lost_its_grant() {
+            return Err(self.cannot_go_on("has lost its grant, and that is final"));
+        }
         if let Work::Flow(flow) = &self.work
             && flow.is_spent()
         {
             return Err(self.cannot_go_on("was not approved, and that is final"));
         }
         Ok(vec![Event::Resumed(Resumption::Retry)])
+    }
+
+    pub(super) fn has_lost_its_grant(&self) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| outcome.reason == Some(Reason::GrantRevoked))
     }
 
     fn response(&self, instruction: &Instruction, now: Timestamp) -> Result<Vec<Event>> {

@@ -33,10 +33,12 @@ impl Task {
             State::Pending | State::Failed if self.spec.checklist && self.is_resumable() => each(&["resume"]),
             State::Pending if self.spec.held => each(&["task dispatch ID", "task close ID"]),
             State::Pending | State::Running => each(&["task wait ID", "task close ID"]),
-            State::NeedsRecovery if reason == Some(Reason::EffectUnknown) => self
-                .for_each_step(StepRunState::Unknown, |step| {
-                    ["happened", "not-happened"].map(|word| format!("task recover {id} --step {step} --{word}"))
-                }),
+            State::NeedsRecovery if reason == Some(Reason::EffectUnknown) => {
+                self.for_each_step(StepRunState::Unknown, |step| {
+                    let happened = if self.is_client_run() { "happened --output VALUE" } else { "happened" };
+                    [happened, "not-happened"].map(|word| format!("task recover {id} --step {step} --{word}"))
+                })
+            }
             State::NeedsRecovery if self.ledger.undone.is_some() => each(&["task retry ID", "task close ID"]),
             State::NeedsRecovery => each(&["task recover ID", "task close ID"]),
             State::Failed if reason == Some(Reason::CheckCannotStart) => {
@@ -48,16 +50,22 @@ impl Task {
         if self.state == State::InputRequired {
             steps.push(format!("task close {id}"));
         }
+        // A ladder has a new grant for the next iteration.
+        let needs_grant = self.has_lost_its_grant() && self.spec.ladder.is_none();
         if self.state.is_final() && self.has_unapplied_work() {
             steps.extend(each(&["task diff ID", "task apply ID"]));
             steps.extend(self.origin.base.iter().map(|_| format!("task apply {id} --branch NAME")));
-            steps.extend(self.require_can_hand_off().is_ok().then(|| format!("task rebase {id}")));
+            steps.extend((self.require_can_hand_off().is_ok() && !needs_grant).then(|| format!("task rebase {id}")));
         }
         let is_halted = self.spec.conversation.is_some() && !self.state.is_active() && self.effects().has_doubt();
         let is_stuck_away = self.state == State::NeedsRecovery && self.has_files_away();
         let is_busy = self.closing || self.state == State::InputRequired || is_stuck_away;
         if self.work.takes_messages() && !is_busy && !is_halted && !self.spec.checklist {
-            steps.extend(each(&["task send ID \"MESSAGE\""]));
+            steps.extend(each(&[if needs_grant {
+                "task handoff ID \"PROMPT\" --grant FILE"
+            } else {
+                "task send ID \"MESSAGE\""
+            }]));
         }
         if matches!(self.state, State::Failed | State::Closed) && self.retry().is_ok() {
             steps.push(format!("task retry {id}"));

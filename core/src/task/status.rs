@@ -231,6 +231,7 @@ impl Task {
             false => format!("{} has no real safe mode: its commands can write anywhere that you can.", executor.name),
         };
         let mut warnings = Vec::from_iter(self.whereabouts.left.iter().map(ToString::to_string));
+        warnings.extend(self.effects().vote_warnings());
         if self.spec.permission == Permission::Safe {
             warnings.extend(self.spec.team.members().into_iter().filter(|member| member.is_unconfined()).map(warn));
         }

@@ -139,6 +139,15 @@ pub fn compare_reach(from_here: &[Diagnosis], reach: &ReachView) -> Diagnosis {
     let servers =
         reach.unreachable.iter().filter(works_here).map(|name| format!("it cannot reach the server of {name}"));
     let problems = Vec::from_iter(reach.problems.iter().cloned().chain(servers));
+    if let (Some(fault), true) = (&reach.witness, problems.is_empty()) {
+        let fix = "Mend the program that `audit.publish` names. The Runner keeps trying it.";
+        return Diagnosis::problem(
+            "runner's reach",
+            Health::Warning,
+            format!("no checkpoint is published: {fault}"),
+            fix,
+        );
+    }
     if problems.is_empty() {
         return Diagnosis::ok("runner's reach", "it reaches this folder and the model servers, as this shell does");
     }

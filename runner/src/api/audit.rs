@@ -47,7 +47,7 @@ async fn proof(
 ) -> JsonReply<Note> {
     let text = runner.notarize(|notary| {
         let of_step = step.map(|step| notary.entries_of_step(handle.id, &step)).transpose()?;
-        notary.prove(handle.id, entry.or(of_step.and_then(|numbers| Some(*numbers.last()? as usize))))
+        notary.prove(handle.id, entry.or(of_step.and_then(|(_, numbers)| Some(*numbers.last()? as usize))))
     })?;
     Ok(Json(Note { text }))
 }
@@ -67,12 +67,9 @@ async fn disclosure(
     Ok(Json(runner.notarize(|notary| notary.disclose(handle.id, &step))?))
 }
 
-async fn dossier(
-    State(runner): Shared,
-    Body(DossierRequest { task, states, grant }): Body<DossierRequest>,
-) -> JsonReply<Dossier> {
-    let task = task.map(|task| runner.find(task)).transpose()?.map(|handle| handle.id);
-    Ok(Json(runner.notarize(|notary| notary.dossier(task, states, grant))?))
+async fn dossier(State(runner): Shared, Body(request): Body<DossierRequest>) -> JsonReply<Dossier> {
+    let task = request.task.map(|task| runner.find(task)).transpose()?.map(|handle| handle.id);
+    Ok(Json(runner.notarize(|notary| notary.dossier(task, request))?))
 }
 
 pub async fn verdict(State(runner): Shared, Named(handle): Named) -> Json<VerdictView> {

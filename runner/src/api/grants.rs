@@ -10,7 +10,7 @@ use bid_core::grant::Grant;
 
 use super::routes::{JsonReply, Shared};
 use super::table::{Routes, get, post};
-use super::wire::{Body, Caller, Unrestricted};
+use super::wire::{Body, Caller, Refusal, Unrestricted};
 use crate::authority::ladders;
 use crate::blocking;
 
@@ -24,16 +24,26 @@ pub fn routes() -> Routes {
         .route("/v1/ladders/{name}/flag", "Reset a ladder", post(flag))
 }
 
-/// A task that is refused for going beyond its grant resets its ladder, before it hears of the refusal.
-pub async fn note_excess(State(runner): Shared, request: Request, next: Next) -> Response {
-    let caller = request.headers().get(CALLER).and_then(|id| id.to_str().ok()?.parse().ok());
+/// What a task may still ask for once its grant has been withdrawn.
+const HARMLESS: [&str; 5] = ["close", "undo", "revoke", "show", "replay"];
+
+/// Keeps a task whose grant has been withdrawn from changing anything. One that is refused for going beyond its grant
+/// resets its ladder, before it hears of the refusal.
+pub async fn watch_caller(State(runner): Shared, request: Request, next: Next) -> Result<Response, Refusal> {
+    let Some(caller) = request.headers().get(CALLER).and_then(|id| id.to_str().ok()?.parse().ok()) else {
+        return Ok(next.run(request).await);
+    };
+    let action = request.uri().path().rsplit('/').next().unwrap_or_default();
+    if !request.method().is_safe() && !HARMLESS.contains(&action) {
+        runner.grants.require_not_withdrawn(caller)?;
+    }
     let response = next.run(request).await;
-    if let (StatusCode::FORBIDDEN, Some(caller)) = (response.status(), caller)
+    if response.status() == StatusCode::FORBIDDEN
         && let Err(error) = ladders::note_excess(&runner, caller)
     {
         tracing::warn!(task = %caller, %error, "could not reset its ladder");
     }
-    response
+    Ok(response)
 }
 
 async fn revoke(

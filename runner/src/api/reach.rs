@@ -10,7 +10,7 @@ use bid_core::config::{Config, Source};
 
 use super::routes::{JsonReply, Shared};
 use super::wire::{Body, Unrestricted};
-use crate::blocking;
+use crate::{blocking, lock};
 
 pub async fn reach(
     State(runner): Shared,
@@ -18,6 +18,7 @@ pub async fn reach(
     Body(Actor { dir, env }): Body<Actor>,
 ) -> JsonReply<ReachView> {
     let (config, mut view) = (blocking(|| Config::load(&runner.home.config))?, ReachView::default());
+    view.witness = lock(&runner.publishing_fault).clone().filter(|_| !config.audit.publish.is_empty());
     if let Some(dir) = dir
         && let Err(error) = blocking(|| std::fs::read_dir(&dir))
     {

@@ -37,7 +37,7 @@ pub fn router(runner: Arc<Runner>) -> Router {
     all()
         .into_router()
         .route_layer(from_fn_with_state(runner.clone(), relay::layer))
-        .route_layer(from_fn_with_state(runner.clone(), super::grants::note_excess))
+        .route_layer(from_fn_with_state(runner.clone(), super::grants::watch_caller))
         .fallback(unknown)
         .method_not_allowed_fallback(unknown)
         .with_state(runner)

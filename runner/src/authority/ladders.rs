@@ -2,8 +2,8 @@
 
 use bid_core::api::{LadderRequest, LadderView, Submission};
 use bid_core::audit::journal_key;
-use bid_core::authority::{Conduct, GrantEvent, LadderTerms};
-use bid_core::grant::exceeded;
+use bid_core::authority::{Conduct, GrantEvent, Ladder, LadderTerms};
+use bid_core::grant::{Chain, Link, exceeded};
 use bid_core::spec::Spec;
 use bid_core::task::Task;
 use bid_core::{Code, Error, Result, TaskId, limits};
@@ -20,8 +20,11 @@ pub fn make(
     if root.tasks().next().is_some() {
         return Err(exceeded("a ladder cannot stand on a task's grant"));
     }
-    let rungs = rungs.iter().map(|rung| Ok(runner.grants.open(rung)?.limits().clone())).collect::<Result<_>>()?;
-    let terms = LadderTerms { name: name.clone(), root, rungs, promote_after, checks };
+    let chains = rungs.iter().map(|rung| runner.grants.open(rung)).collect::<Result<Vec<_>>>()?;
+    chains.iter().try_for_each(|chain| runner.grants.require_in_force(chain))?;
+    let sources = chains.iter().flat_map(Chain::links).map(Link::digest).collect();
+    let rungs = chains.iter().map(|chain| chain.limits().clone()).collect();
+    let terms = LadderTerms { name: name.clone(), root, rungs, sources, promote_after, checks };
     terms.validate()?;
     runner.grants.standing.change(|authority| match authority.ladders.get(&name) {
         None => Ok(Some(GrantEvent::LadderMade(terms.clone().into()))),
@@ -74,12 +77,13 @@ pub fn note_excess(runner: &Runner, caller: TaskId) -> Result<()> {
     let Some(chain) = runner.grants.caller(Some(caller))?.map(|handle| handle.task().spec.grant.clone()) else {
         return Ok(());
     };
-    runner.grants.standing.change(|authority| {
-        let reason = format!("{caller} asked for more than its grant allows");
-        Ok(authority
-            .ladder_behind(&chain)
-            .map(|ladder| GrantEvent::Flagged { ladder: ladder.terms.name.clone(), reason }))
-    })?;
+    reset_behind(runner, &chain, &format!("{caller} asked for more than its grant allows"))
+}
+
+/// Once a ladder has been reset, the chain is no longer its own, so a repeat does nothing.
+fn reset_behind(runner: &Runner, chain: &Chain, reason: &str) -> Result<()> {
+    let flagged = |ladder: &Ladder| GrantEvent::Flagged { ladder: ladder.terms.name.clone(), reason: reason.into() };
+    runner.grants.standing.change(|authority| Ok(authority.ladder_behind(chain).map(flagged)))?;
     runner.states.changed.send_replace(());
     Ok(())
 }
@@ -120,8 +124,13 @@ pub fn enter(runner: &Runner, task: TaskId, spec: &Spec) -> Result<()> {
     runner.grants.standing.change(|_| Ok(Some(GrantEvent::Entered { ladder: ladder.clone(), task })))
 }
 
-/// Counts a task that has ended, unless it has been counted.
+/// Counts a task that has ended, unless it has been counted. Trouble counts at once, from any task under a ladder's grant.
 pub fn judge(runner: &Runner, task: &Task) -> Result<()> {
+    if task.spec.grant.is_issued()
+        && let Some(trouble) = Conduct::trouble(task)
+    {
+        return reset_behind(runner, &task.spec.grant, &format!("{} {trouble}", task.id));
+    }
     let Some(ladder) = &task.spec.ladder else { return Ok(()) };
     let Some(conduct) = Conduct::of(task) else { return Ok(()) };
     runner.grants.standing.change(|authority| {
@@ -132,9 +141,15 @@ pub fn judge(runner: &Runner, task: &Task) -> Result<()> {
     Ok(())
 }
 
-/// Counts the tasks that ended just before a crash, or that are ending just now.
+/// Counts the tasks that ended just before a crash, or that are ending just now, and a rung whose budget they have spent.
 fn settle(runner: &Runner, name: &str) -> Result<()> {
     let open = runner.grants.standing.read(|authority| authority.ladder(name).map(|ladder| ladder.open.clone()))??;
     let handles = open.into_iter().filter_map(|id| runner.find(id.into()).ok());
-    handles.into_iter().try_for_each(|handle| judge(runner, &handle.task()))
+    handles.into_iter().try_for_each(|handle| judge(runner, &handle.task()))?;
+    let chain = runner.grants.standing.read(|authority| authority.ladder(name)?.grant())??;
+    let spent = runner.journal.spent(chain.last().digest())?;
+    if (spent.tokens > 0 || spent.cost_usd > 0.0) && chain.last().limits.exhaustion(spent).is_some() {
+        reset_behind(runner, &chain, "its rung's budget was used up")?;
+    }
+    Ok(())
 }

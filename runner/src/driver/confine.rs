@@ -53,7 +53,7 @@ impl Driver {
                 (argv, settings.r#loop.run_timeout, false)
             }
         };
-        self.import_from_copy(&mut env);
+        super::import_from_copy(&self.spec, &mut env);
         let scratch = std::env::temp_dir().join(format!("bid-{}", &uuid::Uuid::new_v4().simple().to_string()[..16]));
         env.set("TMPDIR", scratch.to_string_lossy());
         // Python trusts bytecode by whole seconds and size, so it would test a file's previous content.

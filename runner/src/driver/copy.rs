@@ -9,7 +9,7 @@ use bid_core::git::Repository;
 use bid_core::ledger::{Patch, Purpose};
 use bid_core::outcome::{Outcome, Reason};
 use bid_core::snapshot::{Change, HardLinks, OnLaterEdit, ProjectCopy};
-use bid_core::spec::Origin;
+use bid_core::spec::{Origin, Spec};
 use bid_core::task::{Event, Task};
 use bid_core::{IoContext, Result};
 
@@ -107,15 +107,15 @@ impl Driver {
             Event::PatchClaimed(Patch { purpose: Purpose::Edit, changes: plan.changes }),
         ])
     }
+}
 
-    /// Puts the copy ahead of the original, for editable installs in environments that lie outside the project.
-    pub(super) fn import_from_copy(&self, env: &mut Variables) {
-        let (Some(copy), Some(path)) = (self.spec.project_copy(&[]), self.spec.env.get("PATH")) else { return };
-        let imports = blocking(|| copy.editable_imports(path));
-        if !imports.is_empty() {
-            let imports = imports.iter().map(|folder| folder.to_string_lossy());
-            let all = Vec::from_iter(env.get("PYTHONPATH").map(Into::into).into_iter().chain(imports));
-            env.set("PYTHONPATH", all.join(":"));
-        }
+/// Puts the copy ahead of the original, for editable installs in environments that lie outside the project.
+pub fn import_from_copy(spec: &Spec, env: &mut Variables) {
+    let (Some(copy), Some(path)) = (spec.project_copy(&[]), spec.env.get("PATH")) else { return };
+    let imports = blocking(|| copy.editable_imports(path));
+    if !imports.is_empty() {
+        let imports = imports.iter().map(|folder| folder.to_string_lossy());
+        let all = Vec::from_iter(env.get("PYTHONPATH").map(Into::into).into_iter().chain(imports));
+        env.set("PYTHONPATH", all.join(":"));
     }
 }

@@ -42,8 +42,12 @@ impl Driver {
             }
             found => found?,
         };
+        let is_voter = matches!(&step_run.work, StepAction::Agent(delegation) if !delegation.ballot.is_empty());
+        let needs_user = |task: &Task| matches!(task.state, State::InputRequired | State::NeedsRecovery);
         tokio::select! {
             biased;
+            // A voter is asked once, so one that cannot finish by itself abstains.
+            () = child.until(needs_user), if is_voter => drop(lifecycle::close(&self.runner, &child).await),
             () = self.relay_states(&child) => {}
             // It may end by itself first.
             () = self.handle.until(|task| task.closing) => drop(lifecycle::close(&self.runner, &child).await),

@@ -33,6 +33,7 @@ use bid_core::{Code, Error, TaskId, TaskRef};
 use jiff::Timestamp;
 
 pub use client::Heartbeats;
+pub use copy::import_from_copy;
 pub use launch::{begin, bring_home, receive, resume_all, wake};
 
 use crate::cluster::intake::Arrival;

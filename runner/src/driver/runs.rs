@@ -162,7 +162,7 @@ impl Driver {
             .env
             .0
             .extend(self.spec.repointed(secrets).0.into_iter().chain(executor.api_key_env.clone().zip(key)));
-        self.import_from_copy(&mut agent_context.env);
+        super::import_from_copy(&self.spec, &mut agent_context.env);
         agent_context.env.set("BID_ROLE", launch.role.to_string());
         agent_context.env.set("BID_PERMISSION", launch.access.to_string());
         agent_context.env.inherit(environment::WHEREABOUTS);

@@ -81,7 +81,8 @@ pub fn supervise(folder: PathBuf) -> Result<()> {
     let Some(held) = lease.acquire(run_spec.start_by)? else { return Ok(()) };
     let (started, output) = (std::time::Instant::now(), RefCell::new(OutputReader::new(&lease, &run_spec)));
     let exit = runtime.block_on(run(&run_spec, &lease, &held.tag, &output));
-    let mut result = output.into_inner().finish(exit.unwrap_or_else(|error| Exit::NotStarted(error.to_string())));
+    let mut result =
+        output.into_inner().finish(exit.unwrap_or_else(|error| Exit::NotStarted(run_spec.invocation.explain(&error))));
     result.millis = started.elapsed().as_millis() as u64;
     run_spec.scratch.iter().for_each(|scratch| drop(remove_tree(scratch)));
     lease.write_result(&result)

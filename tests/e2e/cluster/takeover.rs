@@ -32,7 +32,7 @@ fn a_reconcilers_no_counts_only_once_the_lost_step_must_be_over() {
     let Some(database) = Database::start() else { return };
     let [a, b] = runners(&database, ["a", "b"]);
     b.release("go");
-    let flow = "step = [{ name = 'pay', run = ['sh', '-c', 'await go; act pay'], timeout = '8s', reconcile = ['sh', '-c', 'act ask; exit 10'] }]";
+    let flow = "step = [{ name = 'pay', run = ['sh', '-c', 'await go && act pay'], timeout = '8s', reconcile = ['sh', '-c', 'act ask; exit 10'] }]";
     let id = a.flow_with(flow, &ANYWHERE);
     a.reached("go");
     a.kill_runner();

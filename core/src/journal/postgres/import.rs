@@ -70,7 +70,7 @@ impl Postgres {
             |page: &[String]| self.query(1, &insert, values![format!("[{}]", page.join(","))], |_| Ok(())).map(drop);
         source.with(|db| {
             let mut select = db.prepare(query)?;
-            let names = Vec::from_iter(select.column_names().into_iter().map(str::to_owned));
+            let names = Vec::from_iter(select.column_names().map(str::to_owned));
             let parameters = vec![runner; select.parameter_count()];
             let (mut rows, mut page, mut bytes) =
                 (select.query(rusqlite::params_from_iter(parameters))?, Vec::new(), 0);

@@ -57,7 +57,7 @@ pub struct Query {
     pub crashed: bool,
     /// From the scope. Only these are searched, and each is shown.
     pub files: Vec<String>,
-    /// Files that earlier items wrote, which a new file is likely to build on.
+    /// The files that earlier items wrote last, which a new file is likely to build on.
     pub earlier_work: Vec<String>,
     pub shown: Vec<Excerpt>,
     /// Whether long documentation is shown, as the change may be to it.
@@ -97,6 +97,9 @@ impl Query {
         if stage != Stage::Trace {
             frames.extend([check_output, rejection, &item.description].into_iter().flat_map(mentions::frames));
         }
+        let written = state.accepted().flat_map(|item| &item.files);
+        let mut latest_work = Vec::from_iter(written.rev().take(rank::FILES_PARSED).cloned());
+        latest_work.reverse();
         Self {
             stage,
             subject: item.description.clone(),
@@ -105,7 +108,7 @@ impl Query {
             frames,
             crashed: example.is_some_and(|result| result.error.is_some()),
             files: attempt.scope.files_to_show(),
-            earlier_work: state.accepted().flat_map(|item| item.files.clone()).collect(),
+            earlier_work: latest_work,
             shown: attempt.context.excerpts.clone(),
             with_docs: stage == Stage::Scope && matches!(attempt.scope.kind, RequestKind::Text | RequestKind::Question),
             sparing: attempt.effort.was_reset,

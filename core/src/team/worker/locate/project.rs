@@ -54,8 +54,8 @@ impl<'a> Project<'a> {
         let mut matches = Vec::with_capacity(self.files.len());
         for batch in self.files.chunks(BATCH) {
             let mut fresh = Vec::new();
-            for (_, digest) in batch {
-                if let Some(counts) = self.index.get(*digest)? {
+            for ((_, digest), known) in batch.iter().zip(self.index.get(batch.iter().map(|(_, digest)| *digest))?) {
+                if let Some(counts) = known {
                     matches.push(counts.matches(query));
                     continue;
                 }

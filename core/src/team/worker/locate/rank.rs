@@ -12,7 +12,7 @@ use crate::source::{self, Language, Region};
 use crate::{Result, regex, text};
 
 /// Only so many files are parsed, however large the project.
-const FILES_PARSED: usize = 30;
+pub const FILES_PARSED: usize = 30;
 const MOST_LITERALS: usize = 20;
 const FEW_HOLDERS: usize = 4;
 const NAMED_PATH: f64 = 2.5;
