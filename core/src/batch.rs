@@ -92,4 +92,13 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn a_fuzzed_backlog_has_no_blank_request() {
+        crate::fuzz::run(&["- a\n- prompt: |\n    b\n  checks: [make]\n", r#"["a", {"prompt": "b"}]"#], |source| {
+            let Ok(entries) = parse_batch(source, Path::new("todo.yaml")) else { return false };
+            assert!(!entries.is_empty() && entries.iter().all(|entry| !entry.prompt.trim().is_empty()));
+            true
+        });
+    }
 }

@@ -304,6 +304,8 @@ def postgres(bench: Bench) -> Rows:
             f"{many:.0f} entries a second from 100",
             f"from 3, {few:.0f}",
         )
+    # No Runner could read those tasks.
+    server.sql(url, "DELETE FROM tasks")
 
 
 EVERY_PART = (tasks, stored, snapshot, sleepers, tools, idle, flood, loop, long_flow, busy, viewer, postgres)

@@ -233,6 +233,7 @@ fn a_witness_file_with_a_checkpoint_for_each_entry_verifies_and_shows_a_rewrite(
     let (witness, file) = (user.note("home/witness"), user.file("witness", user.note("home/witness")));
     let checkpoints = user.verify(&witness).1["checkpoints"].take();
     assert!(checkpoints.as_u64().unwrap() > 1);
+    assert_eq!(user.verify(witness.trim_end().replace('\n', " \r\n")).1["checkpoints"], checkpoints);
     assert_eq!(user.verify(user.text(&["audit", "consistency", &file])).1["checkpoints"], checkpoints);
     assert_eq!(user.verify(witness.replacen('\n', "\n1", 1)).0, 1);
 

@@ -39,7 +39,7 @@ impl Checkpoint {
     /// Opens each checkpoint of a file to which they were appended one after another, and gives it with its text.
     pub fn open_all(file: &str, key: &PublicKey) -> Result<Vec<(String, Self)>> {
         let (mut notes, mut is_signed) = (vec![String::new()], false);
-        for line in text::without_bom(file).replace("\r\n", "\n").split_inclusive('\n') {
+        for line in as_printed(file).split_inclusive('\n') {
             let is_signature = line.starts_with("\u{2014} ");
             if is_signed && !is_signature {
                 if line.trim().is_empty() {
@@ -70,6 +70,11 @@ impl Checkpoint {
             tlog_tiles::check_record(&hashes(proof)?, self.size, self.root, index, tlog_tiles::record_hash(body));
         require(checked.is_ok(), format!("leaf {index} is not in the signed tree"))
     }
+}
+
+/// Undoes what editors and pasting do to the ends of lines.
+pub fn as_printed(file: &str) -> String {
+    text::without_bom(file).lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
 }
 
 pub fn hashes(proof: &[String]) -> Result<Vec<Hash>> {

@@ -146,7 +146,7 @@ fn open(file: &str, key: &PublicKey) -> Result<(Proven, Material)> {
     let alone = |(proven, lineage)| (proven, Material { lineage, ..Material::default() });
     let file = &plain(file);
     if !file.trim_start().starts_with('{') {
-        let file = file.replace("\r\n", "\n");
+        let file = checkpoint::as_printed(file);
         let is_proof = file.starts_with(proof::HEADER);
         return if is_proof { proof::verify_inclusion(&file, key) } else { newest_checkpoint(&file, key) }.map(alone);
     }
@@ -254,6 +254,24 @@ mod tests {
             released!("grant"),
         ];
         let proven = |file: &str| verify(file, &key).map(|proven| serde_json::json!(proven));
+        let truths = samples.map(|file| proven(file).unwrap());
+        crate::fuzz::run(&samples, |file| proven(file).inspect(|found| assert!(truths.contains(found))).is_ok());
+    }
+
+    #[test]
+    fn nor_does_a_fuzzed_disclosure_dossier_or_witness_file_prove_more() {
+        let key = include_str!("../../../tests/fixtures/format-4/proofs/key").parse().unwrap();
+        let checkpoint = include_str!("../../../tests/fixtures/format-4/proofs/checkpoint");
+        let samples = [
+            include_str!("../../../tests/fixtures/format-4/proofs/disclosure"),
+            include_str!("../../../tests/fixtures/format-4/proofs/dossier"),
+            &checkpoint.repeat(2),
+        ];
+        let proven = |file: &str| match verify(file, &key)? {
+            // A witness file may have any number of them.
+            Proven::Checkpoint { size, .. } => Ok::<_, Error>(serde_json::json!(size)),
+            other => Ok(serde_json::json!(other)),
+        };
         let truths = samples.map(|file| proven(file).unwrap());
         crate::fuzz::run(&samples, |file| proven(file).inspect(|found| assert!(truths.contains(found))).is_ok());
     }

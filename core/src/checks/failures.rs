@@ -78,4 +78,16 @@ mod tests {
         let news = failed("old at line 9\n\nfresh").news_since(Some(&failed("old at line 7")), 100);
         assert_eq!(news, "The check `t` exited with 1.\n```\nfresh\n```");
     }
+
+    #[test]
+    fn fuzzed_output_names_only_tests_that_it_holds() {
+        crate::fuzz::run(
+            &["FAILED t/a.py::b - assert 1\nnot ok 2 - adds up", "test a::b ... FAILED\n✖ sum (1ms)"],
+            |output| {
+                let result = failed(output);
+                assert!(result.reads_like(&result) && result.failed_tests().iter().all(|name| output.contains(name)));
+                !result.failed_tests().is_empty()
+            },
+        );
+    }
 }

@@ -166,4 +166,25 @@ mod tests {
             assert_eq!((count.decision.as_deref(), count.agreed), (wanted, wanted.is_some()), "{outputs:?}");
         }
     }
+
+    #[test]
+    fn a_fuzzed_flow_or_tools_file_has_only_steps_that_can_be_followed() {
+        let samples = [
+            "step = [{ name = 'v', vote = { prompt = 'Go?', voters = ['a', 'b'], options = ['y', 'n'], agree = 2 } },
+            { name = 'q', question = 'How?', schema.type = 'integer', needs = ['v'], when = 'steps.v.json.agreed' }]",
+            "effect = [{ name = 'e', run = ['x', { from = 'input.a' }], schema = { type = 'object', properties.a.type = 'string' } }]
+            hook = [{ on = 'before_tool', argv = ['h'] }]\nmcp.m.argv = ['m']\nretriever.r.argv = ['r']",
+        ];
+        crate::fuzz::run(&samples, |source| {
+            let Ok(flow) = crate::flow::FlowDefinition::parse(source, "f") else { return false };
+            for (position, step) in flow.steps.iter().enumerate() {
+                assert!(step.after.iter().chain(&step.needs).all(|earlier| *earlier < flow.steps.len()));
+                if let StepAction::Vote(vote) = &step.work {
+                    let voters = &flow.steps[position - vote.voters.len()..position];
+                    assert!(voters.iter().all(|voter| voter.delegation().is_some_and(|it| it.ballot == vote.options)));
+                }
+            }
+            flow.mermaid().starts_with("flowchart")
+        });
+    }
 }

@@ -193,4 +193,12 @@ mod tests {
             assert!(message.contains(expected), "{message}");
         }
     }
+
+    #[test]
+    fn a_fuzzed_cron_line_fires_later_or_never() {
+        let now = at("03-28T00:30");
+        crate::fuzz::run(&["*/30 2-4 * * MON,FRI", "0 3 1 1 *", "@daily"], |cron| {
+            schedule(cron, Missed::Last).next_after(now).inspect(|next| assert!(*next > now)).is_some()
+        });
+    }
 }

@@ -72,7 +72,8 @@ impl Lease {
     /// Starts a supervisor. Starting two is harmless: only one finds the run unstarted.
     pub async fn start(&self, bidctl: &Path, run_spec: &RunSpec) -> Result<Child> {
         let mut command = Command::new(bidctl);
-        command.arg(super::SUBCOMMAND).arg(&self.folder).env_clear().current_dir("/");
+        // It changes folder by itself. Doing that here would make a static build fork the whole Runner.
+        command.arg(super::SUBCOMMAND).arg(&self.folder).env_clear();
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().at("start", bidctl)?;
         let line = serde_json::to_string(run_spec).map_err(Error::internal)? + "\n";
         if let Some(stdin) = &mut child.stdin {

@@ -70,6 +70,7 @@ pub fn supervise(folder: PathBuf) -> Result<()> {
     nix::unistd::setsid().ok();
     // Rust gives a child the default for this one, and we must outlive a closed pipe.
     reset_signals(&[nix::sys::signal::SIGPIPE]);
+    std::env::set_current_dir("/").at("enter", "/")?;
     // Orphans become our children, so none can slip away.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true).map_err(Error::internal)?;
