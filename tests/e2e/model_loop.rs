@@ -71,6 +71,25 @@ fn a_rework_leaves_what_the_user_wrote_meanwhile() {
 }
 
 #[test]
+fn a_later_item_finds_what_the_user_wrote_during_an_earlier_one() {
+    let (user, model) = start();
+    let project = user.project.clone();
+    user.write("notes/okapi.txt", "okapi, first draft\n");
+    model.script(Worker, ["a", "b", "c"].map(|name| write(&format!("{name}.txt"), "x\n")));
+    model.otherwise(move |request| {
+        if request.conversation().contains("b/b.txt") {
+            std::fs::write(project.join("notes/okapi.txt"), "okapi, second draft\n").unwrap();
+            std::fs::write(project.join("notes/tapir.txt"), "tapir, new today\n").unwrap();
+        }
+        "ACCEPT".into()
+    });
+    let task = user
+        .runs(&["Three files:\n- a.txt: first\n- b.txt: second\n- c.txt: sum up okapi.txt and tapir.txt"], "completed");
+    assert_has(model.asked(Worker)[2].last(), &["okapi, second draft", "tapir, new today"]);
+    assert_eq!(task["files"].each("path"), ["a.txt", "b.txt", "c.txt"]);
+}
+
+#[test]
 fn an_item_out_of_reworks_goes_to_the_manager_and_then_fails_with_the_cause() {
     let (mut user, model) = start();
     user.set("BID_MAX_TASK_REWORKS", 0);

@@ -189,6 +189,14 @@ impl Batch<'_> {
         Ok(digest)
     }
 
+    /// Reads an object, whether it has been committed or not.
+    pub fn get(&self, digest: Digest) -> Result<Vec<u8>> {
+        match self.objects.iter().rfind(|(own, _)| *own == digest) {
+            Some((_, bytes)) => Ok(bytes.clone()),
+            None => self.store.get(digest),
+        }
+    }
+
     pub fn put_scan(&mut self, scan: Scan) {
         self.scans.push(scan);
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::files::read_plain_file;
 
+pub const TAG_FILE: &str = "CACHEDIR.TAG";
 /// From <https://bford.info/cachedir/>. A tag without it marks nothing.
 const SIGNATURE: &[u8] = b"Signature: 8a477f597d28d172789f06886806bc55";
 /// Caches that carry no tag.
@@ -18,7 +19,7 @@ const UNTAGGED: [&str; 6] = [
 
 pub fn is_cache(folder: &Path) -> bool {
     UNTAGGED.iter().any(|name| folder.ends_with(name))
-        || read_plain_file(&folder.join("CACHEDIR.TAG"), 4096).is_some_and(|tag| tag.starts_with(SIGNATURE))
+        || read_plain_file(&folder.join(TAG_FILE), 4096).is_some_and(|tag| tag.starts_with(SIGNATURE))
 }
 
 /// Whether `inner`, a path from `top`, is a cache or lies in one.

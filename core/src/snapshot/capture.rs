@@ -29,20 +29,22 @@ struct Walk<'a> {
     workspace: &'a Workspace<'a>,
     batch: Batch<'a>,
     began: Timestamp,
+    before_listing: &'a mut dyn FnMut(&Path),
 }
 
 impl Workspace<'_> {
     pub fn capture(&self) -> Result<Digest> {
-        self.walk(None)
+        self.walk(None, &mut |_| ())
     }
 
     /// A snapshot to compare with `base`. It follows the base's ignore rules.
     pub fn capture_since(&self, base: Digest) -> Result<Digest> {
-        self.walk(Some(base))
+        self.walk(Some(base), &mut |_| ())
     }
 
-    fn walk(&self, base: Option<Digest>) -> Result<Digest> {
-        let mut walk = Walk { workspace: self, batch: self.objects.batch(), began: Timestamp::now() };
+    pub(super) fn walk(&self, base: Option<Digest>, before_listing: &mut dyn FnMut(&Path)) -> Result<Digest> {
+        before_listing(self.root);
+        let mut walk = Walk { workspace: self, batch: self.objects.batch(), began: Timestamp::now(), before_listing };
         let members = listing::list(self.root).at("list", self.root)?;
         let digest = walk.folder(self.root, members, Rules::at_top(self, base)?, 0)?;
         walk.batch.commit().map(|()| digest)
@@ -69,6 +71,7 @@ impl Walk<'_> {
         }
         for group in folders.chunks(listing::AT_ONCE) {
             let paths = Vec::from_iter(group.iter().map(|(path, ..)| path.as_path()));
+            paths.iter().for_each(|path| (self.before_listing)(path));
             for ((path, name, mode, verdict), members) in group.iter().zip(listing::list_each(&paths)) {
                 let unstored = Member { node: Node::Unstored { size: 0, modified: (0, 0) }, tree: None };
                 let member = match members {

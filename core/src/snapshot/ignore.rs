@@ -20,7 +20,7 @@ use crate::files::read_plain_file;
 use crate::git::{Repository, Tracked};
 use crate::{Digest, Error, Result};
 
-const IGNORE_FILE: &str = ".gitignore";
+pub const IGNORE_FILE: &str = ".gitignore";
 const LONGEST_RULES: u64 = 8 << 20;
 
 /// What a snapshot keeps of a folder's rules, beside its members.

@@ -24,6 +24,7 @@ mod stamp;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod watch;
 mod write;
 
 use std::fs::{self, Metadata};
@@ -31,7 +32,7 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-pub use caches::is_in_cache;
+pub use caches::{TAG_FILE, is_in_cache};
 pub use change::{Change, ChangeKind, FileChange, Node, net, reversed, summarize};
 pub use collect::{Holdings, collect};
 pub use copy::{ProjectCopy, same_content};
@@ -41,6 +42,7 @@ pub use plan::{OnLaterEdit, Plan};
 pub use reach::Reach;
 pub use render::{LineCount, count_lines, render};
 pub use tree::{compare, files};
+pub use watch::Watch;
 pub use write::HardLinks;
 
 use spelling::Spellings;

@@ -1,7 +1,7 @@
 //! Names that differ only in case or in Unicode form. A Mac's disk takes them for one file.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,7 @@ impl Spellings {
     /// Whether the folder of a path that exists lists it under exactly that name.
     pub fn is_exact(&mut self, path: &Path) -> bool {
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return true };
-        if self.0.get(folder).is_some_and(|names| names.contains(name)) {
+        if self.0.get(folder).is_some_and(|names| names.contains(name)) || tells_case_apart(folder, name) {
             return true;
         }
         let Ok(entries) = fs::read_dir(folder) else { return true };
@@ -38,6 +38,14 @@ impl Spellings {
             names.remove(name);
         }
     }
+}
+
+/// Whether the disk has this ASCII name and not the same in the other case, which spares listing the folder.
+fn tells_case_apart(folder: &Path, name: &OsStr) -> bool {
+    let upper = name.to_ascii_uppercase();
+    let other = if upper == name { name.to_ascii_lowercase() } else { upper };
+    let exists = |name: &OsStr| folder.join(name).symlink_metadata().is_ok();
+    name.is_ascii() && !exists(&other) && exists(name)
 }
 
 /// The same for any two paths that some disk takes for one.

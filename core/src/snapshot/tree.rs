@@ -1,6 +1,7 @@
 //! Stored folders, and reading snapshots back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,39 +33,101 @@ struct Pieces {
     pieces: Vec<Digest>,
 }
 
-/// The members that are files, links and folders.
-fn load(objects: &Objects, digest: Option<Digest>) -> Result<Tree> {
-    let Some(digest) = digest else { return Ok(Tree::new()) };
-    let (mut tree, _) = load_with_pieces(objects, digest)?;
-    tree.remove(&NOTES.into());
-    Ok(tree)
+/// A stored folder, of which some pieces may be left unread.
+#[derive(Default)]
+struct Stored {
+    members: Tree,
+    unread: Vec<Digest>,
+}
+
+impl Stored {
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        if bytes.starts_with(b"[") {
+            return Ok(Self { members: Tree::from_iter(parse_members(bytes)?), unread: Vec::new() });
+        }
+        let Pieces { pieces } = serde_json::from_slice(bytes).map_err(Error::internal)?;
+        Ok(Self { members: Tree::new(), unread: pieces })
+    }
+
+    fn open(objects: &Objects, digest: Option<Digest>) -> Result<Self> {
+        digest.map_or_else(|| Ok(Self::default()), |digest| Self::parse(&objects.get(digest)?))
+    }
+
+    /// Its members, without those of the pieces in `skipped`.
+    fn read(&self, objects: &Objects, skipped: &[Digest]) -> Result<Tree> {
+        let skipped = HashSet::<_>::from_iter(skipped);
+        let mut members = Vec::from_iter(self.members.clone());
+        for piece in self.unread.iter().filter(|piece| !skipped.contains(piece)) {
+            members.extend(parse_members(&objects.get(*piece)?)?);
+        }
+        Ok(Tree::from_iter(members))
+    }
+}
+
+fn parse_members(bytes: &[u8]) -> Result<Vec<(RelPath, Member)>> {
+    serde_json::from_slice(bytes).map_err(Error::internal)
 }
 
 /// The whole tree, and the other objects that it is stored in.
 pub fn load_with_pieces(objects: &Objects, digest: Digest) -> Result<(Tree, Vec<Digest>)> {
-    let members = |bytes: &[u8]| serde_json::from_slice::<Vec<(RelPath, Member)>>(bytes).map_err(Error::internal);
-    let bytes = objects.get(digest)?;
-    if bytes.starts_with(b"[") {
-        return Ok((Tree::from_iter(members(&bytes)?), Vec::new()));
-    }
-    let Pieces { pieces } = serde_json::from_slice(&bytes).map_err(Error::internal)?;
-    let mut all = Vec::new();
-    for piece in &pieces {
-        all.extend(members(&objects.get(*piece)?)?);
-    }
-    Ok((Tree::from_iter(all), pieces))
+    let stored = Stored::open(objects, Some(digest))?;
+    let tree = if stored.unread.is_empty() { stored.members } else { stored.read(objects, &[])? };
+    Ok((tree, stored.unread))
 }
 
 pub fn save(batch: &mut Batch, tree: &Tree) -> Result<Digest> {
-    let members = Vec::from_iter(tree);
-    if members.len() <= WHOLE_UP_TO {
-        return put(batch, &members);
+    if tree.len() <= WHOLE_UP_TO {
+        return put(batch, &Vec::from_iter(tree));
     }
+    let pieces = save_pieces(batch, tree)?;
+    put(batch, &Pieces { pieces })
+}
+
+fn save_pieces(batch: &mut Batch, tree: &Tree) -> Result<Vec<Digest>> {
     let ends_piece = |(name, _): &(&RelPath, &Member)| {
         Digest::of(name.as_path().as_os_str().as_encoded_bytes()).0[0].is_multiple_of(MEMBERS_A_PIECE)
     };
-    let pieces = members.split_inclusive(ends_piece).map(|piece| put(batch, &piece)).collect::<Result<_>>()?;
-    put(batch, &Pieces { pieces })
+    Vec::from_iter(tree).split_inclusive(ends_piece).map(|piece| put(batch, &piece)).collect()
+}
+
+/// Stores the tree with `node` as the file at `path`, or with nothing there. Only the pieces on the way to it are read.
+/// `None` if the tree lacks a folder on that way.
+pub fn with_node(batch: &mut Batch, tree: Digest, path: &Path, node: Option<Node>) -> Result<Option<Digest>> {
+    let mut parts = path.iter();
+    let name = RelPath::from(Path::new(parts.next().unwrap_or_default()));
+    let Stored { mut members, unread: mut pieces } = Stored::parse(&batch.get(tree)?)?;
+    let holder = piece_for(batch, &pieces, &name)?;
+    if let Some(piece) = pieces.get(holder) {
+        members = Tree::from_iter(parse_members(&batch.get(*piece)?)?);
+    }
+    if parts.clone().next().is_some() {
+        let Some(inner) = members.get_mut(&name).and_then(|folder| folder.tree.as_mut()) else { return Ok(None) };
+        let Some(changed) = with_node(batch, *inner, parts.as_path(), node)? else { return Ok(None) };
+        *inner = changed;
+    } else if let Some(node) = node {
+        members.insert(name, Member { node, tree: None });
+    } else {
+        members.remove(&name);
+    }
+    if pieces.len() <= 1 {
+        return save(batch, &members).map(Some);
+    }
+    pieces.splice(holder..=holder, save_pieces(batch, &members)?);
+    put(batch, &Pieces { pieces }).map(Some)
+}
+
+/// The position of the first piece that reaches as far as `name`, or else of the last.
+fn piece_for(batch: &Batch, pieces: &[Digest], name: &RelPath) -> Result<usize> {
+    let (mut low, mut high) = (0, pieces.len().saturating_sub(1));
+    while low < high {
+        let middle = low.midpoint(high);
+        if parse_members(&batch.get(pieces[middle])?)?.last().is_some_and(|(last, _)| last < name) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    Ok(low)
 }
 
 fn put(batch: &mut Batch, value: &impl Serialize) -> Result<Digest> {
@@ -93,8 +156,11 @@ fn compare_below(objects: &Objects, folder: &RelPath, trees: [Option<Digest>; 2]
     if trees[0] == trees[1] {
         return Ok(());
     }
-    let (old, new) = (load(objects, trees[0])?, load(objects, trees[1])?);
-    for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+    let (old, new) = (Stored::open(objects, trees[0])?, Stored::open(objects, trees[1])?);
+    let (old, new) = (old.read(objects, &new.unread)?, new.read(objects, &old.unread)?);
+    let mut names = BTreeSet::from_iter(old.keys().chain(new.keys()));
+    names.remove(&RelPath::from(NOTES));
+    for name in names {
         let (path, members) = (folder.join(name), [old.get(name), new.get(name)]);
         let [before, after] = members.map(|member| member.map(|member| member.node.clone()));
         // What a folder holds is unknown while it cannot be read, which is not the same as empty.

@@ -44,8 +44,13 @@ impl Counts {
         let count = |term: &Term| self.0.binary_search_by_key(term, |(own, _)| *own).map(|at| self.0[at].1).ok();
         Matches {
             counts: query.iter().enumerate().filter_map(|(at, term)| Some((at, count(term)?))).collect(),
-            length: self.0.iter().map(|(_, count)| f64::from(*count)).sum(),
+            length: self.0.iter().map(|(_, count)| u32::from(*count)).sum::<u32>().into(),
         }
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        size_of_val(self.0.as_slice())
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -69,15 +74,16 @@ pub struct Matches {
 pub fn bm25(texts: &[Matches]) -> Vec<f64> {
     let total = texts.len() as f64;
     let mean_length = (texts.iter().map(|text| text.length).sum::<f64>() / total).max(1.0);
-    let mut holders = BTreeMap::<usize, f64>::new();
+    let mut holders: Vec<f64> = Vec::new();
     for (term, _) in texts.iter().flat_map(|text| &text.counts) {
-        *holders.entry(*term).or_default() += 1.0;
+        holders.resize(holders.len().max(term + 1), 0.0);
+        holders[*term] += 1.0;
     }
+    let rarity = Vec::from_iter(holders.iter().map(|holders| (1.0 + (total - holders + 0.5) / (holders + 0.5)).ln()));
     let score = |text: &Matches| {
         let damping = SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * text.length / mean_length);
         let weigh = |(term, count): &(usize, u8)| {
-            let rarity = (1.0 + (total - holders[term] + 0.5) / (holders[term] + 0.5)).ln();
-            rarity * f64::from(*count) * (SATURATION + 1.0) / (f64::from(*count) + damping)
+            rarity[*term] * f64::from(*count) * (SATURATION + 1.0) / (f64::from(*count) + damping)
         };
         text.counts.iter().map(weigh).sum()
     };

@@ -29,7 +29,7 @@ pub use item::Item;
 pub use state::LoopState;
 pub use task::LoopTask;
 pub use view::ExampleView;
-pub use worker::locate::{Context, Project, Query, locate};
+pub use worker::locate::{Catalog, Context, Project, Query, locate};
 pub use worker::lookups::{self, Lookup, Observation};
 pub use worker::propose::{Candidate, Draft, build, reviewed_diff};
 pub use worker::search;

@@ -104,6 +104,8 @@ fn spawn(runner: &Arc<Runner>, handle: Arc<Handle>, ticket: Option<Ticket>, arri
             arrival,
             servers: Default::default(),
             pin: Default::default(),
+            survey: None,
+            catalog: Default::default(),
         };
         tokio::select! {
             biased;

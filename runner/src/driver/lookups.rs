@@ -13,7 +13,7 @@ use bid_core::{Digest, Result, create_private_dir, text, write_atomically};
 
 use super::team::{observed, told};
 use super::{ActionResult, Driver};
-use crate::blocking;
+use crate::{blocking, lock};
 
 const SEARCHES_KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 
@@ -27,9 +27,10 @@ impl Driver {
             let index = TermIndex::open(&self.runner.home.term_index())?;
             let snapshot = taken.map_or_else(|| workspace.capture(), Ok)?;
             let largest = self.spec.settings.repo_context.max_file_bytes.get();
-            let mut project = Project::new(workspace.objects, &index, snapshot, largest)?;
-            project.leave_out(&own_files);
-            work(&project)
+            let mut catalog = lock(&self.catalog);
+            let catalog = catalog.get_or_insert_default();
+            catalog.update(workspace.objects, snapshot, own_files)?;
+            work(&Project { objects: workspace.objects, index: &index, catalog, largest })
         })
     }
 

@@ -15,6 +15,7 @@ mod progress;
 mod runs;
 mod steps;
 mod stop;
+mod survey;
 mod team;
 
 use std::collections::BTreeSet;
@@ -29,12 +30,15 @@ use bid_core::outcome::{Outcome, Reason, State};
 use bid_core::run::Role;
 use bid_core::spec::Spec;
 use bid_core::task::{Action, Event, Task, decide};
+use bid_core::team::Catalog;
 use bid_core::{Code, Error, TaskId, TaskRef};
 use jiff::Timestamp;
 
 pub use client::Heartbeats;
 pub use copy::import_from_copy;
 pub use launch::{begin, bring_home, receive, resume_all, wake};
+
+use survey::Survey;
 
 use crate::cluster::intake::Arrival;
 use crate::cluster::late;
@@ -87,6 +91,9 @@ struct Driver {
     servers: Mutex<Vec<InUse>>,
     /// Protects what the present action has stored, until its entries name it.
     pin: Mutex<Option<Pin>>,
+    /// What the loop knows of the folder between its items.
+    survey: Option<Box<Survey>>,
+    catalog: Mutex<Option<Box<Catalog>>>,
 }
 
 impl Driver {
@@ -134,7 +141,8 @@ impl Driver {
             };
             let mut stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
             let is_for_unknown = |event: &Event| matches!(event, Event::Stopped { outcome, .. } if outcome.reason == Some(Reason::EffectUnknown));
-            let stops_for_unknown = may_move && events.iter().any(is_for_unknown);
+            let takes_late_results = may_move || self.handle.read(Task::is_client_run);
+            let stops_for_unknown = takes_late_results && events.iter().any(is_for_unknown);
             self.record_with_retry(|task, _| {
                 // A message that has been accepted must be read, so the task does not end over it.
                 let has_news = stops && task.state == State::Running && task.spec.messages.len() > messages;

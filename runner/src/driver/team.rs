@@ -29,7 +29,7 @@ impl Driver {
             LoopAction::Locate(query) => self.locate(&query),
             LoopAction::Ask(request) => self.ask(&request).await,
             LoopAction::BeginAttempt { item } => {
-                Ok(vec![Event::Loop(LoopEvent::AttemptBegan { item, base: self.snapshot()? })])
+                Ok(vec![Event::Loop(LoopEvent::AttemptBegan { item, base: self.snapshot_before_attempt(item)? })])
             }
             LoopAction::Look(lookup) => self.look(lookup).await,
             LoopAction::Build(draft) => self.build(&draft),
@@ -71,8 +71,8 @@ impl Driver {
         }
     }
 
-    fn propose(&self, changes: &[Change]) -> ActionResult {
+    fn propose(&mut self, changes: &[Change]) -> ActionResult {
         let diff = blocking(|| team::reviewed_diff(&self.runner.objects, changes))?;
-        Ok(vec![Event::Loop(LoopEvent::Proposed { snapshot: self.snapshot()?, diff })])
+        Ok(vec![Event::Loop(LoopEvent::Proposed { snapshot: self.snapshot_after_attempt()?, diff })])
     }
 }

@@ -1,4 +1,5 @@
 mod like_git;
+mod watched;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Turn;
-use super::locate::{Excerpt, Project};
+use super::locate::{Excerpt, File, Project};
 use super::protocol::Command;
 use crate::config::{RepoContext, RepoContextSettings};
 use crate::run::Program;
@@ -99,10 +99,10 @@ pub fn read(path: &str, content: &str, from_line: usize, known: Option<Digest>) 
 /// Lists the shallowest paths first, each with the names that it defines.
 pub fn map(project: &Project, folder: Option<&str>, limits: &RepoContextSettings) -> Result<String> {
     let prefix = folder.map(|folder| format!("{folder}/")).unwrap_or_default();
-    let mut inside = Vec::from_iter(project.files().iter().filter(|(path, _)| path.starts_with(&prefix)));
-    inside.sort_by_key(|(path, _)| path.matches('/').count());
+    let mut inside = Vec::from_iter(project.files().iter().filter(|file| file.path.starts_with(&prefix)));
+    inside.sort_by_key(|file| file.path.matches('/').count());
     let mut lines = Bounded::new(limits.max_chars.get());
-    for (path, digest) in &inside {
+    for File { path, digest, .. } in &inside {
         let content = project.text(*digest)?.unwrap_or_default();
         let public = source::definitions(path, &content).into_iter().filter(|it| it.name == it.qualified);
         let names = Vec::from_iter(public.take(NAMES_MAPPED).map(|definition| definition.name));
@@ -121,7 +121,7 @@ pub fn map(project: &Project, folder: Option<&str>, limits: &RepoContextSettings
 pub fn find(project: &Project, literal: &str, limits: &RepoContextSettings) -> Result<String> {
     let mut lines = Bounded::new(limits.max_chars.get());
     let mut hits = 0;
-    for (path, digest) in project.files() {
+    for File { path, digest, .. } in project.files() {
         let content = project.text(*digest)?.unwrap_or_default();
         for (number, line) in (1..).zip(content.lines()) {
             let Some(at) = line.find(literal) else { continue };

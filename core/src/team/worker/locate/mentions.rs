@@ -45,10 +45,31 @@ pub fn file_names(text: &str) -> usize {
     regex!(r"\w\.[A-Za-z]\w{0,7}\b([^(]|$)").find_iter(text).count()
 }
 
+/// A file's name without its extension, in upper case. No text names the file without having this in it.
+pub struct Stem(String);
+
+impl Stem {
+    pub fn of(path: &str) -> Self {
+        Self(stem_of(name_of(path)).to_uppercase())
+    }
+
+    pub fn is_in(&self, upper_case_text: &str) -> bool {
+        upper_case_text.contains(&self.0)
+    }
+}
+
+fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+fn stem_of(name: &str) -> &str {
+    name.split('.').next().unwrap_or(name)
+}
+
 /// How plainly the text names a file, from 0 to 1: by its path, by its name, or by its name without the extension.
 pub fn path_strength(text: &str, path: &str) -> f64 {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    let stem = name.split('.').next().unwrap_or(name).to_lowercase();
+    let name = name_of(path);
+    let stem = stem_of(name).to_lowercase();
     if names_path(text, path) {
         1.0
     } else if names_path(text, name) {
@@ -90,6 +111,7 @@ mod tests {
         ];
         for (request, path, strength) in cases {
             assert_eq!(path_strength(request, path), strength, "{request}");
+            assert!(strength == 0.0 || Stem::of(path).is_in(&request.to_uppercase()), "{request}");
         }
     }
 

@@ -1,5 +1,6 @@
 //! Locate: choosing the parts of the project that a model is shown. This is where guesses belong, as they only rank.
 
+mod catalog;
 mod excerpt;
 mod mentions;
 mod project;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::Path;
 
+pub use catalog::{Catalog, File};
 pub use excerpt::Excerpt;
 pub use mentions::{Frame, file_names, name_strength, names_path, path_strength};
 pub use project::Project;
@@ -165,7 +167,7 @@ impl Context {
 
 pub fn locate(query: &Query, project: &Project) -> Result<Context> {
     let mut context = Context { total: project.files().len(), ..Context::default() };
-    let mut files = Vec::from_iter(query.files.iter().map(|path| (1.0, path.clone())));
+    let mut files = Vec::from_iter(query.files.iter().map(|path| (1.0, path.as_str())));
     if query.stage == Stage::Request {
         files = rank::files(query, project)?;
         context.listing = listing(query, &files);
@@ -183,7 +185,7 @@ pub fn locate(query: &Query, project: &Project) -> Result<Context> {
     context.others = context.listing.iter().filter(|path| context.of(path).next().is_none()).cloned().collect();
     if query.stage == Stage::Scope && query.files.iter().any(|path| project.digest_of(path).is_none()) {
         let mut room = if query.sparing { 0 } else { RELATED_BYTES };
-        let earlier_work = Vec::from_iter(query.earlier_work.iter().map(|path| (1.0, path.clone())));
+        let earlier_work = Vec::from_iter(query.earlier_work.iter().map(|path| (1.0, path.as_str())));
         for region in rank::regions(query, project, &earlier_work)? {
             let is_new = !query.shown.iter().chain(&context.excerpts).any(|it| it.overlaps(&region.excerpt));
             if is_new && region.excerpt.text.len() <= room {
@@ -206,15 +208,15 @@ fn is_named_apart(subject: &str, path: &str, shown: &[String]) -> bool {
 }
 
 /// Every file that the subject names, and then as many of the likely ones as fit. A small project is listed whole.
-fn listing(query: &Query, scored: &[(f64, String)]) -> Vec<String> {
+fn listing(query: &Query, scored: &[(f64, &str)]) -> Vec<String> {
     let mut room = if query.for_planning { PLAN_LISTING_BYTES } else { LISTING_BYTES };
     let lists_all = query.for_planning || scored.len() <= SMALL_PROJECT_FILES;
     let best = scored.first().map_or(0.0, |(score, _)| *score);
     let mut listed = Vec::new();
-    for (score, path) in scored.iter().take(crate::limits::PLAN_ITEMS) {
+    for (score, path) in scored {
         if room > 0 && (lists_all || *score >= best * NEAR_THE_BEST) || query.subject.contains(path) {
             room = room.saturating_sub(path.len() + 2);
-            listed.push(path.clone());
+            listed.push((*path).to_owned());
         }
     }
     listed

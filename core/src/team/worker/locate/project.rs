@@ -1,43 +1,28 @@
-//! A snapshot's files as text. Nothing is held in memory but their paths, so a project of any size can be searched.
+//! A catalog's files as text. No text is held in memory, so a project of any size can be searched.
 
+use super::catalog::{Catalog, File};
 use crate::journal::{Objects, TermIndex};
 use crate::source::terms::{Counts, Matches, Term};
-use crate::{Digest, Result, regex, snapshot, text};
+use crate::{Digest, Result, text};
 
 /// Terms are written to the index in batches of this many files.
 const BATCH: usize = 2000;
 
 pub struct Project<'a> {
-    objects: &'a Objects,
-    index: &'a TermIndex,
-    /// Sorted by path.
-    files: Vec<(String, Digest)>,
-    largest: u64,
+    pub objects: &'a Objects,
+    pub index: &'a TermIndex,
+    pub catalog: &'a Catalog,
+    /// The size of the largest file that is searched.
+    pub largest: u64,
 }
 
-impl<'a> Project<'a> {
-    /// Takes the files of a snapshot, so ignored, linked and unreadable ones are left out, as are tools' caches.
-    pub fn new(objects: &'a Objects, index: &'a TermIndex, snapshot: Digest, largest: u64) -> Result<Self> {
-        let mut files =
-            Vec::from_iter(snapshot::files(objects, snapshot)?.into_iter().map(|(path, it)| (path.to_string(), it)));
-        let tagged = files.iter().filter_map(|(path, _)| path.strip_suffix("/CACHEDIR.TAG"));
-        let tagged = Vec::from_iter(tagged.map(|folder| format!("{folder}/")));
-        let known = regex!(r"(^|/)(__pycache__|node_modules|\.venv|\.tox|\.\w+_cache|\.cache|\.gradle)/");
-        files.retain(|(path, _)| !known.is_match(path) && !tagged.iter().any(|folder| path.starts_with(folder)));
-        files.sort();
-        Ok(Self { objects, index, files, largest })
-    }
-
-    pub fn leave_out(&mut self, paths: &[&str]) {
-        self.files.retain(|(path, _)| !paths.contains(&path.as_str()));
-    }
-
-    pub fn files(&self) -> &[(String, Digest)] {
-        &self.files
+impl Project<'_> {
+    pub fn files(&self) -> &[File] {
+        self.catalog.files()
     }
 
     pub fn digest_of(&self, path: &str) -> Option<Digest> {
-        self.files.binary_search_by(|(own, _)| own.as_str().cmp(path)).ok().map(|at| self.files[at].1)
+        self.catalog.digest_of(path)
     }
 
     /// A file's plain text. `None` if it is too large, or not text.
@@ -51,23 +36,33 @@ impl<'a> Project<'a> {
 
     /// Each file's share of a query, in the order of `files`. Only content that the index has not met is read.
     pub fn matches(&self, query: &[Term]) -> Result<Vec<Matches>> {
-        let mut matches = Vec::with_capacity(self.files.len());
-        for batch in self.files.chunks(BATCH) {
+        let (mut matches, mut unknown) = (Vec::with_capacity(self.files().len()), Vec::new());
+        for (at, file) in self.files().iter().enumerate() {
+            matches.push(file.terms.get().map(|terms| terms.matches(query)).unwrap_or_default());
+            unknown.extend(file.terms.get().is_none().then_some((at, file)));
+        }
+        for batch in unknown.chunks(BATCH) {
             let mut fresh = Vec::new();
-            for ((_, digest), known) in batch.iter().zip(self.index.get(batch.iter().map(|(_, digest)| *digest))?) {
-                if let Some(counts) = known {
-                    matches.push(counts.matches(query));
-                    continue;
-                }
-                let counts = Counts::of(&self.text(*digest)?.unwrap_or_default());
-                matches.push(counts.matches(query));
-                // A file that is too large today may not be under another task's limit.
-                if self.objects.size_of(*digest)?.is_some_and(|size| size <= self.largest) {
-                    fresh.push((*digest, counts));
-                }
+            for ((at, file), known) in batch.iter().zip(self.index.get(batch.iter().map(|(_, file)| file.digest))?) {
+                let terms = match known {
+                    Some(terms) => terms,
+                    None => self.read_terms(file.digest, &mut fresh)?,
+                };
+                matches[*at] = terms.matches(query);
+                self.catalog.keep(file, terms);
             }
             self.index.put(&fresh)?;
         }
         Ok(matches)
+    }
+
+    /// Adds to `fresh` what the index is to learn.
+    fn read_terms(&self, digest: Digest, fresh: &mut Vec<(Digest, Counts)>) -> Result<Counts> {
+        let terms = Counts::of(&self.text(digest)?.unwrap_or_default());
+        // A file that is too large today may not be under another task's limit.
+        if self.objects.size_of(digest)?.is_some_and(|size| size <= self.largest) {
+            fresh.push((digest, terms.clone()));
+        }
+        Ok(terms)
     }
 }

@@ -4,9 +4,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::catalog::File;
 use super::mentions::{name_strength, path_strength};
 use super::{Excerpt, Project, Query, Stage};
 use crate::checks::is_test_path;
+use crate::limits::PLAN_ITEMS;
 use crate::source::terms::{Counts, Matches, bm25, words};
 use crate::source::{self, Language, Region};
 use crate::{Result, regex, text};
@@ -35,26 +37,26 @@ pub struct Ranked {
     pub is_source: bool,
 }
 
-/// Lists every path with its score, the likeliest first.
-pub fn files(query: &Query, project: &Project) -> Result<Vec<(f64, String)>> {
+/// Lists the likeliest paths with their scores, the best first. There are as many as a plan can have items.
+pub fn files<'a>(query: &Query, project: &'a Project) -> Result<Vec<(f64, &'a str)>> {
     let mut scores = scaled(&project.matches(&Counts::of(&query.subject).terms())?);
     if !query.failure.is_empty() {
         let by_failure = scaled(&project.matches(&Counts::of(&query.failure).terms())?);
         scores.iter_mut().zip(by_failure).for_each(|(score, more)| *score += FAILURE_WORDS * more);
     }
-    let score = |((path, _), words): (&(String, _), f64)| {
-        let named = path_strength(&query.subject, path);
-        let frame = if query.frames.iter().any(|frame| frame.is_in(path)) { FRAME } else { 0.0 };
-        ((words + frame) * prior(path, named) + NAMED_PATH * named, path.clone())
+    let upper_case = query.subject.to_uppercase();
+    let score = |(file, words): (&'a File, f64)| {
+        let named = if file.stem.is_in(&upper_case) { path_strength(&query.subject, &file.path) } else { 0.0 };
+        let frame = if query.frames.iter().any(|frame| frame.is_in(&file.path)) { FRAME } else { 0.0 };
+        ((words + frame) * file.kind.prior(named) + NAMED_PATH * named, file)
     };
     let mut scored = Vec::from_iter(project.files().iter().zip(scores).map(score));
-    let depth = |path: &str| (path.starts_with('.'), path.matches('/').count());
-    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| depth(&a.1).cmp(&depth(&b.1))));
-    Ok(scored)
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.depth.cmp(&b.1.depth)));
+    Ok(scored.into_iter().take(PLAN_ITEMS).map(|(score, file)| (score, file.path.as_str())).collect())
 }
 
 /// Lists the regions of the first of some scored files, the likeliest first.
-pub fn regions(query: &Query, project: &Project, files: &[(f64, String)]) -> Result<Vec<Ranked>> {
+pub fn regions(query: &Query, project: &Project, files: &[(f64, &str)]) -> Result<Vec<Ranked>> {
     let mut found: Vec<(Excerpt, Region)> = Vec::new();
     let parsed = if query.stage == Stage::Request { FILES_PARSED } else { files.len() };
     for (_, path) in files.iter().take(parsed) {
@@ -81,13 +83,14 @@ pub fn regions(query: &Query, project: &Project, files: &[(f64, String)]) -> Res
         strength / namesakes[name.as_str()].powf(0.25)
     };
     let best_file = files.iter().map(|(score, _)| *score).fold(f64::MIN_POSITIVE, f64::max);
-    let of_file =
-        |(score, path): &(f64, String)| (path.clone(), (score / best_file, path_strength(&query.subject, path)));
-    let by_file = HashMap::<_, _>::from_iter(files.iter().take(parsed).map(of_file));
+    let share = |score: f64, path: &str| (score / best_file, path_strength(&query.subject, path));
+    let by_file =
+        HashMap::<_, _>::from_iter(files.iter().take(parsed).map(|&(score, path)| (path, share(score, path))));
     let by_literal = literal_scores(&query.subject, &found, |word| namesakes.contains_key(word));
     let mut ranked = Vec::new();
     for (at, (excerpt, region)) in found.iter().enumerate() {
-        let (file_share, named) = by_file[&excerpt.path];
+        let (file_share, named) = by_file[excerpt.path.as_str()];
+        let kind = FileKind::of(&excerpt.path);
         let lines = excerpt.line..excerpt.line + excerpt.original().lines().count();
         let has_frame = query.frames.iter().any(|frame| lines.contains(&frame.line) && frame.is_in(&excerpt.path));
         let own = by_subject[at] * (1.0 + file_share) / 2.0
@@ -95,7 +98,7 @@ pub fn regions(query: &Query, project: &Project, files: &[(f64, String)]) -> Res
             + FAILURE_WORDS * by_failure[at]
             + NAMED_DEFINITION * region.names.iter().map(by_name).fold(0.0, f64::max)
             + if has_frame { FRAME } else { 0.0 };
-        let weight = if region.is_test { 0.3 } else { prior(&excerpt.path, named) };
+        let weight = if region.is_test { 0.3 } else { kind.prior(named) };
         // A file's name lifts all its regions, and leaves the choice among them to their own scores.
         let score = (own + 0.01 * named) * weight * (1.0 + NAMED_PATH * named);
         let defines_a_name = region.names.iter().any(|name| name_strength(&query.subject, name) >= 1.0);
@@ -105,7 +108,7 @@ pub fn regions(query: &Query, project: &Project, files: &[(f64, String)]) -> Res
             is_named: named >= PLAINLY_NAMED,
             defines_a_name,
             has_frame,
-            is_source: !region.is_test && FileKind::of(&excerpt.path) == FileKind::Source,
+            is_source: !region.is_test && kind == FileKind::Source,
         });
     }
     lift_constants(&mut ranked, &found, &by_subject);
@@ -149,15 +152,15 @@ fn searchable(excerpt: &Excerpt) -> Counts {
     Counts::of(&format!("{file} {label} {label} {}", excerpt.original()))
 }
 
-#[derive(PartialEq)]
-enum FileKind {
+#[derive(Clone, Copy, PartialEq)]
+pub enum FileKind {
     Source,
     Document,
     TestOrGenerated,
 }
 
 impl FileKind {
-    fn of(path: &str) -> Self {
+    pub fn of(path: &str) -> Self {
         let is_generated =
             regex!(r"(^|/)(dist|build|vendor|third_party)/|\.egg-info/|\.min\.|\.lock$|-lock\.|\.map$|\.d\.ts$|\.pyi$");
         if is_test_path(path) || is_generated.is_match(path) {
@@ -168,15 +171,15 @@ impl FileKind {
             Self::Document
         }
     }
-}
 
-/// Tests, documents and generated files echo the code's words, and are seldom what a request is about unless it says so.
-fn prior(path: &str, named: f64) -> f64 {
-    match FileKind::of(path) {
-        _ if named >= PLAINLY_NAMED => 1.0,
-        FileKind::Source => 1.0,
-        FileKind::Document => 0.5,
-        FileKind::TestOrGenerated => 0.3,
+    /// Tests, documents and generated files echo the code's words, and are seldom what a request is about unless it says so.
+    fn prior(self, named: f64) -> f64 {
+        match self {
+            _ if named >= PLAINLY_NAMED => 1.0,
+            Self::Source => 1.0,
+            Self::Document => 0.5,
+            Self::TestOrGenerated => 0.3,
+        }
     }
 }
 
