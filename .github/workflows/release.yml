@@ -18,7 +18,7 @@ jobs:
       TARGET: ${{ matrix.target }}
     steps:
       - uses: actions/checkout@v4
-      - run: rustup default 1.95.0 && rustup target add "$TARGET"
+      - run: rustup default 1.95.0 && rustup target add "$TARGET" && rustup component add llvm-tools
       - run: installer/release.sh "$TARGET"
       - uses: actions/upload-artifact@v4
         with:

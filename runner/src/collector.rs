@@ -29,6 +29,8 @@ struct Gate {
 struct Users {
     pins: usize,
     is_collecting: bool,
+    /// Whether the store's size has been looked at since the last pin was dropped. It grows only under a pin.
+    is_measured: bool,
 }
 
 /// Keeps collection off until it is dropped. It is held from storing an object until an entry names that object.
@@ -56,6 +58,10 @@ impl Collector {
 
     /// Collects if the store has outgrown its budget or that was requested. If it is pinned, that is left for later.
     pub fn collect_if_due(&self, runner: &Runner) {
+        let was_measured = std::mem::replace(&mut lock(&self.gate.users).is_measured, true);
+        if was_measured && !self.is_requested.load(Ordering::Relaxed) {
+            return;
+        }
         if let Err(error) = blocking(|| self.collect(runner)) {
             tracing::warn!(%error, "could not collect snapshots");
         }
@@ -96,7 +102,9 @@ impl Collector {
 
 impl Drop for Pin {
     fn drop(&mut self) {
-        lock(&self.0.users).pins -= 1;
+        let mut users = lock(&self.0.users);
+        users.pins -= 1;
+        users.is_measured = false;
     }
 }
 

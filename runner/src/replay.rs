@@ -22,7 +22,7 @@ pub async fn run(
     ReplayRequest { until, live_checks }: ReplayRequest,
 ) -> Result<Replayed> {
     let entries = blocking(|| runner.journal.entries::<Event>(handle.id, 0, until.unwrap_or(u32::MAX).max(1)))?;
-    let (checks, spec) = (recorded_checks(&entries), handle.read(|task| task.spec.clone()));
+    let (checks, spec) = (recorded_checks(&entries), handle.read(|task| Spec::clone(&task.spec)));
     let mut found = blocking(|| replay(handle.id, entries, until))?;
     if live_checks && !checks.is_empty() {
         let is_here = runner.has_files_of(&handle.task()) && !handle.read(|task| task.is_away());

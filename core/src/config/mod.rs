@@ -15,6 +15,7 @@ mod umask;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -92,7 +93,21 @@ impl Default for Config {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        Self::parse(&read_optional(path)?, path)
+        // A Runner reads the file several times for each task, and it seldom changes.
+        static LAST: Mutex<Option<(PathBuf, String, Arc<Config>)>> = Mutex::new(None);
+        let (source, last) = (read_optional(path)?, || LAST.lock().unwrap_or_else(PoisonError::into_inner));
+        let known = match &*last() {
+            Some((last_path, last_source, config)) if last_path == path && *last_source == source => {
+                Some(config.clone())
+            }
+            _ => None,
+        };
+        if let Some(config) = known {
+            return Ok(Self::clone(&config));
+        }
+        let config = Self::parse(&source, path)?;
+        *last() = Some((path.into(), source, Arc::new(config.clone())));
+        Ok(config)
     }
 
     /// A setting as the file itself has it, without defaults.

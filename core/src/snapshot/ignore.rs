@@ -14,6 +14,7 @@ use gix_ignore::glob::{Pattern, wildmatch};
 use serde::{Deserialize, Serialize};
 
 use super::caches::is_cache;
+use super::stamp::Stamp;
 use super::tree::{self, Tree};
 use super::{RelPath, Workspace};
 use crate::files::read_plain_file;
@@ -92,6 +93,20 @@ impl Workspace<'_> {
             Some(mut rules) => Ok(rules.judge(&Path::new(name).into(), false)? == Verdict::Ignored),
             None => Ok(true),
         }
+    }
+
+    /// A digest of all that decides what is left out below `top`, other than the files there. `top` is the project's
+    /// folder, or that of a repository in it.
+    pub(super) fn outer_rules(&self, top: &Path) -> Result<Digest> {
+        let rules = if top == self.root {
+            Rules::at_top(self, None)?
+        } else {
+            Rules::from_disk(self, top, Repository::at(top))?
+        };
+        let index = rules.scope.repository.as_ref().and_then(|it| it.git_dir.join("index").metadata().ok());
+        let private = Vec::from_iter(self.private.iter().map(|path| path.as_os_str().as_bytes()));
+        let all = (&rules.notes.inherited, index.as_ref().map(Stamp::of), private);
+        Ok(Digest::of(serde_json::to_vec(&all).map_err(Error::internal)?))
     }
 
     /// The repository that the project is part of. A folder that its repository ignores is no part of it.

@@ -29,7 +29,7 @@ impl Task {
         match event {
             Event::Submitted(_) => {}
             Event::Dispatched => {
-                self.spec.held = false;
+                self.spec_mut().held = false;
                 self.released = true;
             }
             Event::Copied { origin, is_adopted } => self.take_copy(origin, is_adopted, at),
@@ -38,10 +38,10 @@ impl Task {
             Event::Placed(placed) => self.place(*placed),
             Event::Carried { conflicts } => {
                 self.ledger.carried.clear();
-                self.spec.conflicts = conflicts;
+                self.spec_mut().conflicts = conflicts;
             }
             Event::MessageSent { text, interrupt } => {
-                self.spec.messages.push(text);
+                self.spec_mut().messages.push(text);
                 self.interrupt |= interrupt;
             }
             Event::ToolRequested { number, question } => {
@@ -64,7 +64,7 @@ impl Task {
             Event::Continued { by } => self.continued_by = Some(by),
             Event::Contest(event) => self.apply_to_contest(event),
             Event::Started { base } => self.start(base, at),
-            Event::CallerSandboxed => self.spec.sandboxed_caller = true,
+            Event::CallerSandboxed => self.spec_mut().sandboxed_caller = true,
             Event::CloseRequested => self.closing = true,
             Event::Revoked { outcome } => {
                 self.closing = true;
@@ -88,7 +88,7 @@ impl Task {
             Event::ChangesUnrecorded { cause } => self.unrecorded = Some(cause),
             Event::Effect(EffectEvent::Changed { changes }) => self.ledger.add(changes, false),
             Event::Effect(event) => self.change_effects(|effects, flow| effects.apply(flow, event, at)),
-            Event::Retrieved { documents } => self.spec.documents.push(documents),
+            Event::Retrieved { documents } => self.spec_mut().documents.push(documents),
             Event::Spent { role, usage } => self.charge(role, &usage),
             Event::Conversation(event) => self.apply_to_conversation(event),
             Event::Loop(event) => self.apply_to_loop(event),
@@ -173,7 +173,9 @@ impl Task {
         if let Some(agent) = self.work.agent_mut() {
             agent.note_stop(&outcome);
         }
-        self.spec.held |= self.spec.checklist && outcome.state == State::Pending && outcome.retry_at.is_none();
+        if self.spec.checklist && outcome.state == State::Pending && outcome.retry_at.is_none() {
+            self.spec_mut().held = true;
+        }
         if outcome.state.is_final() {
             self.closing = false;
             self.revocation = None;
@@ -194,13 +196,13 @@ impl Task {
         self.ledger.unrestored.clear();
         self.step_runs_at_resume = self.effects().step_runs.len();
         // A task that was closed before its dispatch starts when it is retried.
-        self.spec.held &= matches!(how, Resumption::Reassign(_)) && !self.spec.checklist;
+        self.spec_mut().held &= matches!(how, Resumption::Reassign(_)) && !self.spec.checklist;
         self.change_effects(|effects, flow| effects.resume(flow, !matches!(how, Resumption::Recover)));
         match how {
             Resumption::Recover => return,
             Resumption::Retry => self.work.retry(),
             Resumption::Reassign(team) => {
-                self.spec.team = *team;
+                self.spec_mut().team = *team;
                 self.work.reassign(&self.spec);
             }
         }
@@ -301,7 +303,7 @@ impl Task {
 
     fn roll_back(&mut self, to: usize) {
         self.change_plan(|plan| plan.roll_back(to));
-        self.spec.held = true;
+        self.spec_mut().held = true;
         self.outcome = None;
         self.forget_results();
     }

@@ -91,7 +91,7 @@ impl Task {
             self.effects().require_valid_answer(flow, text)?;
         }
         if answer == Answer::Approved && question.kind == QuestionKind::Permission {
-            Spec { permission: Permission::Full, ..self.spec.clone() }.require_granted()?;
+            Spec { permission: Permission::Full, ..Spec::clone(&self.spec) }.require_granted()?;
         }
         if question.is_for_one_call {
             return Ok(vec![Event::ToolAnswered { answer }]);
@@ -125,7 +125,7 @@ impl Task {
         if !self.work.takes_messages() {
             return Err(self.cannot("reassign"));
         }
-        Spec { team: (*team).clone(), ..self.spec.clone() }.require_granted()?;
+        Spec { team: (*team).clone(), ..Spec::clone(&self.spec) }.require_granted()?;
         Ok(vec![Event::Resumed(Resumption::Reassign(team))])
     }
 

@@ -25,6 +25,7 @@ mod view;
 mod work;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -51,7 +52,7 @@ use crate::{Digest, Error, Result, TaskId};
 #[derive(Debug, Clone)]
 pub struct Task {
     pub id: TaskId,
-    pub spec: Spec,
+    pub spec: Arc<Spec>,
     pub state: State,
     pub work: Work,
     /// The number of its last entry.
@@ -173,8 +174,13 @@ impl Task {
             released: false,
             starts_over: false,
             fault: None,
-            spec,
+            spec: Arc::new(spec),
         }
+    }
+
+    /// The spec is shared with the task's driver and its readers, so it is copied when it changes.
+    fn spec_mut(&mut self) -> &mut Spec {
+        Arc::make_mut(&mut self.spec)
     }
 
     pub fn replay(id: TaskId, entries: Vec<Entry<Event>>) -> Result<Self> {

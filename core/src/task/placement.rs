@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -142,7 +143,7 @@ impl Task {
     pub fn spec_after(&self, placed: &Placed) -> Spec {
         let mut task = self.clone();
         task.place(placed.clone());
-        task.spec
+        Arc::unwrap_or_clone(task.spec)
     }
 
     /// The entries with which a Runner takes the task. Whatever the one before had claimed may still be running there.
@@ -188,11 +189,11 @@ impl Task {
         self.whereabouts.is_unequipped = !is_home && surroundings.is_none();
         self.whereabouts.placed = Some((runner, lease));
         self.snapshots.extend(snapshot);
-        self.spec.unpacked = self.whereabouts.packed.filter(|_| !is_home);
+        self.spec_mut().unpacked = self.whereabouts.packed.filter(|_| !is_home);
         if let Some(own) = self.whereabouts.at_home.take_if(|_| is_home) {
-            self.spec.exchange(*own);
+            self.spec_mut().exchange(*own);
         } else if let Some(surroundings) = surroundings {
-            let before = self.spec.exchange(surroundings);
+            let before = self.spec_mut().exchange(surroundings);
             self.whereabouts.at_home.get_or_insert(Box::new(before));
         }
     }

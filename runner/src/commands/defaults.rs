@@ -20,7 +20,7 @@ pub struct Prepared {
 
 /// It may read the whole project, so it is done before any other submission has to wait.
 pub fn prepare(runner: &Runner, config: &Config, submission: &Submission, previous: Option<&Task>) -> Result<Prepared> {
-    let (mut submission, earlier) = (submission.clone(), previous.map(|task| &task.spec));
+    let (mut submission, earlier) = (submission.clone(), previous.map(|task| &*task.spec));
     ladders::prepare(runner, &mut submission, earlier)?;
     if submission.secret_files.is_empty() {
         submission.secret_files = earlier.map(|spec| spec.secret_files.clone()).unwrap_or_default();

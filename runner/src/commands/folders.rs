@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use bid_core::config::Variables;
+use bid_core::git::Repository;
 use bid_core::snapshot::{ProjectCopy, Workspace};
 use bid_core::{Code, Error, Result, TaskId};
 
@@ -30,6 +31,9 @@ pub fn project_folder(runner: &Runner, path: Option<&Path>) -> Result<PathBuf> {
 /// The top of the repository that `dir` is a subfolder of. One that holds the user's home is not the project's.
 pub fn enclosing_repository(runner: &Runner, dir: &Path, env: &Variables) -> Result<Option<PathBuf>> {
     let (objects, private, git) = (&runner.objects, &runner.own_paths(), &env.git_user());
+    if Repository::around(dir, private).is_none_or(|repository| repository.root == dir) {
+        return Ok(None);
+    }
     let repository =
         Workspace { root: dir, objects, max_file_bytes: 0, private, git, rules: None, umask: 0 }.repository()?;
     let home = git.home.as_ref().and_then(|home| home.canonicalize().ok());

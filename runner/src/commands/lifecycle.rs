@@ -30,7 +30,7 @@ pub(super) fn proceed(
         let events = task.transition(transition.clone(), instruction, now)?;
         // Before the entries, so that a driver that is already watching finds the secrets.
         let team = new_team.clone().unwrap_or_else(|| task.spec.team.clone());
-        runner.tasks.keep_secrets(task.id, &Spec { team, ..task.spec.clone() }, &instruction.env);
+        runner.tasks.keep_secrets(task.id, &Spec { team, ..Spec::clone(&task.spec) }, &instruction.env);
         Ok(events)
     })?;
     driver::wake(runner, handle);

@@ -77,12 +77,19 @@ pub(super) fn admit(
     from: Option<(&Arc<Handle>, Sequel)>,
 ) -> Result<(Arc<Handle>, bool)> {
     validate(submission, from.is_some())?;
+    blocking(|| admit_valid(runner, submission, from))
+}
+
+fn admit_valid(
+    runner: &Arc<Runner>,
+    submission: &Submission,
+    from: Option<(&Arc<Handle>, Sequel)>,
+) -> Result<(Arc<Handle>, bool)> {
     // Their errors wait, since a repeat of a key is answered whatever has become of the config and the folder.
-    let config = blocking(|| config_for(runner, submission));
+    let config = config_for(runner, submission);
     let earlier = from.map(|(from, sequel)| (from.task(), sequel));
     let earlier = earlier.as_ref().map(|(task, sequel)| (&**task, *sequel));
-    let prepared =
-        config.clone().and_then(|config| blocking(|| prepare_with_tools(runner, &config, submission, earlier)));
+    let prepared = config.clone().and_then(|config| prepare_with_tools(runner, &config, submission, earlier));
     let create = || {
         let fingerprint = fingerprint(submission, from.map(|(from, _)| from.id))?;
         if let Some(id) =
@@ -125,7 +132,7 @@ pub(super) fn admit(
     // Another Runner may have taken the key or the code just now. The second look finds that.
     let create = || create().or_else(|error: Error| if error.code == Code::Conflict { create() } else { Err(error) });
     let may_clash = submission.key.is_some() || submission.checklist || from.is_some();
-    blocking(|| if may_clash { runner.admission.alone(create) } else { runner.admission.alongside(create) })
+    if may_clash { runner.admission.alone(create) } else { runner.admission.alongside(create) }
 }
 
 /// The task that has a submission's key, if the submission is a repeat of that task's.
@@ -277,7 +284,7 @@ fn freeze(
     fingerprint: Digest,
 ) -> Result<Spec> {
     let (previous, sequel) = previous.unzip();
-    let earlier = previous.map(|task| &task.spec);
+    let earlier = previous.map(|task| &*task.spec);
     let (dir, managed) = match earlier {
         Some(_) if submission.dir.is_some() || submission.managed => {
             return Err(Error::new(

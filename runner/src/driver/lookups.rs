@@ -4,7 +4,6 @@ use std::fs;
 use std::time::Duration;
 
 use bid_adapters::search;
-use bid_core::journal::TermIndex;
 use bid_core::task::Event;
 use bid_core::team::checklist::{self, PLAN_FILE, REQUEST_FILE};
 use bid_core::team::search::{SearchResult, report};
@@ -24,7 +23,7 @@ impl Driver {
         self.handle
             .read(|task| own_files.retain(|path| task.planned().is_some_and(|task| checklist::is_ours(&task, path))));
         self.in_workdir(|workspace| {
-            let index = TermIndex::open(&self.runner.home.term_index())?;
+            let index = self.runner.home.term_index();
             let snapshot = taken.map_or_else(|| workspace.capture(), Ok)?;
             let largest = self.spec.settings.repo_context.max_file_bytes.get();
             let mut catalog = lock(&self.catalog);

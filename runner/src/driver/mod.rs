@@ -84,7 +84,7 @@ struct Driver {
     handle: Arc<Handle>,
     /// In which this Runner got the task.
     epoch: Epoch,
-    spec: Spec,
+    spec: Arc<Spec>,
     ticket: Option<Ticket>,
     arrival: Option<Arrival>,
     /// A running task keeps its model loaded between calls.
@@ -143,7 +143,7 @@ impl Driver {
             let is_for_unknown = |event: &Event| matches!(event, Event::Stopped { outcome, .. } if outcome.reason == Some(Reason::EffectUnknown));
             let takes_late_results = may_move || self.handle.read(Task::is_client_run);
             let stops_for_unknown = takes_late_results && events.iter().any(is_for_unknown);
-            self.record_with_retry(|task, _| {
+            let unless_stale = |task: &Task, _| {
                 // A message that has been accepted must be read, so the task does not end over it.
                 let has_news = stops && task.state == State::Running && task.spec.messages.len() > messages;
                 // Nor over an unknown outcome that has been handed in meanwhile.
@@ -151,8 +151,11 @@ impl Driver {
                 let is_stale = has_news || is_settled || expected.is_some_and(|revision| revision != task.revision);
                 stops &= !is_stale;
                 Ok(if is_stale { Vec::new() } else { events.clone() })
-            })
-            .await?;
+            };
+            if !events.is_empty() {
+                self.record_with_retry(unless_stale).await?;
+            }
+            self.handle.set_waiting(None);
             *lock(&self.pin) = None;
             if stops || finishing_for_user {
                 self.release();
@@ -344,6 +347,8 @@ impl Driver {
         self.ticket = None;
         self.arrival = None;
         lock(&self.servers).clear();
+        self.survey = None;
+        *lock(&self.catalog) = None;
     }
 
     /// Whatever went wrong, a folder that has gone is the real cause.

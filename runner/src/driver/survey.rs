@@ -12,15 +12,6 @@ pub struct Survey {
     watch: Option<Watch>,
 }
 
-impl Drop for Survey {
-    /// Closing a watch waits for the kernel, which an async thread must not do.
-    fn drop(&mut self) {
-        if let Some(watch) = self.watch.take() {
-            std::thread::Builder::new().spawn(move || drop(watch)).ok();
-        }
-    }
-}
-
 impl Driver {
     /// Another attempt at the same item looks at the whole folder, in case the last was misled by an unreported write.
     pub(super) fn snapshot_before_attempt(&mut self, item: i64) -> Result<Digest> {

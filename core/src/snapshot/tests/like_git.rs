@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::*;
 
-fn git(fixture: &Fixture, folder: &Path, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, String> {
+pub(super) fn git(fixture: &Fixture, folder: &Path, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, String> {
     let mut git = Command::new("git");
     git.env_clear().env("PATH", std::env::var("PATH").unwrap()).env("HOME", fixture.git.home.as_ref().unwrap());
     git.current_dir(folder).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

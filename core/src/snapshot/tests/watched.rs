@@ -1,5 +1,7 @@
 //! Holds watched snapshots to a look at the whole folder.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 
 use super::*;
@@ -51,6 +53,34 @@ fn a_large_folder_can_be_emptied_and_filled_one_file_at_a_time() {
     for number in 0..100 {
         fs::remove_file(fixture.root.join(number.to_string())).unwrap();
         assert_eq!(count(), 99 - number);
+    }
+}
+
+#[test]
+fn a_file_is_left_out_as_soon_as_anything_outside_the_watched_folders_says_so() {
+    let names =
+        ["by-index", "by-exclude", "by-global", "by-parent", "inner/by-own-exclude", "by-being-private", "kept"];
+    let (fixture, mut watch) = (Fixture::new(&[(".gitignore", "by-index\n")]), Watch::open());
+    let root = fixture.root.join("sub");
+    names.iter().for_each(|name| fixture.write(&format!("sub/{name}"), "x"));
+    let git = |folder: &Path, arguments: &[&str]| like_git::git(&fixture, folder, arguments, b"").unwrap();
+    git(&fixture.root, &["init", "-q"]);
+    git(&root.join("inner"), &["init", "-q"]);
+    git(&root, &["add", "-f", "by-index"]);
+    let mut private = Vec::new();
+    for (done, name) in names.iter().enumerate() {
+        let workspace = Workspace { root: &root, private: &private, ..fixture.workspace() };
+        let held = files(&fixture.objects, workspace.capture_watched(&mut watch).unwrap()).unwrap();
+        let held = BTreeSet::from_iter(held.iter().map(|(path, _)| path.to_string()));
+        assert_eq!(held, BTreeSet::from_iter(names[done..].iter().map(|name| name.to_string())));
+        match *name {
+            "by-index" => drop(git(&root, &["rm", "-q", "--cached", name])),
+            "by-exclude" => fixture.write(".git/info/exclude", name),
+            "by-global" => fixture.write("../.config/git/ignore", name),
+            "by-parent" => fixture.write(".gitignore", "by-index\nby-parent\n"),
+            "inner/by-own-exclude" => fixture.write("sub/inner/.git/info/exclude", "by-own-exclude"),
+            _ => private.push(root.join(name)),
+        }
     }
 }
 

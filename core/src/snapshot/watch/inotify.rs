@@ -61,3 +61,12 @@ impl Events {
         None
     }
 }
+
+impl Drop for Events {
+    /// Closing the queue waits several milliseconds for the kernel, which the caller's thread may not have.
+    fn drop(&mut self) {
+        if let Some(queue) = self.queue.take() {
+            std::thread::Builder::new().spawn(move || drop(queue)).ok();
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! Snapshots that cost only as much as what has changed, for a folder that is looked at again and again.
 //!
-//! The system does not report a write made from another machine, through a hard link outside the project, or to ignore
-//! rules outside it. So these serve to search the project, and never to find out what a program has changed.
+//! The system does not report a write made from another machine, or through a hard link outside the project, and a cache
+//! that loses its tag is not watched. So these serve to search the project, never to find out what a program has changed.
 
 #[cfg_attr(target_os = "linux", path = "inotify.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "blind.rs")]
@@ -17,7 +17,7 @@ use super::caches::TAG_FILE;
 use super::ignore::IGNORE_FILE;
 use super::spelling::Spellings;
 use super::{Node, RelPath, Workspace, tree};
-use crate::git::is_git;
+use crate::git::{Repository, is_git};
 use crate::{Digest, Result};
 
 /// With more files touched than this, looking at them all is as quick.
@@ -27,11 +27,13 @@ pub struct Watch {
     events: Events,
     /// What the folder held when the events were last read.
     last: Option<Digest>,
+    /// What decides, from where no event comes, which files are left out: for the project and each repository in it.
+    outer_rules: Vec<(PathBuf, Option<Digest>)>,
 }
 
 impl Watch {
     pub fn open() -> Self {
-        Self { events: Events::open(), last: None }
+        Self { events: Events::open(), last: None, outer_rules: Vec::new() }
     }
 
     /// Has the next snapshot look at the whole folder, unless `may_stay` says so of the last one.
@@ -43,16 +45,33 @@ impl Watch {
 impl Workspace<'_> {
     /// Takes a snapshot, by bringing the watch's last one up to date if that can be done.
     pub fn capture_watched(&self, watch: &mut Watch) -> Result<Digest> {
+        let same_rules =
+            |(top, rules): &(PathBuf, Option<Digest>)| rules.is_some() && *rules == self.outer_rules(top).ok();
         let updated = match (watch.last.take(), watch.events.touched()) {
-            (Some(last), Some(touched)) if touched.len() <= MOST_UPDATED => self.update(last, &touched)?,
+            (Some(last), Some(touched))
+                if touched.len() <= MOST_UPDATED && watch.outer_rules.iter().all(same_rules) =>
+            {
+                self.update(last, &touched)?
+            }
             _ => None,
         };
         let snapshot = match updated {
             Some(snapshot) => snapshot,
-            None => self.walk(None, &mut |folder| watch.events.add(folder))?,
+            None => self.walk_watching(watch)?,
         };
         watch.last = Some(snapshot);
         Ok(snapshot)
+    }
+
+    fn walk_watching(&self, watch: &mut Watch) -> Result<Digest> {
+        watch.outer_rules.clear();
+        self.walk(None, &mut |folder| {
+            watch.events.add(folder);
+            if folder == self.root || Repository::at(folder).is_some() {
+                // The walk itself reports rules that cannot be read.
+                watch.outer_rules.push((folder.into(), self.outer_rules(folder).ok()));
+            }
+        })
     }
 
     /// `None` if a touched file may have changed more than its own entry.
@@ -63,7 +82,7 @@ impl Workspace<'_> {
             if self.reaches_others(absolute) {
                 return Ok(None);
             }
-            let is_left_out = absolute.symlink_metadata().is_ok() && self.is_ignored(&path)?;
+            let is_left_out = absolute.symlink_metadata().is_err() || self.is_ignored(&path)?;
             let node = if is_left_out { None } else { self.inspect(&path, &mut batch, &mut spellings)? };
             if matches!(node, Some(Node::Folder { .. })) {
                 return Ok(None);

@@ -24,7 +24,7 @@ pub(super) fn flow(definition: FlowDefinition) -> Task {
         secrets: Default::default(),
         env: Variables::default(),
     };
-    let mut task = Task::new(task.id, Spec { effects: Some(Box::new(spec)), ..task.spec }, task.created);
+    let mut task = Task::new(task.id, Spec { effects: Some(Box::new(spec)), ..Spec::clone(&task.spec) }, task.created);
     record(&mut task, started());
     task
 }

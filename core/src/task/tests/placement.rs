@@ -46,8 +46,8 @@ fn end(task: &mut Task, verdict: StepVerdict, by: OutcomeSource, at: i64) {
 fn taken_over(fields: &str) -> Task {
     let source = format!("step = [{{ name = 'pay', run = ['pay'], timeout = '60s', {fields} }}]");
     let mut task = flow(FlowDefinition::parse(&source, "f").unwrap());
-    task.spec.runner = Some("a".into());
-    task.spec.mobility = Some(Box::new(Mobility { on: None, suits_home: true, lease: 30 }));
+    task.spec_mut().runner = Some("a".into());
+    task.spec_mut().mobility = Some(Box::new(Mobility { on: None, suits_home: true, lease: 30 }));
     assert_eq!(claim(&mut task, 0), "work");
     let events = task.arrival(Placed { runner: "b".into(), lease: 5, surroundings: None, snapshot: None }, second(40));
     add(&mut task, events, 40);

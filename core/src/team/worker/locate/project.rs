@@ -1,5 +1,7 @@
 //! A catalog's files as text. No text is held in memory, so a project of any size can be searched.
 
+use std::path::Path;
+
 use super::catalog::{Catalog, File};
 use crate::journal::{Objects, TermIndex};
 use crate::source::terms::{Counts, Matches, Term};
@@ -10,7 +12,8 @@ const BATCH: usize = 2000;
 
 pub struct Project<'a> {
     pub objects: &'a Objects,
-    pub index: &'a TermIndex,
+    /// The file of the term index.
+    pub index: &'a Path,
     pub catalog: &'a Catalog,
     /// The size of the largest file that is searched.
     pub largest: u64,
@@ -41,9 +44,13 @@ impl Project<'_> {
             matches.push(file.terms.get().map(|terms| terms.matches(query)).unwrap_or_default());
             unknown.extend(file.terms.get().is_none().then_some((at, file)));
         }
+        if unknown.is_empty() {
+            return Ok(matches);
+        }
+        let index = TermIndex::open(self.index)?;
         for batch in unknown.chunks(BATCH) {
             let mut fresh = Vec::new();
-            for ((at, file), known) in batch.iter().zip(self.index.get(batch.iter().map(|(_, file)| file.digest))?) {
+            for ((at, file), known) in batch.iter().zip(index.get(batch.iter().map(|(_, file)| file.digest))?) {
                 let terms = match known {
                     Some(terms) => terms,
                     None => self.read_terms(file.digest, &mut fresh)?,
@@ -51,7 +58,7 @@ impl Project<'_> {
                 matches[*at] = terms.matches(query);
                 self.catalog.keep(file, terms);
             }
-            self.index.put(&fresh)?;
+            index.put(&fresh)?;
         }
         Ok(matches)
     }

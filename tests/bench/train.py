@@ -1,0 +1,66 @@
+#!/usr/bin/env python3
+"""usage: train.py BIDCTL
+
+Does a little of each kind of everyday work, so that a build with profiling learns which of its code runs.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import conversations
+import flows
+from lab import Bid
+
+
+def edit_a_project(bid: Bid) -> None:
+    project = bid.folder()
+    for number in range(2000):
+        file = project / f"part-{number // 100}/file-{number}.txt"
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(f"line {number}\n" * 50)
+    (project / ".gitignore").write_text("*.log\n")
+    bid.executor("edit", "date +%N >>part-1/file-100.txt\n")
+    for flags in ([], ["--isolate"]) * 5:
+        task = json.loads(bid.cli("run", "Add a line", "--executor=edit", "--json", "--dir", project, *flags))["id"]
+        for command in ("status", "diff", "logs", "apply" if flags else "undo"):
+            bid.cli("task", command, task)
+        bid.cli("task", "list")
+
+
+def run_a_loop(bid: Bid) -> None:
+    (bid.root / "steps.json").write_text(json.dumps({"steps": [{"description": f"Do part {n}"} for n in range(100)]}))
+    bid.env["BID_BACKEND"] = "mock"
+    bid.cli("run", "Do every part", "--steps=steps.json", "--dir", bid.folder())
+    del bid.env["BID_BACKEND"]
+
+
+def converse(bid: Bid) -> None:
+    with subprocess.Popen([sys.executable, "-B", conversations.__file__], stdout=subprocess.PIPE, text=True) as model:
+        assert model.stdout
+        try:
+            conversations.rate(bid, 50, f"http://127.0.0.1:{model.stdout.readline().strip()}/v1/chat/completions")
+        finally:
+            model.kill()
+
+
+def main(program: Path) -> None:
+    with tempfile.TemporaryDirectory() as root:
+        bid = Bid(program, Path(root))
+        try:
+            converse(bid)
+            bid.rate(100)
+            edit_a_project(bid)
+            run_a_loop(bid)
+            flows.rate(bid, 1000)
+            # What a Runner does once it has fallen quiet.
+            time.sleep(11)
+        finally:
+            bid.stop()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())
