@@ -113,6 +113,9 @@ pub struct Journal {
 impl Journal {
     pub fn open(path: &Path) -> Result<Self> {
         let database = Database::open(path, MIGRATIONS)?;
+        // The log may reach 32 MB before it is copied back. Commits rewrite the same index pages, and each is copied once.
+        database
+            .with(|db| db.execute_batch("PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 33554432;"))?;
         Ok(Self { store: Store::Sqlite { reader: database.reader()?, writer: Commits::to(database) } })
     }
 
