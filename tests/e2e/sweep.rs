@@ -236,7 +236,13 @@ fn a_schedule_survives_a_crash_at_each_of_a_firings_writes() {
     user.runner_pid();
     eventually(|| user.acts().last().is_some_and(|last| *last > restarted));
     user.ok(&["trigger", "pause", "t"]);
-    user.ok(&["task", "list"]).each("id").iter().for_each(|id| drop(user.ends(id, "completed")));
+    for id in user.ok(&["task", "list"]).each("id") {
+        // A task that was at one write for three of the deaths has been set aside as their cause.
+        if user.json(&["task", "wait", id, "--timeout", "120"]).1["reason"] == "runner_crashed" {
+            user.ok(&["task", "recover", id]);
+        }
+        user.ends(id, "completed");
+    }
     let mut seconds =
         Vec::from_iter(user.acts().iter().map(|time| time.parse::<jiff::Timestamp>().unwrap().as_second()));
     seconds.sort();
