@@ -72,10 +72,11 @@ impl Walk<'_> {
         for group in folders.chunks(listing::AT_ONCE) {
             let paths = Vec::from_iter(group.iter().map(|(path, ..)| path.as_path()));
             paths.iter().for_each(|path| (self.before_listing)(path));
-            for ((path, name, mode, verdict), members) in group.iter().zip(listing::list_each(&paths)) {
+            listing::visit_each(&paths, |position, members| -> Result<()> {
+                let (path, name, mode, verdict) = &group[position];
                 let unstored = Member { node: Node::Unstored { size: 0, modified: (0, 0) }, tree: None };
                 let member = match members {
-                    Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                    Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
                     Err(error) if is_out_of_reach(&error) => unstored,
                     _ if depth >= DEEPEST => unstored,
                     members => {
@@ -85,7 +86,8 @@ impl Walk<'_> {
                     }
                 };
                 found.push((name.clone(), Found::Stored(member)));
-            }
+                Ok(())
+            })?;
         }
         if let Some(notes) = rules.into_notes() {
             let digest = self.batch.put(serde_json::to_vec(&notes).map_err(Error::internal)?)?;

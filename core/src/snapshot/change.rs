@@ -56,6 +56,10 @@ impl Change {
         [&self.before, &self.after].into_iter().all(|node| node.is_none() || is_folder(node))
     }
 
+    pub fn has_unstored(&self) -> bool {
+        is_unstored(&self.before) || is_unstored(&self.after)
+    }
+
     pub fn digests(&self) -> impl Iterator<Item = Digest> + '_ {
         self.before.iter().chain(&self.after).filter_map(Node::digest)
     }

@@ -166,20 +166,20 @@ impl<'a> Rules<'a> {
     }
 
     pub fn judge(&mut self, name: &RelPath, is_folder: bool) -> Result<Verdict> {
-        let (member, path) = ((name.clone(), is_folder), self.path.join(name));
         let in_base = self.base.as_ref().and_then(|(base, _)| base.get(name));
         let was_stored = in_base.is_some_and(|old| old.tree.is_some() == is_folder);
         let is_excluded = self.is_excluded
-            || self.matches(&path, is_folder)
+            || !self.files.is_empty() && self.matches(&self.path.join(name), is_folder)
             || is_folder && !was_stored && is_cache(&self.folder.join(name.as_path()));
-        let was_ignored = self.base.as_ref().is_some_and(|(_, notes)| notes.ignored.contains(&member));
+        let member = || (name.clone(), is_folder);
+        let was_ignored = self.base.as_ref().is_some_and(|(_, notes)| notes.ignored.contains(&member()));
         if !was_ignored && !is_excluded {
             return Ok(Verdict::Counts);
         }
-        if !was_ignored && (was_stored || self.is_tracked(&path)?) {
+        if !was_ignored && (was_stored || self.is_tracked(&self.path.join(name))?) {
             return Ok(Verdict::Excluded);
         }
-        self.notes.ignored.insert(member);
+        self.notes.ignored.insert(member());
         Ok(Verdict::Ignored)
     }
 

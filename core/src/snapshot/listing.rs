@@ -1,9 +1,9 @@
 //! Listing folders with their members' metadata, which is most of a snapshot's time.
 
 use std::fs::{self, Metadata};
-use std::io::{ErrorKind, Result};
-use std::panic::resume_unwind;
+use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::mpsc;
 use std::thread;
 
 use super::RelPath;
@@ -16,7 +16,7 @@ const THREADS: usize = 4;
 
 pub type FolderEntries = Vec<(RelPath, Metadata)>;
 
-pub fn list(folder: &Path) -> Result<FolderEntries> {
+pub fn list(folder: &Path) -> io::Result<FolderEntries> {
     let mut members = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
@@ -28,13 +28,24 @@ pub fn list(folder: &Path) -> Result<FolderEntries> {
     Ok(members)
 }
 
-pub fn list_each(folders: &[&Path]) -> Vec<Result<FolderEntries>> {
-    let in_turn = |share: &[&Path]| Vec::from_iter(share.iter().copied().map(list));
-    let mut shares = folders.chunks(folders.len().div_ceil(THREADS).max(FEWEST_A_THREAD));
-    let own = shares.next().unwrap_or_default();
+/// Gives `visit` each folder's position and its listing, in order. Other threads list the next ones meanwhile.
+pub fn visit_each<E>(
+    folders: &[&Path],
+    mut visit: impl FnMut(usize, io::Result<FolderEntries>) -> Result<(), E>,
+) -> Result<(), E> {
+    let threads = THREADS.min(folders.len() / FEWEST_A_THREAD);
+    if threads == 0 {
+        return folders.iter().enumerate().try_for_each(|(position, folder)| visit(position, list(folder)));
+    }
     thread::scope(|scope| {
-        let others = Vec::from_iter(shares.map(|share| scope.spawn(move || in_turn(share))));
-        let others = others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
-        in_turn(own).into_iter().chain(others).collect()
+        let mut shares = Vec::new();
+        for first in 0..threads {
+            let (sender, listings) = mpsc::channel();
+            scope.spawn(move || folders[first..].iter().step_by(threads).try_for_each(|it| sender.send(list(it)).ok()));
+            shares.push(listings);
+        }
+        // A share ends early only if its thread has panicked, and the scope then panics too.
+        let listings = shares.iter().cycle().map_while(|share| share.recv().ok());
+        listings.enumerate().try_for_each(|(position, listing)| visit(position, listing))
     })
 }

@@ -33,7 +33,7 @@ struct Pieces {
     pieces: Vec<Digest>,
 }
 
-/// A stored folder, of which some pieces may be left unread.
+/// A stored folder: a small one's members, or a large one's pieces.
 #[derive(Default)]
 struct Stored {
     members: Tree,
@@ -54,9 +54,12 @@ impl Stored {
     }
 
     /// Its members, without those of the pieces in `skipped`.
-    fn read(&self, objects: &Objects, skipped: &[Digest]) -> Result<Tree> {
+    fn take_members(&mut self, objects: &Objects, skipped: &[Digest]) -> Result<Tree> {
+        if self.unread.is_empty() {
+            return Ok(std::mem::take(&mut self.members));
+        }
         let skipped = HashSet::<_>::from_iter(skipped);
-        let mut members = Vec::from_iter(self.members.clone());
+        let mut members = Vec::new();
         for piece in self.unread.iter().filter(|piece| !skipped.contains(piece)) {
             members.extend(parse_members(&objects.get(*piece)?)?);
         }
@@ -70,9 +73,8 @@ fn parse_members(bytes: &[u8]) -> Result<Vec<(RelPath, Member)>> {
 
 /// The whole tree, and the other objects that it is stored in.
 pub fn load_with_pieces(objects: &Objects, digest: Digest) -> Result<(Tree, Vec<Digest>)> {
-    let stored = Stored::open(objects, Some(digest))?;
-    let tree = if stored.unread.is_empty() { stored.members } else { stored.read(objects, &[])? };
-    Ok((tree, stored.unread))
+    let mut stored = Stored::open(objects, Some(digest))?;
+    Ok((stored.take_members(objects, &[])?, stored.unread))
 }
 
 pub fn save(batch: &mut Batch, tree: &Tree) -> Result<Digest> {
@@ -156,8 +158,8 @@ fn compare_below(objects: &Objects, folder: &RelPath, trees: [Option<Digest>; 2]
     if trees[0] == trees[1] {
         return Ok(());
     }
-    let (old, new) = (Stored::open(objects, trees[0])?, Stored::open(objects, trees[1])?);
-    let (old, new) = (old.read(objects, &new.unread)?, new.read(objects, &old.unread)?);
+    let (mut old, mut new) = (Stored::open(objects, trees[0])?, Stored::open(objects, trees[1])?);
+    let (old, new) = (old.take_members(objects, &new.unread)?, new.take_members(objects, &old.unread)?);
     let mut names = BTreeSet::from_iter(old.keys().chain(new.keys()));
     names.remove(&RelPath::from(NOTES));
     for name in names {

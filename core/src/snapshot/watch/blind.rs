@@ -12,6 +12,10 @@ impl Events {
 
     pub fn add(&mut self, _: &Path) {}
 
+    pub fn is_watching(&self) -> bool {
+        false
+    }
+
     pub fn touched(&mut self) -> Option<BTreeSet<PathBuf>> {
         None
     }

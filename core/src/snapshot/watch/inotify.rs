@@ -26,6 +26,10 @@ impl Events {
         Self { queue: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok(), folders: HashMap::new() }
     }
 
+    pub fn is_watching(&self) -> bool {
+        self.queue.is_some()
+    }
+
     /// Watches the members of `folder` from now on.
     pub fn add(&mut self, folder: &Path) {
         let Some(queue) = &self.queue else { return };

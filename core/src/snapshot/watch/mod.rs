@@ -67,7 +67,7 @@ impl Workspace<'_> {
         watch.outer_rules.clear();
         self.walk(None, &mut |folder| {
             watch.events.add(folder);
-            if folder == self.root || Repository::at(folder).is_some() {
+            if watch.events.is_watching() && (folder == self.root || Repository::at(folder).is_some()) {
                 // The walk itself reports rules that cannot be read.
                 watch.outer_rules.push((folder.into(), self.outer_rules(folder).ok()));
             }

@@ -48,11 +48,7 @@ impl Catalog {
         // An old snapshot that cannot be read has been collected.
         let changes = self.snapshot.take().and_then(|old| snapshot::compare(objects, old, snapshot).ok());
         // What a folder holds is not compared while it cannot be read.
-        let is_wide = |change: &snapshot::Change| {
-            let nodes = [&change.before, &change.after];
-            let is_unreadable = nodes.iter().any(|node| matches!(node, Some(Node::Unstored { .. })));
-            is_unreadable || change.path.as_path().ends_with(TAG_FILE)
-        };
+        let is_wide = |change: &snapshot::Change| change.has_unstored() || change.path.as_path().ends_with(TAG_FILE);
         match changes {
             Some(changes)
                 if left_out == self.left_out && changes.len() <= MOST_UPDATED && !changes.iter().any(is_wide) =>
