@@ -205,6 +205,7 @@ fn a_delivery_survives_a_crash_at_every_write() {
         eventually(|| has_crashed() || has_report(&user, &first.1.id()));
         user.runner_pid();
         let (status, again) = deliver();
+        assert_ne!(status, 0, "{}", user.text(&["trigger", "list"]));
         assert!(first.0 == 0 || (first.0, status, first.1.id()) == (202, 200, again.id()), "{first:?} {again}");
         user.proves(&again.id(), "completed");
         assert_eq!(user.acts(), Vec::from_iter((1..=point).map(|it| it.to_string())));

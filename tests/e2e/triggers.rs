@@ -1,7 +1,7 @@
 //! Schedules and webhooks.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::time::Duration;
 
 use base64::Engine;
@@ -10,7 +10,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 
 use crate::support::chat::{Chat, calls, says};
-use crate::support::{BIDCTL, Json, User, assert_has, eventually};
+use crate::support::{BIDCTL, Json, User, assert_has, eventually, free_port};
 
 const SECRET: &str = "a secret of the test's";
 pub const FLOW: &str = "input.what = ''\nstep = [{ name = 'a', run = ['act', { from = 'input.what' }] }]";
@@ -22,10 +22,6 @@ fn mac(signed: &str) -> Vec<u8> {
         .finalize()
         .into_bytes()
         .to_vec()
-}
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 #[derive(Clone, Copy)]

@@ -264,3 +264,9 @@ impl Json for Value {
         self["id"].text().into()
     }
 }
+
+/// Below the range that the system hands out, so that nothing takes it while its server restarts.
+pub fn free_port() -> u16 {
+    let is_free = |port: &u16| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    std::iter::repeat_with(|| fastrand::u16(20_000..32_000)).find(is_free).unwrap()
+}

@@ -14,7 +14,7 @@ use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 use super::process::{Background, send};
-use super::{User, eventually, tools};
+use super::{User, eventually, free_port, tools};
 
 pub const PASSWORD: &str = "not-a-real-password";
 /// PostgreSQL refuses to run as root.
@@ -25,12 +25,6 @@ pub struct Database {
     programs: PathBuf,
     server: Mutex<Option<Child>>,
     folder: TempDir,
-}
-
-fn free_port() -> u16 {
-    // Below the range that the system hands out, so that nothing takes it while its server restarts.
-    let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
-    std::iter::repeat_with(|| fastrand::u16(20_000..32_000)).find(is_free).unwrap()
 }
 
 pub fn url(port: u16) -> String {
