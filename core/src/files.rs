@@ -14,7 +14,7 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
 /// Reads a settings or key file. One that is far too large for that, such as a link to `/dev/zero`, is an error.
 pub(crate) fn read_small_text(path: &Path) -> io::Result<String> {
     const LIMIT: u64 = 1 << 20;
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(4096);
     if fs::File::open(path)?.take(LIMIT + 1).read_to_end(&mut bytes)? as u64 > LIMIT {
         return Err(io::Error::new(ErrorKind::FileTooLarge, "it is over the limit of 1 MiB"));
     }

@@ -48,7 +48,7 @@ use bid_core::snapshot::Workspace;
 use bid_core::spec::Spec;
 use bid_core::task::Task;
 use bid_core::{Home, Result, TaskId, TaskRef};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 
 #[cfg(feature = "openapi")]
 pub use api::openapi::openapi;
@@ -69,6 +69,7 @@ struct Runner {
     grants: grants::Grants,
     heartbeats: driver::Heartbeats,
     queue: queue::Queue,
+    waking_flows: Semaphore,
     servers: servers::Servers,
     traffic: models::Traffic,
     states: states::States,

@@ -14,8 +14,8 @@ use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::Runner;
 use crate::commands::lifecycle;
+use crate::{Runner, blocking};
 
 /// What ends within this of the first is told with it.
 const GATHER: Duration = Duration::from_secs(1);
@@ -99,7 +99,8 @@ pub async fn run(runner: Arc<Runner>, mut inbox: UnboundedReceiver<Notification>
     let dialogs = Arc::new(Semaphore::new(DIALOGS_AT_ONCE));
     while let Some(first) = inbox.recv().await {
         tokio::time::sleep(GATHER).await;
-        let (settings, mut burst) = (Config::load(&runner.home.config).unwrap_or_default().notifications, Vec::new());
+        let settings = blocking(|| Config::load(&runner.home.config)).unwrap_or_default().notifications;
+        let mut burst = Vec::new();
         for notification in [first].into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())) {
             // It may have been answered in a terminal meanwhile.
             if notification.question.is_some()

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bid_adapters::http;
 use bid_adapters::process::Invocation;
-use bid_core::config::{Config, Variables, environment};
+use bid_core::config::{Config, NotificationSettings, Variables, environment};
 use bid_core::task::Task;
 use bid_core::{Error, Result, create_private_dir, write_atomically};
 use serde::{Deserialize, Serialize};
@@ -38,8 +38,7 @@ struct Letter {
 }
 
 impl Runner {
-    pub(crate) fn post_notifications(&self, task: &Task) -> Result<()> {
-        let settings = Config::load(&self.home.config)?.notifications;
+    pub(crate) fn post_notifications(&self, task: &Task, settings: &NotificationSettings) -> Result<()> {
         let targets = [(Target::Command, !settings.command.is_empty()), (Target::Webhook, settings.webhook.is_some())];
         for (target, _) in targets.into_iter().filter(|(_, is_set)| *is_set) {
             let view = serde_json::to_string(&task.view()).map_err(Error::internal)?;

@@ -8,14 +8,14 @@ use bid_core::config::{Config, PublishOn, Variables};
 use bid_core::{IoContext, Result};
 use tokio::sync::watch;
 
-use crate::{Runner, lock};
+use crate::{Runner, blocking, lock};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Publishes after a task has stopped, or after each entry. No task waits for it, and a failure is tried again.
 pub async fn run(runner: Arc<Runner>, mut due: watch::Receiver<Variables>) {
     while due.changed().await.is_ok() {
-        let settings = Config::load(&runner.home.config).unwrap_or_default().audit;
+        let settings = blocking(|| Config::load(&runner.home.config)).unwrap_or_default().audit;
         if settings.publish.is_empty() {
             continue;
         }

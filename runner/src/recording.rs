@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use bid_core::config::Config;
 use bid_core::flow::{EffectEvent, StepVerdict};
 use bid_core::journal::{Entry, Epoch, Listing};
 use bid_core::spec::Spec;
@@ -18,11 +19,17 @@ use crate::{Runner, blocking, crash};
 
 impl Runner {
     pub fn create(&self, id: TaskId, spec: Spec) -> Result<Arc<Handle>> {
-        let task = Task::new(id, spec.clone(), Timestamp::now());
-        let entry = Entry { number: 1, at: task.created, event: Event::Submitted(Box::new(spec)) };
+        let at = Timestamp::now();
+        let mut task = Task::new(id, spec.clone(), at);
+        let mut entries = vec![Entry { number: 1, at, event: Event::Submitted(Box::new(spec)) }];
+        if let Some(event) = task.opening_move() {
+            let entry = Entry { number: 2, at, event };
+            task.apply(entry.clone());
+            entries.push(entry);
+        }
         let handle = self.tasks.add(task, |task| {
             let listing = task.routed(Listing { details: Some(task.details(true)), ..task.listing(&[]) });
-            self.append(id, 0, None, &[entry], listing)?;
+            self.append(id, 0, None, &entries, listing)?;
             self.records.write_brief(task);
             Ok(())
         })?;
@@ -91,8 +98,10 @@ impl Runner {
             // Readers see the new state only afterwards, so that whoever sees the task stopped finds its report.
             let changed = Arc::make_mut(&mut task);
             entries.iter().for_each(|entry| changed.apply(entry.clone()));
+            let view = (!task.state.is_active()).then(|| task.view());
             if !stays_active {
-                listing = Listing { summary: self.summaries.of(&task)?, details: Some(task.details(false)), ..listing };
+                listing.summary = view.as_ref().map(|view| self.summaries.of(view)).transpose()?;
+                listing.details = Some(task.details(false));
             }
             if task.spec.mobility.is_some() && !handle.holder().is_elsewhere {
                 self.share_objects(&task, writer)?;
@@ -100,8 +109,8 @@ impl Runner {
             let listing = task.routed(listing);
             let goes_home = listing.routing.goes_home;
             self.append(handle.id, revision, epoch, &entries, listing)?;
-            if !task.state.is_active() {
-                self.records.write_report(&task);
+            if let Some(view) = &view {
+                self.records.write_report(&task, view);
             }
             self.queue.note_limit(&task);
             writer.replace(task);
@@ -187,12 +196,18 @@ impl Runner {
         if !task.is_away() {
             self.notify_desktop(task);
         }
-        if !task.state.is_active()
-            && let Err(error) = self.post_notifications(task)
-        {
+        if let Err(error) = self.tell_users_programs(task) {
             tracing::warn!(task = %task.id, %error, "could not queue its notifications");
         }
-        self.publication.send_replace(task.spec.own_variables());
         self.stops.send((task.id, task.revision)).ok();
+    }
+
+    /// Hands a stop to whatever the config names: the publisher of checkpoints, a command and a webhook.
+    fn tell_users_programs(&self, task: &Task) -> Result<()> {
+        let config = Config::load(&self.home.config)?;
+        if !config.audit.publish.is_empty() {
+            self.publication.send_replace(task.spec.own_variables());
+        }
+        if task.state.is_active() { Ok(()) } else { self.post_notifications(task, &config.notifications) }
     }
 }

@@ -56,6 +56,7 @@ pub fn serve(mut home: Home, ready: impl FnOnce()) -> Result<()> {
         cluster,
         objects: Objects::open(&home.snapshots())?.backed_by(shared),
         queue: Queue::default(),
+        waking_flows: tokio::sync::Semaphore::new(driver::WAKING_AT_ONCE),
         grants: Grants::new(home.clone(), journal.clone(), tasks.clone()),
         summaries: Summaries::new(journal.clone(), tasks.clone(), build),
         states: States::new(journal.clone()),

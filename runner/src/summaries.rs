@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bid_core::journal::{Journal, Summary};
-use bid_core::task::{Task, TaskView};
+use bid_core::task::TaskView;
 use bid_core::{Code, Digest, Error, Result, TaskId};
 
 use crate::tasks::{Handle, Tasks};
@@ -27,13 +27,10 @@ impl Summaries {
         Digest::of(stamp.unwrap_or_else(|_| uuid::Uuid::new_v4().to_string()))
     }
 
-    /// `None` for a task that is under way, whose row also depends on what it waits for in this Runner.
-    pub fn of(&self, task: &Task) -> Result<Option<Summary>> {
-        if task.state.is_active() {
-            return Ok(None);
-        }
-        let body = serde_json::to_vec(&task.view()).map_err(Error::internal)?;
-        Ok(Some(Summary { revision: task.revision, build: self.build, body }))
+    /// Only for a task at rest. The row of one that is under way also depends on what it waits for in this Runner.
+    pub fn of(&self, view: &TaskView) -> Result<Summary> {
+        let body = serde_json::to_vec(view).map_err(Error::internal)?;
+        Ok(Summary { revision: view.revision, build: self.build, body })
     }
 
     /// A row for each of `ids` that has not been deleted. `live` gives that of a task in memory.
@@ -55,7 +52,10 @@ impl Summaries {
             match self.tasks.load(id) {
                 Ok(handle) => {
                     rows.push(live(&handle));
-                    made.extend(self.of(&handle.task())?.map(|summary| (id, summary)));
+                    let task = handle.task();
+                    if !task.state.is_active() {
+                        made.push((id, self.of(&task.view())?));
+                    }
                 }
                 Err(error) if error.code == Code::JournalDamaged => rows.push(TaskView::damaged(id, error)),
                 Err(error) if error.code == Code::UnknownTask => {}

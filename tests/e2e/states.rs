@@ -84,6 +84,29 @@ fn a_step_waits_for_its_condition_which_is_read_again_at_its_claim() {
 }
 
 #[test]
+fn a_queued_flow_gives_up_its_place_when_its_condition_turns_false() {
+    for (then, state) in [("sleep = '1h'", "pending"), ("question = 'Go on?'", "input_required")] {
+        let user = start();
+        emit(&user, "tests_passed");
+        user.agent("busy", "await free; finish");
+        user.agent("quick", "finish");
+        let busy = user.submit(&["Hold the folder", "--executor=busy"]);
+        user.reached("free");
+        let id = user.flow(&format!(
+            "step = [{{ name = 'deploy', run = ['act', 'a'], wait_for = {{ state = 'v1', holds = 'status == ready' }} }},
+                {{ name = 'go', signal = 'go', after = [] }}, {{ name = 'then', {then} }}]"
+        ));
+        crate::support::eventually(|| user.status(&id)["waiting_on"]["behind"] == busy);
+        emit(&user, "incident_opened");
+        user.ok(&["signal", &id, "go"]);
+        crate::support::eventually(|| user.status(&id)["effects"].as_array().unwrap().len() == 3);
+        user.release("free");
+        user.ends(&user.submit(&["Use the folder", "--executor=quick"]), "completed");
+        assert_eq!((user.status(&id)["state"].text(), user.acts().len()), (state, 0));
+    }
+}
+
+#[test]
 fn a_gate_fails_its_step_at_once_and_an_event_can_be_an_undo() {
     let user = start();
     let flow = r#"step = [{ name = "freeze", emit = "v1.incident_opened", undo = { emit = "v1.incident_resolved" } },

@@ -31,15 +31,17 @@ impl Commits {
         };
         // The first to wait writes for all that gather before the database is free.
         if is_first {
-            self.database.with(|db| {
-                let group = std::mem::take(&mut *waiting());
-                let together = group.len() > 1 && transact(db, group.iter().map(|(write, _)| write)).is_ok();
-                for (write, reply) in &group {
-                    // One write's fault must not fail the others.
-                    reply.send(if together { Ok(()) } else { transact(db, [write]) }).ok();
-                }
-                Ok(())
+            let outcomes = self.database.with(|db| {
+                let (writes, replies): (Vec<_>, Vec<_>) = std::mem::take(&mut *waiting()).into_iter().unzip();
+                let together = writes.len() > 1 && transact(db, &writes).is_ok();
+                // One write's fault must not fail the others.
+                let outcomes = writes.iter().map(|write| if together { Ok(()) } else { transact(db, [write]) });
+                Ok(Vec::from_iter(replies.into_iter().zip(outcomes)))
             })?;
+            // Only now, so that the next group is written while this one's threads are woken.
+            for (reply, outcome) in outcomes {
+                reply.send(outcome).ok();
+            }
         }
         outcome.recv().map_err(Error::internal)?.map_err(|error| self.database.explain(&error))
     }

@@ -52,10 +52,9 @@ impl Task {
 
     /// Whether it says that it needs the user, though what it has just been told may change that.
     pub fn is_reconsidering(&self, now: Timestamp) -> bool {
-        let can_move = |flow| self.effects().next_move(flow, now, false).is_some();
         self.state == State::InputRequired
             && (matches!(self.effects_action(now), Some(Action::Stop(_)))
-                || self.spec.effects.as_deref().is_some_and(can_move)
+                || self.has_move(now)
                 || self.effects().open().any(|(_, step_run)| step_run.emits()))
     }
 

@@ -25,6 +25,17 @@ pub enum Transition {
 }
 
 impl Task {
+    /// Whether `event` is a stop that news has made wrong. `messages` is how many the task had when it was decided.
+    pub fn has_overtaken(&self, event: &Event, messages: usize) -> bool {
+        let Event::Stopped { outcome, .. } = event else { return false };
+        // A message that has been accepted must be read, so the task does not end over it.
+        let has_new_message = self.state == State::Running && self.spec.messages.len() > messages;
+        // Nor does it halt for an unknown outcome that has been handed in meanwhile.
+        let takes_late_results = self.spec.mobility.is_some() || self.is_client_run();
+        let is_now_known = outcome.reason == Some(Reason::EffectUnknown) && !self.effects().is_halted();
+        has_new_message || takes_late_results && is_now_known
+    }
+
     /// The entries that carry out `transition`, if the task's state and its grant allow it.
     pub fn transition(&self, transition: Transition, instruction: &Instruction, now: Timestamp) -> Result<Vec<Event>> {
         self.require_whole()?;

@@ -13,6 +13,7 @@ mod instruction;
 mod lifecycle;
 mod listing;
 mod messages;
+mod moves;
 mod next;
 mod placement;
 mod rebase;

@@ -133,7 +133,7 @@ impl Task {
         (self.state.is_final() && !said.is_empty()).then_some(said)
     }
 
-    pub(super) fn executor_name(&self) -> String {
+    pub fn executor_name(&self) -> String {
         match &self.spec.entrants {
             Some(entrants) => entrants.executors.join(","),
             None => self.spec.team.executor(Role::Worker).name.clone(),

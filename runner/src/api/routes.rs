@@ -190,8 +190,9 @@ async fn report(State(runner): Shared, Named(handle): Named) -> JsonReply<Report
     let markdown = blocking(|| {
         let _writer = handle.writer()?;
         let task = handle.task();
-        runner.records.write_report(&task);
-        Ok::<_, Error>(records::report(&task))
+        let view = task.view();
+        runner.records.write_report(&task, &view);
+        Ok::<_, Error>(records::report(&task, &view))
     })?;
     Ok(Json(ReportView { task: runner.view(&handle), path: runner.records.report_path(handle.id), markdown }))
 }

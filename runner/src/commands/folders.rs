@@ -30,15 +30,16 @@ pub fn project_folder(runner: &Runner, path: Option<&Path>) -> Result<PathBuf> {
 
 /// The top of the repository that `dir` is a subfolder of. One that holds the user's home is not the project's.
 pub fn enclosing_repository(runner: &Runner, dir: &Path, env: &Variables) -> Result<Option<PathBuf>> {
-    let (objects, private, git) = (&runner.objects, &runner.own_paths(), &env.git_user());
-    if Repository::around(dir, private).is_none_or(|repository| repository.root == dir) {
+    // Most folders are a repository's top or in none, and then there are no ignore rules to read.
+    if Repository::around(dir, &[]).is_none_or(|repository| repository.root == dir) {
         return Ok(None);
     }
+    let (objects, private, git) = (&runner.objects, &runner.own_paths(), &env.git_user());
     let repository =
         Workspace { root: dir, objects, max_file_bytes: 0, private, git, rules: None, umask: 0 }.repository()?;
     let home = git.home.as_ref().and_then(|home| home.canonicalize().ok());
     let holds_home = |top: &PathBuf| home.as_ref().is_some_and(|home| home.starts_with(top));
-    Ok(repository.map(|repository| repository.root).filter(|top| top != dir && !holds_home(top)))
+    Ok(repository.map(|repository| repository.root).filter(|top| !holds_home(top)))
 }
 
 /// Where `dir` is in the task's copy. The copy keeps the original's name, which tools may go by.

@@ -11,16 +11,26 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
 
-use super::{ActionResult, Driver, sleep_until};
+use super::{ActionResult, Driver, Halt, sleep_until};
 use crate::supervisor::Lease;
+
+/// How many flows without a slot may record their moves at once. Each holds a thread until its commit is synced, and
+/// commands need threads too.
+pub const WAKING_AT_ONCE: usize = 64;
 
 impl Driver {
     pub(super) async fn drive_effects(&mut self) -> ActionResult {
-        if self.handle.read(|task| task.state != State::Running && !task.effects().wants_claim()) {
+        let needs_no_slot = |task: &Task| task.state != State::Running && !task.effects().wants_claim();
+        if self.handle.read(needs_no_slot) {
             self.release();
         }
         self.arrival = None;
-        self.drive_effects_until(|task, now| !matches!(decide(task, now), Action::DriveEffects)).await
+        let has_ticket = self.ticket.is_some();
+        // A ticket that is no longer needed is given up on the way back in.
+        self.drive_effects_until(|task, now| {
+            has_ticket && needs_no_slot(task) || !matches!(decide(task, now), Action::DriveEffects)
+        })
+        .await
     }
 
     /// Drives the effects until `is_done`. It may be dropped at any point, since whatever it starts is found again from the journal.
@@ -29,17 +39,14 @@ impl Driver {
         let (mut changes, mut running, mut started) = (self.handle.changes(), FuturesUnordered::new(), HashSet::new());
         let mut states = self.runner.states.changed.subscribe();
         // The withdrawal of a grant is announced like a change of state.
-        let has_conditions =
-            self.spec.grant.is_issued() || flow.definition.steps.iter().any(|step| step.condition.is_some());
+        let has_conditions = self.handle.read(Task::has_conditions);
         loop {
             changes.mark_unchanged();
             states.mark_unchanged();
             let mut now = Timestamp::now();
-            self.record_with_retry(|task, at| {
-                now = at;
-                self.moves(task, flow, at)
-            })
-            .await?;
+            if has_conditions || self.handle.read(|task| task.has_move(now)) {
+                now = self.record_moves(flow).await?;
+            }
 
             let (is_done, deadline) = self.handle.read(|task| {
                 let is_busy = |step_run: &StepRun| {
@@ -70,6 +77,25 @@ impl Driver {
         }
     }
 
+    /// Records the next batch of moves, and gives the time that they were decided for.
+    async fn record_moves(&self, flow: &FlowSpec) -> Result<Timestamp, Halt> {
+        let mut now = Timestamp::now();
+        let mut moves = |task: &Task, at| {
+            now = at;
+            self.moves(task, flow, at)
+        };
+        // Nothing else limits the tasks that have no slot, and thousands can wake at once.
+        if self.ticket.is_none() {
+            let _place = self.runner.waking_flows.acquire().await;
+            if self.runner.record_in(Some(self.epoch), &self.handle, &mut moves).is_ok() {
+                self.handle.set_waiting(None);
+                return Ok(now);
+            }
+        }
+        self.record_with_retry(moves).await?;
+        Ok(now)
+    }
+
     fn moves(&self, task: &Task, flow: &FlowSpec, now: Timestamp) -> Result<Vec<Event>> {
         if task.closing || task.spec.grant.limits().has_expired(now) {
             return Ok(Vec::new());
@@ -88,7 +114,7 @@ impl Driver {
                 Lease::at(self.runner.home.effect_run(task.id, *run)).prepare()?;
             }
         }
-        Ok(moves.into_iter().map(Event::from).collect())
+        Ok(task.with_stop(moves.into_iter().map(Event::from).collect(), now))
     }
 
     async fn execute(&self, flow: &FlowSpec, position: usize, step_run: StepRun) -> ActionResult {

@@ -36,6 +36,7 @@ use jiff::Timestamp;
 
 pub use client::Heartbeats;
 pub use copy::import_from_copy;
+pub use effects::WAKING_AT_ONCE;
 pub use launch::{begin, bring_home, receive, resume_all, wake};
 
 use survey::Survey;
@@ -140,15 +141,9 @@ impl Driver {
                 Err(Halt(outcome)) => (self.stop(self.explain(*outcome)).await, None),
             };
             let mut stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
-            let is_for_unknown = |event: &Event| matches!(event, Event::Stopped { outcome, .. } if outcome.reason == Some(Reason::EffectUnknown));
-            let takes_late_results = may_move || self.handle.read(Task::is_client_run);
-            let stops_for_unknown = takes_late_results && events.iter().any(is_for_unknown);
             let unless_stale = |task: &Task, _| {
-                // A message that has been accepted must be read, so the task does not end over it.
-                let has_news = stops && task.state == State::Running && task.spec.messages.len() > messages;
-                // Nor over an unknown outcome that has been handed in meanwhile.
-                let is_settled = stops_for_unknown && !task.effects().is_halted();
-                let is_stale = has_news || is_settled || expected.is_some_and(|revision| revision != task.revision);
+                let is_overtaken = events.iter().any(|event| task.has_overtaken(event, messages));
+                let is_stale = is_overtaken || expected.is_some_and(|revision| revision != task.revision);
                 stops &= !is_stale;
                 Ok(if is_stale { Vec::new() } else { events.clone() })
             };

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use bid_core::agent::brief;
-use bid_core::task::{Task, Work};
+use bid_core::task::{Task, TaskView, Work};
 use bid_core::{IoContext, Result, TaskCode, TaskId, create_private_dir, remove_tree, text, write_atomically};
 use serde_json::json;
 
@@ -44,13 +44,13 @@ impl Records {
             Work::Loop(_) | Work::Flow(_) | Work::Contest(_) | Work::Conversation(_) => task.spec.request(),
         };
         let text = format!("# Task {}\n\n{}\n\n{}", task.id, text::fenced(&brief), report::traceability(task));
-        let (id, view, index) = (task.id, task.view(), self.index_path());
+        let (id, index) = (task.id, self.index_path());
         let link = format!("{}/{:03}/report.md", id.code, id.iteration);
         let row = format!(
             "| [{id}]({link}) | {:.0} | {} | {} |\n",
             task.created,
-            report::inline(&view.executor),
-            report::inline(&view.title)
+            report::inline(&task.executor_name()),
+            report::inline(&task.spec.headline())
         );
         let append = || {
             let mut file = fs::File::options().create(true).append(true).open(&index)?;
@@ -61,10 +61,10 @@ impl Records {
         warn_on_failure(self.write_page(id, "brief.md", &text).and_then(|()| append().at("write", &index)));
     }
 
-    pub fn write_report(&self, task: &Task) {
+    pub fn write_report(&self, task: &Task, view: &TaskView) {
         warn_on_failure(
-            self.write_page(task.id, "report.md", &report(task))
-                .and_then(|()| self.write_file(task.id, "record.json", &compact(task))),
+            self.write_page(task.id, "report.md", &report(task, view))
+                .and_then(|()| self.write_file(task.id, "record.json", &compact(view))),
         );
     }
 
@@ -98,8 +98,7 @@ fn warn_on_failure(result: Result<()>) {
 }
 
 /// The essentials, shortened until they fit.
-fn compact(task: &Task) -> String {
-    let view = task.view();
+fn compact(view: &TaskView) -> String {
     let within = |room: usize| {
         let cut = |text: &str| text::clip(text, room * 20);
         let files: Vec<_> = view.files.iter().take(room).map(|file| cut(&file.path)).collect();

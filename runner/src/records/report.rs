@@ -6,8 +6,7 @@ use bid_core::task::Task;
 use bid_core::text::{clip, fenced, one_line};
 use bid_core::usage::Usage;
 
-pub fn report(task: &Task) -> String {
-    let view = task.view();
+pub fn report(task: &Task, view: &TaskView) -> String {
     let final_message = task.final_message.as_ref();
     let quoted = |text: Option<&String>| text.map(|text| fenced(&clip(text, 20_000)) + "\n").unwrap_or_default();
     let sections = [
@@ -16,15 +15,15 @@ pub fn report(task: &Task) -> String {
         ("Summary", quoted(view.summary.as_ref())),
         ("Answer", quoted(if final_message.is_some() { None } else { view.answer.as_ref() })),
         ("Question", quoted(view.question.as_ref().map(|question| &question.text))),
-        ("Steps", steps(&view)),
-        ("Effects", effects(&view)),
-        ("Checks", checks(task, &view)),
+        ("Steps", steps(view)),
+        ("Effects", effects(view)),
+        ("Checks", checks(task, view)),
         ("Examples", bullets(&Vec::from_iter(view.examples.iter().map(ExampleView::to_string)))),
-        ("Files changed", files(&view)),
+        ("Files changed", files(view)),
         ("Tests changed", bullets(&view.tests_changed)),
         ("Reverted, and restorable", bullets(&view.reverted)),
         ("Warnings", bullets(&view.warnings)),
-        ("Who did what", spending(&view)),
+        ("Who did what", spending(view)),
         ("Final message", quoted(final_message)),
     ];
     let sections =
@@ -33,7 +32,7 @@ pub fn report(task: &Task) -> String {
         "# {}: {}\n\n{}\n{}{}",
         task.id,
         inline(&view.title),
-        facts(&view),
+        facts(view),
         sections.collect::<String>(),
         traceability(task)
     )

@@ -51,6 +51,15 @@ fn running(fields: Value) -> Task {
 }
 
 #[test]
+fn a_stop_gives_way_to_a_message_that_came_after_it_was_decided() {
+    let mut task = running(json!({}));
+    apply(&mut task, Event::MessageSent { text: "And this".into(), interrupt: false });
+    assert!(task.has_overtaken(&stopped(State::Completed), 0));
+    assert!(!task.has_overtaken(&stopped(State::Completed), 1));
+    assert!(!task.has_overtaken(&Event::SessionsDeleted, 0));
+}
+
+#[test]
 fn the_lifecycle_decides_before_the_work_does() {
     let close = || json!({"type": "close_requested"});
     let cases = [

@@ -13,6 +13,12 @@ use crate::spec::Spec;
 use crate::task::{Action, Task};
 
 pub(super) fn flow(definition: FlowDefinition) -> Task {
+    let mut task = unstarted_flow(definition);
+    record(&mut task, started());
+    task
+}
+
+pub(super) fn unstarted_flow(definition: FlowDefinition) -> Task {
     let task = submitted(json!({"team": {"solo": Executor::flow()}}));
     let (dir, nonce) = (task.spec.dir.clone(), String::new());
     let spec = FlowSpec {
@@ -24,9 +30,7 @@ pub(super) fn flow(definition: FlowDefinition) -> Task {
         secrets: Default::default(),
         env: Variables::default(),
     };
-    let mut task = Task::new(task.id, Spec { effects: Some(Box::new(spec)), ..Spec::clone(&task.spec) }, task.created);
-    record(&mut task, started());
-    task
+    Task::new(task.id, Spec { effects: Some(Box::new(spec)), ..Spec::clone(&task.spec) }, task.created)
 }
 
 /// Drives the flow until it stops, with `run` in place of each program, and holds each move to the audit's rules.

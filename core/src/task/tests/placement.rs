@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::flow::flow;
 use super::{apply, next};
-use crate::flow::{EffectEvent, FlowDefinition, OutcomeSource, StepOutcome, StepVerdict};
+use crate::flow::{EffectEvent, FlowDefinition, FlowForm, OutcomeSource, StepOutcome, StepVerdict};
 use crate::journal::Entry;
 use crate::outcome::{Reason, State};
 use crate::spec::Mobility;
@@ -103,4 +103,20 @@ fn a_late_result_counts_only_for_the_run_that_was_lost() {
     claim(&mut task, 41);
     end(&mut task, StepVerdict::Unknown, OutcomeSource::Program, 42);
     assert!(done(&task, 1).is_empty());
+}
+
+#[test]
+fn a_stop_for_an_unknown_outcome_gives_way_to_a_late_result() {
+    let mut task = taken_over("safety = 'side_effect'");
+    let Action::Stop(outcome) = next(&task) else { panic!("{:?}", next(&task)) };
+    assert_eq!(outcome.reason, Some(Reason::EffectUnknown));
+    let stop = Event::Stopped { outcome, snapshot: None };
+    assert!(!task.has_overtaken(&stop, 0));
+    end(&mut task, StepVerdict::Done, OutcomeSource::Program, 41);
+    assert!(task.has_overtaken(&stop, 0));
+
+    task.spec_mut().mobility = None;
+    assert!(!task.has_overtaken(&stop, 0));
+    task.spec_mut().effects.as_mut().unwrap().definition.form = FlowForm::Client;
+    assert!(task.has_overtaken(&stop, 0));
 }
