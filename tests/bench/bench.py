@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
@@ -24,19 +25,20 @@ from typing import TypeVar
 import cluster
 import conversations
 import flows
-from lab import AgentBc, Bid, Lab, Pueue, disk_bytes, median_ms, megabytes, seconds, until
+from lab import AgentBc, Bid, Lab, Pueue, Spool, disk_bytes, median_ms, megabytes, seconds, until
 
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parents[1]
 TARGET = f"{os.uname().machine}-unknown-linux-gnu"
+BUILT = PROJECT / f"target/{TARGET}/dist/bidctl"
 PEERS = PROJECT / ".tools/peers"
 Rows = Iterator[tuple[str, str, str]]
 Tool = TypeVar("Tool", Bid, Pueue, AgentBc)
 
 
 class Bench:
-    def __init__(self, cleanup: ExitStack, peers: bool) -> None:
-        self.cleanup, self.peers = cleanup, peers
+    def __init__(self, cleanup: ExitStack, peers: bool, program: Path = BUILT) -> None:
+        self.cleanup, self.peers, self.program = cleanup, peers, program
 
     def folder(self) -> Path:
         return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="bid-bench-")))
@@ -47,7 +49,7 @@ class Bench:
         return lab
 
     def bid(self) -> Bid:
-        return self.open(Bid, PROJECT / f"target/{TARGET}/dist/bidctl")
+        return self.open(Bid, self.program)
 
 
 def tasks(bench: Bench) -> Rows:
@@ -144,10 +146,7 @@ def sleepers(bench: Bench) -> Rows:
 
 
 def tools(bench: Bench) -> Rows:
-    model = subprocess.Popen([sys.executable, "-B", HERE / "conversations.py"], stdout=subprocess.PIPE, text=True)
-    bench.cleanup.callback(model.kill)
-    assert model.stdout
-    endpoint, beside = f"http://127.0.0.1:{model.stdout.readline().strip()}/v1/chat/completions", ""
+    endpoint, beside = bench.cleanup.enter_context(conversations.instant_model()), ""
     rate = conversations.rate(bench.bid(), 1000, endpoint)
     if bench.peers:
         dbos = Lab(PEERS / "dbos/bin/python", bench.folder())
@@ -193,10 +192,7 @@ def flood(bench: Bench) -> Rows:
 
 def loop(bench: Bench) -> Rows:
     bid = bench.bid()
-    bid.env["BID_BACKEND"] = "mock"
-    steps = [{"description": f"Do part {number}"} for number in range(500)]
-    (bid.root / "steps.json").write_text(json.dumps({"steps": steps}))
-    task = json.loads(bid.cli("run", "Do every part", "--steps=steps.json", "--json", "--dir", bid.folder()))["id"]
+    task = bid.run_loop(500)
     began = [moment(entry) for entry in bid.entries(task) if entry["event"].get("step") == "attempt_began"]
     gaps = [(later - earlier) * 1000 for earlier, later in pairwise(began)]
     first, last = statistics.median(gaps[:20]), statistics.median(gaps[-20:])
@@ -241,15 +237,25 @@ def busy(bench: Bench) -> Rows:
         "a 2 GB copy and its snapshot": ["run", "Do nothing", "--executor=noop", "--isolate", "--dir", project],
         "a busy flow": ["flow", "run", counting_flow(bid, 100), "--dir", bid.folder()],
     }
-    for name, arguments in loads.items():
+
+    def during(name: str, work: Callable[[], object]) -> tuple[str, str, str]:
         times = []
         with ThreadPoolExecutor() as pool:
-            load = pool.submit(bid.cli, *arguments, check=False)
+            load = pool.submit(work)
             while not load.done():
                 times.append(median_ms(lambda: bid.cli("task", "status", task), 1))
+        load.result()
         median = statistics.median(times)
         figure = f"{median:.1f} ms, the slowest of {len(times)} {max(times):.0f} ms"
-        yield f"`task status` during {name}", figure, f"idle, {idle_ms:.1f} ms ({median / idle_ms:.1f} times)"
+        return f"`task status` during {name}", figure, f"idle, {idle_ms:.1f} ms ({median / idle_ms:.1f} times)"
+
+    for name, arguments in loads.items():
+        yield during(name, partial(bid.cli, *arguments, check=False))
+    alarm = time.time() + 15
+    flows.submit(bid, 5000, f"until = '{datetime.fromtimestamp(alarm).astimezone().isoformat()}'")
+    time.sleep(alarm - time.time())
+    spool, pending = Spool(bid.home / "spool"), "/v1/tasks?limit=1&state=pending"
+    yield during("the waking of 5,000 flows at once", lambda: until(lambda: not spool.get(pending), 0.05))
 
 
 def viewer(bench: Bench) -> Rows:
@@ -325,11 +331,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=PARTS)
     parser.add_argument("--no-peers", action="store_true", help="leave out AgentBC, pueue and DBOS")
+    parser.add_argument("--program", type=Path, help="measure this bidctl, such as an earlier release, and build none")
     parser.add_argument("--ready", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.ready:
-        (PROJECT / "target").mkdir(exist_ok=True)
-        subprocess.run([PROJECT / "installer/release.sh", TARGET], cwd=PROJECT / "target", check=True)
+        if not args.program:
+            (PROJECT / "target").mkdir(exist_ok=True)
+            subprocess.run([PROJECT / "installer/release.sh", TARGET], cwd=PROJECT / "target", check=True)
         if not args.no_peers:
             install_peers()
         isolate = ["unshare", "-n" if os.geteuid() == 0 else "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -337,7 +345,7 @@ def main() -> None:
     print("| Work | BID | Beside |\n|---|---|---|")
     for name in args.only or PARTS:
         with ExitStack() as cleanup:
-            for row in PARTS[name](Bench(cleanup, not args.no_peers)):
+            for row in PARTS[name](Bench(cleanup, not args.no_peers, (args.program or BUILT).resolve())):
                 print("|", " | ".join(row), "|", flush=True)
 
 

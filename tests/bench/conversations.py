@@ -2,7 +2,11 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import flows
 from lab import Bid, Spool, until
@@ -34,6 +38,17 @@ async def serve() -> None:
     server = await asyncio.start_server(answer, "127.0.0.1", 0)
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()
+
+
+@contextmanager
+def instant_model() -> Iterator[str]:
+    """Runs the model in a process of its own, and gives its endpoint."""
+    with subprocess.Popen([sys.executable, "-B", __file__], stdout=subprocess.PIPE, text=True) as model:
+        assert model.stdout
+        try:
+            yield f"http://127.0.0.1:{model.stdout.readline().strip()}/v1/chat/completions"
+        finally:
+            model.kill()
 
 
 def rate(bid: Bid, count: int, endpoint: str) -> float:

@@ -141,6 +141,15 @@ class Bid(Lab):
         assert spool.get("/v1/board?limit=1")[0]["state"] == "completed" and not spool.get("/v1/tasks?state=failed")
         assert len(self.starts()) >= count
 
+    def run_loop(self, items: int) -> str:
+        """Runs a plan of that many items on the built-in mock model, and gives its task."""
+        steps = [{"description": f"Do part {number}"} for number in range(items)]
+        (self.root / "steps.json").write_text(json.dumps({"steps": steps}))
+        self.env["BID_BACKEND"] = "mock"
+        view = json.loads(self.cli("run", "Do every part", "--steps=steps.json", "--json", "--dir", self.folder()))
+        del self.env["BID_BACKEND"]
+        return str(view["id"])
+
     def entries(self, task: str) -> list[Any]:
         return [json.loads(line) for line in self.cli("task", "logs", task, "--json").splitlines()]
 

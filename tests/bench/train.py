@@ -5,7 +5,6 @@ Does a little of each kind of everyday work, so that a build with profiling lear
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -31,30 +30,15 @@ def edit_a_project(bid: Bid) -> None:
         bid.cli("task", "list")
 
 
-def run_a_loop(bid: Bid) -> None:
-    (bid.root / "steps.json").write_text(json.dumps({"steps": [{"description": f"Do part {n}"} for n in range(100)]}))
-    bid.env["BID_BACKEND"] = "mock"
-    bid.cli("run", "Do every part", "--steps=steps.json", "--dir", bid.folder())
-    del bid.env["BID_BACKEND"]
-
-
-def converse(bid: Bid) -> None:
-    with subprocess.Popen([sys.executable, "-B", conversations.__file__], stdout=subprocess.PIPE, text=True) as model:
-        assert model.stdout
-        try:
-            conversations.rate(bid, 50, f"http://127.0.0.1:{model.stdout.readline().strip()}/v1/chat/completions")
-        finally:
-            model.kill()
-
-
 def main(program: Path) -> None:
     with tempfile.TemporaryDirectory() as root:
         bid = Bid(program, Path(root))
         try:
-            converse(bid)
+            with conversations.instant_model() as endpoint:
+                conversations.rate(bid, 50, endpoint)
             bid.rate(100)
             edit_a_project(bid)
-            run_a_loop(bid)
+            bid.run_loop(100)
             flows.rate(bid, 1000)
             # What a Runner does once it has fallen quiet.
             time.sleep(11)
