@@ -23,12 +23,15 @@ build_with_profile() {
   profiles=$project/target/profiles
   build "$@" "-Cprofile-generate=$profiles"
   rm -rf "$profiles"
-  python3 -B "$project/tests/bench/train.py" "$program"
-  "$profdata" merge --output "$profiles/bidctl.profdata" "$profiles"/*.profraw
+  # What every task needs comes first in the order, so that it is not spread over pages that few tasks need.
+  for stage in plain varied; do
+    python3 -B "$project/tests/bench/train.py" "$program" $stage
+    "$profdata" merge --output "$profiles/bidctl.profdata" "$profiles"/*.profraw
+    "$profdata" show --topn=1000000 "$profiles/bidctl.profdata" |
+      sed -n 's/^  \(.*;\)\{0,1\}\(.*\), max count = [1-9].*/\2/p' >>"$profiles/ran.txt"
+  done
   # Only x86-64's linker takes an order of functions.
   if [ "$target" = x86_64-unknown-linux-gnu ]; then
-    "$profdata" show --topn=1000000 "$profiles/bidctl.profdata" |
-      sed -n 's/^  \(.*;\)\{0,1\}\(.*\), max count = [1-9].*/\2/p' >"$profiles/ran.txt"
     set -- "$@" "-Clink-arg=-Wl,--symbol-ordering-file=$profiles/ran.txt,--no-warn-symbol-ordering"
   fi
   build "$@" "-Cprofile-use=$profiles/bidctl.profdata"

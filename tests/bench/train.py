@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""usage: train.py BIDCTL
+"""usage: train.py BIDCTL plain|varied
 
-Does a little of each kind of everyday work, so that a build with profiling learns which of its code runs.
+Does everyday work, so that a build with profiling learns which of its code runs: only what every task needs, or a
+little of each kind of work.
 """
 
 import json
@@ -30,21 +31,29 @@ def edit_a_project(bid: Bid) -> None:
         bid.cli("task", "list")
 
 
-def main(program: Path) -> None:
+def plain(bid: Bid) -> None:
+    bid.rate(100)
+    bid.cli("task", "status", bid.submit())
+    # What a Runner does once it has fallen quiet.
+    time.sleep(11)
+
+
+def varied(bid: Bid) -> None:
+    with conversations.instant_model() as endpoint:
+        conversations.rate(bid, 50, endpoint)
+    edit_a_project(bid)
+    bid.run_loop(100)
+    flows.rate(bid, 1000)
+
+
+def main(program: str, stage: str) -> None:
     with tempfile.TemporaryDirectory() as root:
-        bid = Bid(program, Path(root))
+        bid = Bid(Path(program).resolve(), Path(root))
         try:
-            with conversations.instant_model() as endpoint:
-                conversations.rate(bid, 50, endpoint)
-            bid.rate(100)
-            edit_a_project(bid)
-            bid.run_loop(100)
-            flows.rate(bid, 1000)
-            # What a Runner does once it has fallen quiet.
-            time.sleep(11)
+            {"plain": plain, "varied": varied}[stage](bid)
         finally:
             bid.stop()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(*sys.argv[1:])
