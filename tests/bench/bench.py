@@ -30,14 +30,14 @@ from lab import AgentBc, Bid, Lab, Pueue, Spool, disk_bytes, median_ms, megabyte
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parents[1]
 TARGET = f"{os.uname().machine}-unknown-linux-gnu"
-BUILT = PROJECT / f"target/{TARGET}/dist/bidctl"
+UNPACKED = PROJECT / "target/unpacked"
 PEERS = PROJECT / ".tools/peers"
 Rows = Iterator[tuple[str, str, str]]
 Tool = TypeVar("Tool", Bid, Pueue, AgentBc)
 
 
 class Bench:
-    def __init__(self, cleanup: ExitStack, peers: bool, program: Path = BUILT) -> None:
+    def __init__(self, cleanup: ExitStack, peers: bool, program: Path) -> None:
         self.cleanup, self.peers, self.program = cleanup, peers, program
 
     def folder(self) -> Path:
@@ -318,6 +318,13 @@ EVERY_PART = (tasks, stored, snapshot, sleepers, tools, idle, flood, loop, long_
 PARTS = {part.__name__: part for part in EVERY_PART}
 
 
+def build() -> None:
+    """Builds the archive and unpacks it, so that what is measured is what users install."""
+    UNPACKED.mkdir(parents=True, exist_ok=True)
+    subprocess.run([PROJECT / "installer/release.sh", TARGET], cwd=UNPACKED, check=True)
+    subprocess.run(["tar", "xzf", f"bidctl-{TARGET}.tar.gz"], cwd=UNPACKED, check=True)
+
+
 def install_peers() -> None:
     for name, package in (("agentbc", "agentbc==1.0.5a1"), ("dbos", "dbos==3.9.0")):
         subprocess.run([sys.executable, "-m", "venv", PEERS / name], check=True)
@@ -336,16 +343,16 @@ def main() -> None:
     args = parser.parse_args()
     if not args.ready:
         if not args.program:
-            (PROJECT / "target").mkdir(exist_ok=True)
-            subprocess.run([PROJECT / "installer/release.sh", TARGET], cwd=PROJECT / "target", check=True)
+            build()
         if not args.no_peers:
             install_peers()
         isolate = ["unshare", "-n" if os.geteuid() == 0 else "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
         os.execvp("unshare", [*isolate, sys.executable, "-B", *sys.argv, "--ready"])
+    program = (args.program or UNPACKED / "bidctl").resolve()
     print("| Work | BID | Beside |\n|---|---|---|")
     for name in args.only or PARTS:
         with ExitStack() as cleanup:
-            for row in PARTS[name](Bench(cleanup, not args.no_peers, (args.program or BUILT).resolve())):
+            for row in PARTS[name](Bench(cleanup, not args.no_peers, program)):
                 print("|", " | ".join(row), "|", flush=True)
 
 
