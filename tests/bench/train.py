@@ -42,6 +42,8 @@ def varied(bid: Bid) -> None:
     with conversations.instant_model() as endpoint:
         conversations.rate(bid, 50, endpoint)
     edit_a_project(bid)
+    bid.executor("talker", "seq 20000\n")
+    bid.cli("run", "Print", "--executor=talker", "--dir", bid.folder())
     bid.run_loop(100)
     flows.rate(bid, 1000)
 

@@ -69,13 +69,13 @@ impl OutputReader {
     pub fn receive(&mut self, stream: Stream, bytes: &[u8]) {
         self.last_heard = Instant::now();
         self.log.write(bytes);
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            let line = &mut self.unfinished[stream as usize];
-            line.extend(&piece[..piece.len().min(LONGEST_LINE - line.len())]);
-            if piece.ends_with(b"\n") {
-                self.end_line(stream);
-            }
+        let mut start = 0;
+        for newline in memchr::memchr_iter(b'\n', bytes) {
+            self.extend_line(stream, &bytes[start..=newline]);
+            self.end_line(stream);
+            start = newline + 1;
         }
+        self.extend_line(stream, &bytes[start..]);
         match &mut self.reading {
             Reading::Plain { errors: Some(errors), .. } if matches!(stream, Stream::Err) => {
                 errors.extend(bytes);
@@ -100,6 +100,11 @@ impl OutputReader {
                 }
             }
         }
+    }
+
+    fn extend_line(&mut self, stream: Stream, piece: &[u8]) {
+        let line = &mut self.unfinished[stream as usize];
+        line.extend(&piece[..piece.len().min(LONGEST_LINE - line.len())]);
     }
 
     fn end_line(&mut self, stream: Stream) {
@@ -144,5 +149,35 @@ impl OutputReader {
             }
         }
         result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn lines_are_the_same_however_the_output_is_cut() {
+        let run_spec = json!({"invocation": {"argv": [], "cwd": "/", "env": {}, "stdin": ""},
+            "reader": "Plain", "log_bytes": 1 << 30, "tethered": false});
+        let run_spec = serde_json::from_value(run_spec).unwrap();
+        // Only a line of its own says that no test ran.
+        let cases = [
+            ("a\nNo tests found\nb\n", true),
+            ("\n\r\nNo tests found", true),
+            ("a No tests found\n", false),
+            ("No tests\n found\n", false),
+        ];
+        for (text, no_tests) in cases {
+            for size in 1..=text.len() {
+                let folder = tempfile::tempdir().unwrap();
+                let mut reader = OutputReader::new(&Lease::at(folder.path().into()), &run_spec);
+                text.as_bytes().chunks(size).for_each(|bytes| reader.receive(Stream::Out, bytes));
+                let result = reader.finish(Exit::Code(0));
+                assert_eq!((result.output.as_str(), result.no_tests), (text, no_tests), "in pieces of {size}");
+            }
+        }
     }
 }
