@@ -29,7 +29,7 @@ use bid_core::journal::Epoch;
 use bid_core::outcome::{Outcome, Reason, State};
 use bid_core::run::Role;
 use bid_core::spec::Spec;
-use bid_core::task::{Action, Event, Task, decide};
+use bid_core::task::{Action, Event, Lookahead, Task, decide};
 use bid_core::team::Catalog;
 use bid_core::{Code, Error, TaskId, TaskRef};
 use jiff::Timestamp;
@@ -122,6 +122,7 @@ impl Driver {
         if may_move {
             late::note_visit(&self.runner, self.handle.id)?;
         }
+        let mut lookahead = Lookahead::default();
         while !self.handle.is_deleted() {
             if may_move {
                 Box::pin(self.arrive()).await?;
@@ -141,14 +142,15 @@ impl Driver {
                 Err(Halt(outcome)) => (self.stop(self.explain(*outcome)).await, None),
             };
             let mut stops = events.iter().any(|event| matches!(event, Event::Stopped { .. }));
-            let unless_stale = |task: &Task, _| {
+            let unless_stale = |task: &Task, at| {
                 let is_overtaken = events.iter().any(|event| task.has_overtaken(event, messages));
                 let is_stale = is_overtaken || expected.is_some_and(|revision| revision != task.revision);
                 stops &= !is_stale;
-                Ok(if is_stale { Vec::new() } else { events.clone() })
+                Ok(lookahead.extend(task, if is_stale { Vec::new() } else { events.clone() }, at))
             };
             if !events.is_empty() {
                 self.record_with_retry(unless_stale).await?;
+                lookahead.note_recorded();
             }
             self.handle.set_waiting(None);
             *lock(&self.pin) = None;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod flow;
+mod lookahead;
 mod moves;
 mod placement;
 mod team;

@@ -10,7 +10,7 @@ use crate::task::{Action, Event, Task};
 use crate::team::{LoopAction, LoopEvent};
 
 /// A running task whose roles all go to the local model.
-fn task(prompt: &str, checks: &[&str]) -> Task {
+pub(super) fn task(prompt: &str, checks: &[&str]) -> Task {
     let local = executor("local");
     let team = json!({"loop": {"manager": local, "worker": local, "reviewer": local}});
     let mut task = submitted(json!({"prompt": prompt, "checks": checks, "team": team}));
