@@ -1,5 +1,7 @@
 //! Lets the loop's decisions share a commit with the entries that lead to them, which saves a sync for each.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use jiff::Timestamp;
 
 use super::{Action, Event, Task, Work, decide};
@@ -19,7 +21,17 @@ pub struct Lookahead {
 
 impl Lookahead {
     /// `events`, and then the loop's decisions that follow from them and need nothing from outside.
-    pub fn extend(&mut self, task: &Task, mut events: Vec<Event>, at: Timestamp) -> Vec<Event> {
+    pub fn extend(&mut self, task: &Task, events: Vec<Event>, at: Timestamp) -> Vec<Event> {
+        self.extend_with(task, events, at, decide)
+    }
+
+    pub(super) fn extend_with(
+        &mut self,
+        task: &Task,
+        mut events: Vec<Event>,
+        at: Timestamp,
+        decide: fn(&Task, Timestamp) -> Action,
+    ) -> Vec<Event> {
         let kept = self.copy.take().filter(|copy| self.is_recorded && copy.revision == task.revision);
         self.is_recorded = false;
         if events.is_empty() || !matches!(task.work, Work::Loop(_)) {
@@ -30,7 +42,9 @@ impl Lookahead {
             copy.apply(Entry { number: copy.revision + 1, at, event: event.clone() });
         }
         for _ in 0..MOST_DECISIONS {
-            let Action::Loop(LoopAction::Record(decision)) = decide(copy, at) else { break };
+            // A panic must not lose what has already happened. The driver meets it again once that is recorded.
+            let action = catch_unwind(AssertUnwindSafe(|| decide(copy, at)));
+            let Ok(Action::Loop(LoopAction::Record(decision))) = action else { break };
             let event = Event::Loop(*decision);
             copy.apply(Entry { number: copy.revision + 1, at, event: event.clone() });
             events.push(event);

@@ -45,8 +45,19 @@ fn decisions_follow_until_something_is_needed_from_outside() {
 }
 
 #[test]
+fn a_decision_that_panics_loses_none_of_the_entries_before_it() {
+    let task = task("Fix the paging", &[]);
+    let events = Lookahead::default().extend_with(&task, vec![located()], task.updated, |_, _| panic!("a defect"));
+    assert_eq!(names(&events), "located");
+}
+
+#[test]
 fn entries_that_were_never_written_leave_no_trace() {
     let (mut task, mut lookahead) = (task("Fix the paging", &[]), Lookahead::default());
+    for event in lookahead.extend(&task, vec![message()], task.updated) {
+        apply(&mut task, event);
+    }
+    lookahead.note_recorded();
     let lost = lookahead.extend(&task, vec![located()], task.updated);
     // Another writer takes the task to the very revision that those would have.
     for _ in &lost {
